@@ -1,0 +1,35 @@
+"""Fixtures for the tests and for the examples in docstrings."""
+
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import twostack as ts
+from twostack.jit import kernel
+
+
+@pytest.fixture(autouse=True)
+def _docstring_names(doctest_namespace):
+    doctest_namespace.update(ts=ts, np=np)
+
+
+@pytest.fixture(autouse=True)
+def _cold_start(monkeypatch):
+    """Which path a test takes must not depend on the tests before it."""
+    monkeypatch.setattr(kernel, "_rows_done", {})
+
+
+@pytest.fixture
+def compiled(monkeypatch):
+    """Compile even for small inputs, which otherwise run in Python."""
+    monkeypatch.setattr(kernel, "WARM_UP_ROWS", 0)
+
+
+@pytest.fixture(scope="session")
+def public_data():
+    """The folder of public data sets, which are not ours to ship."""
+    folder = Path(__file__).parent.parent / "shared" / "data"
+    if not folder.is_dir():
+        pytest.skip("the public data sets are not beside this checkout")
+    return folder

@@ -1,0 +1,74 @@
+"""The names of the built-in aggregates."""
+
+import keyword
+import re
+from collections.abc import Callable
+from dataclasses import dataclass, fields
+from decimal import Decimal
+from typing import Any, ClassVar, TypeVar, dataclass_transform
+
+from twostack.aggregate import NUMBERS, Aggregate, Joined, Kinds, Output, State, Value
+from twostack.errors import InvalidTypeError, InvalidValueError, unknown_name
+
+AnyAggregate = Aggregate[Any, Any, Any]
+
+
+class Builtin(Aggregate[Value, State, Output]):
+    """An aggregate with a name. Unless it says otherwise, it turns one column of numbers into floats."""
+
+    name: ClassVar[str]
+    arity: ClassVar[int | None] = 1
+    takes: ClassVar[Kinds | None] = NUMBERS
+    returns: type | None = float
+
+
+BUILTINS: dict[str, type[Builtin[Any, Any, Any]]] = {}
+B = TypeVar("B", bound=type[Builtin[Any, Any, Any]])
+
+
+@dataclass_transform(frozen_default=True)
+def builtin(name: str) -> Callable[[B], B]:
+    """Register a class under a name, as a frozen dataclass whose fields are its parameters."""
+
+    def register(cls: B) -> B:
+        cls.name = name
+        BUILTINS[name] = dataclass(frozen=True)(cls)
+        return cls
+
+    return register
+
+
+def resolve(aggregate: object, **parameters: Any) -> AnyAggregate:
+    """The aggregate itself, or the built-in of that name."""
+    if isinstance(aggregate, Aggregate):
+        return aggregate
+    if not isinstance(aggregate, str):
+        hint = f"call it: {aggregate.__name__}()" if isinstance(aggregate, type) else "give a name or a ts.Aggregate"
+        raise InvalidTypeError(f"{aggregate!r} is not an aggregate: {hint}")
+    if percentile := re.fullmatch(r"p([0-9]+(?:\.[0-9]+)?)", aggregate):
+        aggregate, parameters = "quantile", {"q": float(Decimal(percentile[1]) / 100), **parameters}
+    if aggregate not in BUILTINS:
+        raise unknown_name("aggregate", aggregate, BUILTINS)
+    cls: Any = BUILTINS[aggregate]
+    try:
+        return cls(**parameters)  # type: ignore[no-any-return]
+    except InvalidTypeError:
+        raise
+    except TypeError:
+        wanted = ", ".join(f"{field.name}=..." for field in fields(cls))
+        raise InvalidTypeError(f"wrong parameters for {aggregate!r}: write ts.{cls.__name__}({wanted})") from None
+
+
+def join(**parts: AnyAggregate | str) -> Joined:
+    """Several aggregates of the same values, whose result is a named tuple.
+
+    >>> both = join(lo="min", hi="max")
+    >>> both.finalize(both.combine(both.unit(3), both.unit(10)))
+    Joined(lo=3, hi=10)
+    """
+    if not parts:
+        raise InvalidValueError("join() needs at least one aggregate, as in join(lo=ts.Min(), hi=ts.Max())")
+    for name in parts:
+        if not name.isidentifier() or keyword.iskeyword(name) or name.startswith("_"):
+            raise InvalidValueError(f"{name!r} cannot name a field of a join: use an identifier with no leading '_'")
+    return Joined(tuple(parts), tuple(map(resolve, parts.values())))

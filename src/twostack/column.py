@@ -1,0 +1,131 @@
+"""The form that data has between the containers and the engines."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from datetime import UTC, date, datetime, timedelta, tzinfo
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from twostack.errors import InvalidTypeError
+
+Array = NDArray[Any]
+Indices = NDArray[np.int64]
+Flags = NDArray[np.bool_]
+
+_KINDS = {"f": float, "i": int, "u": int, "b": bool, "M": datetime, "m": timedelta, "U": str, "T": str}
+
+
+@dataclass(slots=True)
+class Column:
+    """Values of any shape, and which of them are missing. NaN and NaT are missing too, flagged or not.
+
+    An array of objects always has its missing values flagged. Datetimes with a `zone` are held in UTC.
+    """
+
+    values: Array
+    missing: Flags | None = None
+    zone: tzinfo | None = None
+
+    @property
+    def kind(self) -> type:
+        """The Python type that its values have, or `object`."""
+        if kind := _KINDS.get(self.values.dtype.kind):
+            return kind
+        present = self.values.ravel() if self.missing is None else self.values[~self.missing]
+        types = set(map(type, present.tolist()))
+        if not types:
+            return float
+        return next((kind for kind in (str, int) if all(issubclass(each, kind) for each in types)), object)
+
+    def absent(self) -> Flags | None:
+        """Which values are missing for any reason; None if none is."""
+        flags = self.missing
+        if self.values.dtype.kind in "fmM":
+            flags = np.isnan(self.values) if flags is None else flags | np.isnan(self.values)
+        return flags if flags is not None and flags.any() else None
+
+    def apply(self, rearrange: Callable[[Array], Array]) -> Column:
+        """The column with its values and its flags rearranged alike."""
+        return Column(rearrange(self.values), None if self.missing is None else rearrange(self.missing), self.zone)
+
+    def to_list(self) -> list[Any]:
+        """A flat column's Python values, with None for the missing ones."""
+        values = self.values
+        if values.dtype.kind in "mM" and np.datetime_data(values.dtype)[0] == "ns":
+            coarse = values.astype(f"{values.dtype.kind}8[us]")  # Python's times stop at microseconds
+            items = coarse.tolist() if np.array_equal(coarse, values, equal_nan=True) else list(values)
+        else:
+            items = (values.astype(float) if values.dtype == np.longdouble else values).tolist()
+        if self.zone is not None:
+            items = [t.replace(tzinfo=UTC).astimezone(self.zone) if isinstance(t, datetime) else t for t in items]
+        if (absent := self.absent()) is not None:
+            for row in np.flatnonzero(absent).tolist():
+                items[row] = None
+        return items  # type: ignore[no-any-return]
+
+
+def is_missing(value: Any) -> bool:
+    """Whether a Python value is None, NaN, NaT, masked or pandas' NA."""
+    if value is None or type(value).__name__ in ("NAType", "NaTType", "MaskedConstant"):
+        return True
+    return isinstance(value, float | np.floating | np.datetime64 | np.timedelta64) and bool(value != value)
+
+
+def objects(items: Sequence[Any]) -> Array:
+    """A flat array of these very objects, even if they are sequences."""
+    return np.fromiter(items, object, len(items))
+
+
+def from_objects(items: Sequence[Any]) -> Column:
+    """A flat column of Python values, in the narrowest array that holds them."""
+    types = set(map(type, items))
+    if types <= {float, type(None)}:
+        return Column(np.array(items, float))
+    if types in ({int}, {bool}):
+        missing, present = np.zeros(len(items), bool), items
+    else:
+        missing = np.fromiter(map(is_missing, items), bool, len(items))
+        present = [item for item, absent in zip(items, missing.tolist(), strict=True) if not absent]
+    dense = _narrowest(present)
+    if not missing.any():
+        return dense
+    values = np.zeros(len(items), dense.values.dtype)
+    values[~missing] = dense.values
+    return Column(values, missing, dense.zone)
+
+
+def _narrowest(items: Sequence[Any]) -> Column:
+    types = set(map(type, items))
+
+    def all_are(*wanted: type) -> bool:
+        return all(issubclass(each, wanted) for each in types)
+
+    if not types:
+        return Column(np.empty(0))
+    if all_are(bool, np.bool_):
+        return Column(np.array(items, bool))
+    if all_are(timedelta, np.timedelta64):
+        return Column(np.array([_numpy_time(item, np.timedelta64) for item in items]))
+    if all_are(int, np.integer, np.bool_):
+        whole = list(map(int, items))
+        low, high = min(whole), max(whole)
+        fits = (dtype for dtype in (np.int64, np.uint64) if np.iinfo(dtype).min <= low and high <= np.iinfo(dtype).max)
+        return Column(np.array(whole, next(fits, object)))
+    if all_are(int, np.integer, np.bool_, float, np.floating):
+        return Column(np.array(items, float))
+    if all_are(date, np.datetime64):
+        zones = [zone for item in items if (zone := getattr(item, "tzinfo", None))]
+        if 0 < len(zones) < len(items):
+            raise InvalidTypeError("some datetimes have a time zone and some have none: give them all one")
+        return Column(np.array([_numpy_time(item, np.datetime64) for item in items]), None, zones[0] if zones else None)
+    return Column(objects(items))
+
+
+def _numpy_time(item: Any, convert: Callable[[Any], Any]) -> Any:
+    if hasattr(item, "to_numpy"):  # pandas' times carry nanoseconds
+        return item.to_numpy()
+    return convert(item.astimezone(UTC).replace(tzinfo=None) if getattr(item, "tzinfo", None) else item)

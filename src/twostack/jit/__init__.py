@@ -1,0 +1,1 @@
+"""Compiling. Importing this package does not import Numba; only `jit.native` does, when a kernel is first needed."""

@@ -1,0 +1,51 @@
+"""Loops that are written once, and run either in Python or compiled."""
+
+from collections.abc import Callable, Hashable
+from functools import cached_property
+from typing import Any, Generic, ParamSpec, TypeVar
+
+P = ParamSpec("P")
+R = TypeVar("R")
+F = TypeVar("F", bound=Callable[..., Any])
+
+WARM_UP_ROWS = 50_000
+"""Work runs in Python until it has done this many rows, so that a small job never waits for the compiler."""
+_ROWS_PER_CALL = 200  # a call's fixed cost, so that many tiny calls also earn their kernel
+
+UNREGISTERED: list[Callable[..., Any]] = []
+_rows_done: dict[Hashable, int] = {}
+
+
+def is_warm(work: Hashable, rows: int, *, count: bool = True) -> bool:
+    """Whether this kind of work has now earned its kernel. `count=False` only asks."""
+    done = _rows_done.get(work, 0) + max(rows, _ROWS_PER_CALL)
+    if count:
+        _rows_done[work] = done
+    return done >= WARM_UP_ROWS
+
+
+def jitable(function: F) -> F:
+    """Let kernels call this plain function."""
+    UNREGISTERED.append(function)
+    return function
+
+
+class Kernel(Generic[P, R]):
+    """A loop over arrays: `python` is the function as written, and `native` is it compiled, without the GIL.
+
+    Unless it `allocates`, it is compiled without reference counting, which makes passing arrays around free.
+    """
+
+    def __init__(self, function: Callable[P, R], *, allocates: bool = False) -> None:
+        self.python = function
+        self._allocates = allocates
+
+    @cached_property
+    def native(self) -> Callable[P, R]:
+        from twostack.jit.native.compile import compile_lazily
+
+        return compile_lazily(self.python, allocates=self._allocates)
+
+    def for_rows(self, rows: int, jit: bool = True) -> Callable[P, R]:
+        """Whichever of the two suits a job of this size."""
+        return self.native if jit and is_warm(self, rows) else self.python

@@ -1,0 +1,26 @@
+"""Handing a function to Numba."""
+
+from collections.abc import Callable
+from typing import Any, TypeVar, cast
+
+from numba import njit
+from numba.extending import register_jitable
+
+from twostack.jit.kernel import UNREGISTERED
+from twostack.jit.native.cache import DiskCache
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+
+def register_helpers() -> None:
+    """Tell Numba of the `jitable` functions that it has not met yet."""
+    while UNREGISTERED:
+        register_jitable(error_model="numpy", forceinline=True)(UNREGISTERED[-1])
+        UNREGISTERED.pop()
+
+
+def compile_lazily(function: F, *, allocates: bool) -> F:
+    """The function, compiled or loaded from disk at its first call with each set of argument types."""
+    dispatcher = njit(nogil=True, error_model="numpy", no_cfunc_wrapper=True, _nrt=allocates)(function)
+    dispatcher._cache = DiskCache(f"{function.__module__}.{function.__qualname__}", on_miss=register_helpers)
+    return cast(F, dispatcher)

@@ -1,0 +1,186 @@
+"""The sizes of windows, and the rules about them that batch and live share.
+
+A window's result is always `finalize(combine(front, back))`. The window straddles one *line* of a fixed grid:
+`back` folds the rows from the line onwards, `combine(combine(empty, first), second)`, and `front` folds the rows
+before it from the line backwards, `combine(second last, combine(last, empty))`. For a window of L rows that ends
+with row i of its group, the line is at row `i // L * L`; for one that ends at time t, it is at `t // size * size`.
+"""
+
+from __future__ import annotations
+
+import math
+import numbers
+import re
+from dataclasses import dataclass
+from datetime import timedelta
+from fractions import Fraction
+from typing import Any, Literal, TypeGuard, get_args
+
+from twostack.errors import InvalidTypeError, InvalidValueError, unknown_name
+
+Closed = Literal["right", "left", "both", "neither"]
+TimeUnit = Literal["s", "ms", "us", "ns"]
+
+_DAY = 86_400 * 10**9
+NANOSECONDS = {"ns": 1, "us": 10**3, "ms": 10**6, "s": 10**9, "m": 60 * 10**9, "h": 3600 * 10**9, "D": _DAY}
+NANOSECONDS["W"] = 7 * _DAY
+"""Nanoseconds in each unit, by NumPy's name for it."""
+
+_SPELLINGS = {
+    "ns": "ns nano nanos nanosecond nanoseconds",
+    "us": "us \N{MICRO SIGN}s \N{GREEK SMALL LETTER MU}s micro micros microsecond microseconds",
+    "ms": "ms milli millis millisecond milliseconds",
+    "s": "s sec secs second seconds",
+    "m": "m t min mins minute minutes",
+    "h": "h hr hrs hour hours",
+    "D": "d day days",
+    "W": "w week weeks",
+}
+_ELAPSED = {word: NANOSECONDS[unit] for unit, words in _SPELLINGS.items() for word in words.split()}
+_MONTHS = dict.fromkeys(["mo", "month", "months"], 1) | dict.fromkeys(["y", "yr", "year", "years"], 12)
+_TERM = re.compile(r"\s*([0-9]{1,30}(?:\.[0-9]{0,30})?|\.[0-9]{1,30})\s*([^\W\d_]+)")
+_EXAMPLES = "write a duration such as '30s', '5min' or '1h30m'"
+
+
+@dataclass(frozen=True)
+class Duration:
+    """Elapsed time."""
+
+    nanoseconds: int
+
+
+@dataclass(frozen=True)
+class Calendar:
+    """Whole months by the calendar, and then elapsed time."""
+
+    months: int
+    nanoseconds: int = 0
+
+
+@dataclass(frozen=True)
+class Span:
+    """A window's length along a numeric axis, such as depth or distance: the rows in (x - length, x]."""
+
+    length: float
+
+    def __post_init__(self) -> None:
+        if isinstance(self.length, bool) or not isinstance(self.length, numbers.Real):
+            raise InvalidTypeError(f"Span({self.length!r}) needs a number; for time, pass the duration as the size")
+        if not 0 < self.length < math.inf:
+            raise InvalidValueError(f"Span({self.length!r}) must be positive and finite")
+        object.__setattr__(self, "length", int(self.length) if self.length % 1 == 0 else float(self.length))
+
+
+@dataclass(frozen=True, eq=False)
+class Bounds:
+    """Explicit windows: result i covers rows `start[i]` up to but not including `end[i]`."""
+
+    start: Any
+    end: Any
+
+
+@dataclass(frozen=True)
+class Expanding:
+    """Every row so far."""
+
+
+Size = int | Duration | Calendar | Span | Bounds | Expanding
+
+
+def is_integer(value: object) -> TypeGuard[int]:
+    """Whether it is a Python or NumPy integer. NumPy registers its durations as integers; they are not."""
+    return hasattr(type(value), "__index__") and not isinstance(value, bool) and not getattr(value, "ndim", 0)
+
+
+def parse_size(size: object) -> Size:
+    """A window's size, from any of the ways to write it."""
+    if isinstance(size, Span | Bounds | Expanding):
+        return size
+    if is_integer(size):
+        if size < 1:
+            raise InvalidValueError(f"size={size} must be at least 1 row")
+        return int(size)
+    if isinstance(size, float):
+        raise InvalidValueError(f"size={size} must be an integer number of rows; along an axis, use ts.Span({size})")
+    length = parse_duration(size, "size")
+    if length.nanoseconds < 0 or getattr(length, "months", length.nanoseconds) <= 0:
+        raise InvalidValueError(f"size={size!r} must be longer than zero")
+    return length
+
+
+def parse_duration(value: Any, argument: str) -> Duration | Calendar:
+    """A length of time of either sign, from text, a timedelta of Python, NumPy or pandas, or a pandas offset."""
+    if isinstance(value, Duration | Calendar):
+        return value
+    if isinstance(value, str):
+        return _parse_text(value, argument)
+    if hasattr(value, "to_timedelta64"):
+        value = value.to_timedelta64()
+    if isinstance(value, timedelta):
+        return Duration(value // timedelta(microseconds=1) * 1000)
+    if type(value).__name__ == "timedelta64":
+        return _parse_text(str(value), argument)
+    if hasattr(value, "freqstr"):
+        return _parse_text(f"{value.n}{value.name}", argument)
+    raise InvalidTypeError(f"{argument}={value!r} is neither a number of rows nor a duration: {_EXAMPLES}")
+
+
+def _parse_text(text: str, argument: str) -> Duration | Calendar:
+    body = text.strip()
+    sign = -1 if body.startswith("-") else 1
+    body = body[1:] if body[:1] in "+-" else body
+    body = "1" + body if body in _ELAPSED or body in ("D", "W") else body  # pandas reads "h" as "1h"
+    months = nanoseconds = Fraction()
+    at = 0
+    while at < len(body) or not at:
+        if not (term := _TERM.match(body, at)):
+            raise InvalidValueError(f"{argument}={text!r} is not a duration: {_EXAMPLES}, or give rows as an integer")
+        count, unit, at = Fraction(term[1]), term[2], term.end()
+        if unit in ("M", "MS", "ME"):
+            raise InvalidValueError(f"{argument}={text!r} is ambiguous: write 'min' for minutes or 'mo' for months")
+        if unit.lower() in _MONTHS:
+            months += count * _MONTHS[unit.lower()]
+        elif unit.lower() in _ELAPSED:
+            nanoseconds += count * _ELAPSED[unit.lower()]
+        else:
+            raise unknown_name(f"unit in {argument}={text!r},", unit, [*_ELAPSED, *_MONTHS])
+    if months.denominator != 1 or nanoseconds.denominator != 1:
+        raise InvalidValueError(f"{argument}={text!r} must be a whole number of months and of nanoseconds")
+    return Calendar(sign * int(months), sign * int(nanoseconds)) if months else Duration(sign * int(nanoseconds))
+
+
+def parse_closed(closed: object) -> tuple[bool, bool]:
+    """Whether the window holds its older edge, and whether it holds its newer one."""
+    if closed is None:
+        return False, True
+    if closed not in get_args(Closed):
+        raise unknown_name("value of closed", closed, get_args(Closed))
+    return closed in ("left", "both"), closed in ("right", "both")
+
+
+def parse_time_unit(time_unit: object) -> int:
+    """The nanoseconds in one `time_unit`."""
+    if time_unit not in get_args(TimeUnit):
+        raise unknown_name("time_unit", time_unit, get_args(TimeUnit))
+    return NANOSECONDS[str(time_unit)]
+
+
+def row_extent(size: int, closed: object) -> tuple[int, int]:
+    """How many rows a window of `size` rows holds, and how far past the current row its last one is (0 or -1)."""
+    older, newer = parse_closed(closed)
+    return size - 1 + older + newer, newer - 1
+
+
+def parse_min_periods(min_periods: object, size: Size, closed: object, needs_values: bool) -> int:
+    """The fewest present values that give a result."""
+    if min_periods is None:
+        if not needs_values:
+            return 0
+        return size - (closed == "neither") if isinstance(size, int) else 1
+    if not is_integer(min_periods):
+        raise InvalidTypeError(f"min_periods={min_periods!r} must be an integer")
+    if min_periods < 0:
+        raise InvalidValueError(f"min_periods={min_periods} must be 0 or more")
+    if isinstance(size, int) and min_periods > size + (closed == "both"):
+        raise InvalidValueError(f"min_periods={min_periods} can never be met by a window of {size} rows: lower it")
+    return int(min_periods)
