@@ -35,6 +35,10 @@ class LateEventError(TwostackError, ValueError):
     """An event is older than a live window's `lateness` allows."""
 
 
+class BrokenLawError(TwostackError, AssertionError):
+    """`check_laws` found values on which an aggregate breaks a law."""
+
+
 def unknown_name(what: str, name: object, choices: Iterable[object]) -> UnknownNameError:
     """The error for a mistyped name, with the nearest spelling or else the choices."""
     known = {str(choice).lower(): choice for choice in choices}

@@ -1,0 +1,113 @@
+"""What the queues share: everything but the algorithm."""
+
+from abc import ABC, abstractmethod
+from collections import deque
+from datetime import date, datetime, timedelta
+from typing import Any, Generic, Self
+
+import numpy as np
+
+from twostack.aggregate import Aggregate, Kinds, Output, Value
+from twostack.aggregates import resolve
+from twostack.errors import EmptyQueueError, InvalidValueError
+
+_KINDS = {bool: bool, int: int, float: float, str: str, date: datetime, timedelta: timedelta}
+
+
+class Queue(ABC, Generic[Value, Output]):
+    """A first-in, first-out queue of values, and their aggregate. A call that raises leaves it as it was."""
+
+    def __init__(self, aggregate: Aggregate[Value, Any, Output] | str) -> None:
+        self.aggregate: Aggregate[Any, Any, Output] = resolve(aggregate)
+        self._numbered = self.aggregate.numbered
+        self._accepted: set[Any] = set()
+        self._pushes = self._pops = 0
+        self._start()
+
+    def push(self, value: Value) -> None:
+        """Add a value at the new end. An aggregate of several columns takes a tuple."""
+        plain = _plain(value)
+        types = tuple(map(type, plain)) if isinstance(plain, tuple) else type(plain)
+        if types not in self._accepted:
+            self._check(tuple(map(_kind, types if isinstance(types, tuple) else [types])))
+            self._accepted.add(types)
+        self._push(self.aggregate.unit((plain, self._pushes) if self._numbered else plain))
+        self._pushes += 1
+
+    def pop(self) -> None:
+        """Remove the oldest value."""
+        if self._pops == self._pushes:
+            raise EmptyQueueError("pop from an empty queue: check len(queue) first")
+        self._pop()
+        self._pops += 1
+
+    def eval(self) -> Output:
+        """The aggregate of the values inside, from the oldest to the newest."""
+        return self.aggregate.finalize(self._total())
+
+    def __len__(self) -> int:
+        return self._pushes - self._pops
+
+    def __repr__(self) -> str:
+        return f"<{type(self).__name__} of {self.aggregate!r}, length {len(self)}>"
+
+    def __copy__(self) -> Self:
+        twin = object.__new__(type(self))
+        # States never change, so only the containers need copying.
+        vars(twin).update({name: x.copy() if type(x) in (list, deque) else x for name, x in vars(self).items()})
+        return twin
+
+    def __getstate__(self) -> tuple[list[Any], dict[str, Any]]:
+        # States can nest as deep as the queue is long. Pickle never recurses into what it has already written.
+        return _innermost_first(list(vars(self).values())), vars(self)
+
+    def __setstate__(self, state: tuple[list[Any], dict[str, Any]]) -> None:
+        vars(self).update(state[1])
+
+    def _check(self, kinds: Kinds) -> None:
+        try:
+            self.aggregate.check(kinds)
+        except InvalidValueError as wrong_number_of_columns:
+            try:
+                self.aggregate.check((object,))  # to `collect`, say, a tuple is one value
+            except (InvalidValueError, TypeError):
+                raise wrong_number_of_columns from None
+
+    @abstractmethod
+    def _start(self) -> None: ...
+
+    @abstractmethod
+    def _push(self, state: Any) -> None: ...
+
+    @abstractmethod
+    def _pop(self) -> None: ...
+
+    @abstractmethod
+    def _total(self) -> Any: ...
+
+
+def _plain(value: Any) -> Any:
+    """NumPy's numbers as Python's, which neither wrap around nor round to float32."""
+    if type(value) is tuple:
+        return tuple(map(_plain, value))
+    if isinstance(value, np.generic) and value.dtype.kind in "fiub":
+        return float(value) if isinstance(value, np.floating) else value.item()
+    return value
+
+
+def _kind(cls: type) -> type:
+    return next((kind for base, kind in _KINDS.items() if issubclass(cls, base)), object)
+
+
+def _innermost_first(root: Any) -> list[Any]:
+    """Every list, tuple and deque within `root`, each after those that it holds."""
+    ordered, seen, path = [], set(), [(root, iter(root))]
+    while path:
+        for item in path[-1][1]:
+            if type(item) in (list, tuple, deque) and id(item) not in seen:
+                seen.add(id(item))
+                path.append((item, iter(item)))
+                break
+        else:
+            ordered.append(path.pop()[0])
+    return ordered

@@ -1,0 +1,135 @@
+"""Rolling windows the slow and obvious way: list each window's rows, and aggregate them from scratch."""
+
+from bisect import bisect_left, bisect_right
+from collections.abc import Iterable
+from datetime import UTC, date, datetime, timedelta
+from fractions import Fraction
+from functools import reduce
+from typing import Any
+
+import numpy as np
+
+from twostack.aggregates import AnyAggregate, resolve
+from twostack.column import is_missing
+from twostack.errors import InvalidValueError
+from twostack.window import (
+    NANOSECONDS,
+    Bounds,
+    Duration,
+    Expanding,
+    Span,
+    parse_closed,
+    parse_duration,
+    parse_min_periods,
+    parse_size,
+    parse_time_unit,
+)
+
+
+def recompute(
+    aggregate: AnyAggregate | str,
+    values: Iterable[Any],
+    size: Any,
+    *,
+    min_periods: int | None = None,
+    skipna: bool = True,
+    **options: Any,
+) -> list[Any]:
+    """What `rolling(values, size, ...).agg(aggregate)` should give, as a list with None for a missing result.
+
+    Several columns are given as a tuple a row. The other options are those of `window_rows`. Each window is folded
+    from the left, so floats may differ from the engines' in their last bits.
+
+    >>> recompute(ts.Concat(), ["a", "b", None, "d"], 3, min_periods=2)
+    [None, 'ab', 'ab', 'bd']
+    """
+    agg, rows = resolve(aggregate), _items(values)
+    fewest = parse_min_periods(min_periods, parse_size(size), options.get("closed"), agg.needs_values)
+    absent = [any(map(is_missing, row)) if isinstance(row, tuple) else is_missing(row) for row in rows]
+    units = [agg.missing() if absent[i] else agg.unit((row, i) if agg.numbered else row) for i, row in enumerate(rows)]
+
+    def result(window: list[int]) -> Any:
+        gaps = sum(absent[row] for row in window)
+        if len(window) - gaps < fewest or (gaps and not skipna):
+            return None
+        return agg.finalize(reduce(agg.combine, [units[row] for row in window], agg.empty()))
+
+    return [None if window is None else result(window) for window in window_rows(len(rows), size, **options)]
+
+
+def window_rows(
+    length: int,
+    size: Any,
+    *,
+    on: Iterable[Any] | None = None,
+    by: Iterable[Any] | None = None,
+    closed: str | None = None,
+    center: bool = False,
+    shift: Any = None,
+    time_unit: str | None = None,
+) -> list[list[int] | None]:
+    """For each of `length` rows, the numbers of the rows in its window, oldest first; None for a row with no time.
+
+    >>> window_rows(4, "2s", on=[5, 0, 1, 2], time_unit="s")
+    [[0], [1], [1, 2], [2, 3]]
+    """
+    size = parse_size(size)
+    if isinstance(size, Bounds):
+        return [list(range(start, end)) for start, end in zip(size.start, size.end, strict=True)]
+    tick = parse_time_unit(time_unit) if isinstance(size, Duration) and time_unit else 1
+    times = {row: _exact(t, tick) for row, t in enumerate(range(length) if on is None else _items(on))}
+    keys = [None] * length if by is None else [None if is_missing(key) else key for key in _items(by)]
+    groups: dict[Any, list[tuple[Fraction, int]]] = {}
+    for time, row in sorted((time, row) for row, time in times.items() if time is not None):
+        groups.setdefault(keys[row], []).append((time, row))
+
+    holds_start, holds_end = parse_closed(closed)
+    extent, lead = _extent_and_lead(size, length, center, shift)
+    windows: list[list[int] | None] = [None] * length
+    for group in groups.values():
+        axis: Any = [time for time, _ in group] if isinstance(size, Duration | Span) else range(len(group))
+        for place, (_, row) in enumerate(group):
+            end = axis[place] + lead
+            first = (bisect_left if holds_start else bisect_right)(axis, end - extent)
+            stop = (bisect_right if holds_end else bisect_left)(axis, end)
+            if not lead and not center:  # as it would live, a row does not see the later rows of its own time
+                stop = min(stop, place + 1)
+            windows[row] = [member for _, member in group[first:stop]]
+    return windows
+
+
+def _extent_and_lead(size: Any, length: int, center: bool, shift: Any) -> tuple[Fraction, Fraction]:
+    """A window's length along its axis, and how far past its own row it ends."""
+    if isinstance(size, Expanding):
+        return Fraction(length + abs(shift or 0)), Fraction(shift or 0)
+    if isinstance(size, int):
+        return Fraction(size), Fraction((shift or 0) + center * ((size - 1) // 2))
+    if isinstance(size, Span):
+        extent, lead = Fraction(size.length), Fraction(getattr(shift, "length", shift or 0))
+    elif isinstance(size, Duration):
+        extent, lead = Fraction(size.nanoseconds), Fraction(parse_duration(shift or "0s", "shift").nanoseconds)
+    else:
+        raise InvalidValueError(f"size={size!r} is by the calendar, which the oracle lacks: give it ts.Bounds")
+    return extent, lead + center * extent / 2
+
+
+def _items(column: Iterable[Any]) -> list[Any]:
+    """Python's own values, but for NumPy's times, which can be finer than Python's."""
+    plain = isinstance(column, np.ndarray) and column.dtype.kind not in "mM"
+    return column.tolist() if plain else list(column)  # type: ignore[attr-defined]
+
+
+def _exact(time: Any, tick: int) -> Fraction | None:
+    """A time in nanoseconds, or a plain number times `tick`."""
+    if is_missing(time):
+        return None
+    if hasattr(time, "to_numpy"):  # pandas' times hold nanoseconds
+        time = time.to_numpy()
+    elif isinstance(time, datetime) and time.tzinfo:
+        time = time.astimezone(UTC).replace(tzinfo=None)
+    if isinstance(time, date | timedelta):
+        time = np.datetime64(time) if isinstance(time, date) else np.timedelta64(time)
+    if isinstance(time, np.datetime64 | np.timedelta64):
+        unit, count = np.datetime_data(time.dtype)
+        return Fraction(int(time.astype(np.int64)) * count * NANOSECONDS[unit])
+    return Fraction(time) * tick
