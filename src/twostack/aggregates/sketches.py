@@ -1,0 +1,114 @@
+"""Estimates with a stated error. A window's estimate is exactly that of a fresh sketch of its values."""
+
+import math
+import numbers
+from dataclasses import dataclass
+from functools import cached_property, partial
+from typing import Any
+
+from twostack.aggregates.order import check_q, number
+from twostack.aggregates.registry import Builtin, builtin
+from twostack.column import Array, Column
+from twostack.errors import InvalidTypeError, InvalidValueError
+from twostack.structures import Digest, Sliding, hyperloglog
+from twostack.structures.counts import Histogram
+from twostack.structures.hashing import mix, word_of, words_of
+from twostack.structures.hyperloglog import RANK_BITS, Registers
+from twostack.structures.interpolation import LOWER, locate
+from twostack.window import is_integer
+
+
+@builtin("approx_nunique")
+class ApproxNUnique(Sliding, Builtin[Any, Any, Any]):
+    """The number of distinct values, by HyperLogLog. The standard error is 1.04 / sqrt(2**precision): 0.8% by default.
+
+    >>> ts.rolling(["a", "b", "a", "a"], 2).approx_nunique()
+    array([nan,  2.,  2.,  1.])
+    """
+
+    precision: int = 14
+
+    takes = None
+    returns = int
+
+    def __post_init__(self) -> None:
+        if not is_integer(self.precision):
+            raise InvalidTypeError(f"precision={self.precision!r} must be an integer from 4 to 18")
+        if not 4 <= self.precision <= 18:
+            raise InvalidValueError(f"precision={self.precision} must be from 4 to 18")
+        object.__setattr__(self, "precision", int(self.precision))
+
+    def key(self, value: Any, /) -> int:
+        return hyperloglog.cell_of(mix(word_of(value)), self.precision)
+
+    def keys(self, column: Column, /) -> Array:
+        return hyperloglog.cells_of(mix(words_of(column)), self.precision)
+
+    def of(self, keys: list[int], newest: Any, /) -> int:
+        highest = dict(divmod(cell, 1 << RANK_BITS) for cell in sorted(keys))
+        total = sum(map(hyperloglog.weight, highest.values()))
+        return hyperloglog.estimate(hyperloglog.empty_terms(self.precision), len(highest), total)
+
+    def structure(self, keys: list[int], /) -> Registers:
+        return Registers(keys, self.precision)
+
+    def read(self, structure: Registers, newest: Any, /) -> int:
+        return structure.estimate()
+
+    @property
+    def digest(self) -> Digest:
+        needed = partial(hyperloglog.needed, precision=self.precision)
+        return Digest(self.key, self.keys, needed, _OverCells(self.precision))
+
+
+@dataclass(frozen=True)
+class _OverCells(ApproxNUnique):
+    """The same estimate from values that are already hashed."""
+
+    def key(self, value: Any, /) -> int:
+        return int(value)
+
+    def keys(self, column: Column, /) -> Array:
+        return column.values
+
+
+@builtin("approx_quantile")
+class ApproxQuantile(Sliding, Builtin[Any, Any, Any]):
+    """The "lower" quantile to within a relative error of `accuracy`, by DDSketch.
+
+    >>> ts.rolling([100, 400, 200, 300], 3).approx_quantile(0.5)
+    array([ nan,  nan, 201., 302.])
+    """
+
+    q: float
+    accuracy: float = 0.01
+
+    def __post_init__(self) -> None:
+        check_q(self.q)
+        if not isinstance(self.accuracy, numbers.Real):
+            raise InvalidTypeError(f"accuracy={self.accuracy!r} must be a number, such as 0.01 for 1%")
+        if not 1e-6 <= self.accuracy < 1:
+            raise InvalidValueError(f"accuracy={self.accuracy!r} must be from 1e-6 up to 1; for less, use quantile")
+        vars(self).update(q=float(self.q), accuracy=float(self.accuracy))
+
+    @cached_property
+    def _bits(self) -> int:
+        """A bucket holds the floats that agree in so many leading bits. Unlike a logarithm, that is exact anywhere."""
+        return 1 - math.frexp(self.accuracy)[1]
+
+    def key(self, value: Any, /) -> float:
+        """The middle of the value's bucket. Zero, the subnormals and the infinities each have their own."""
+        x = float(number(self, value))
+        if not 2.0**-1022 <= abs(x) < math.inf:
+            return x
+        mantissa, exponent = math.frexp(abs(x))
+        return math.copysign(math.ldexp(int(math.ldexp(mantissa, self._bits)) + 0.5, exponent - self._bits), x)
+
+    def of(self, keys: list[float], newest: Any, /) -> float:
+        return sorted(keys)[locate(len(keys), self.q, LOWER)[0]] if keys else math.nan
+
+    def structure(self, keys: list[float], /) -> Histogram:
+        return Histogram(keys)
+
+    def read(self, structure: Histogram, newest: Any, /) -> float:
+        return structure[locate(structure.size, self.q, LOWER)[0]] if structure.size else math.nan

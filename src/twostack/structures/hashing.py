@@ -1,0 +1,87 @@
+"""The 64-bit hash behind `approx_nunique`. It is the same in every process, and snapshots depend on it."""
+
+import numbers
+import struct
+from datetime import UTC, date, datetime, time, timedelta
+from decimal import Decimal
+from hashlib import blake2b
+from typing import Any
+from uuid import UUID
+
+import numpy as np
+
+from twostack.column import Array, Column
+from twostack.errors import InvalidTypeError
+
+_MASK = 2**64 - 1
+_EPOCH = datetime(1970, 1, 1)
+_FRACTIONAL = 0x5555555555555555  # keeps a float's bits apart from the integer that they spell
+
+
+def mix(word: Any) -> Any:
+    """The output function of SplitMix64, for a Python integer or an array of uint64."""
+    word = (word + 0x9E3779B97F4A7C15) & _MASK
+    word = ((word ^ (word >> 30)) * 0xBF58476D1CE4E5B9) & _MASK
+    word = ((word ^ (word >> 27)) * 0x94D049BB133111EB) & _MASK
+    return word ^ (word >> 31)
+
+
+def word_of(value: Any) -> int:
+    """64 bits that stand for the value. Equal values get the same, whatever their types."""
+    if isinstance(value, str):
+        return _digest(value.encode(errors="surrogatepass"), b"text")
+    if isinstance(value, date | timedelta | np.datetime64 | np.timedelta64):
+        return _nanoseconds(value) & _MASK
+    if isinstance(value, int | float | numbers.Real | Decimal | np.bool_):
+        return _number_word(value.item() if isinstance(value, np.generic) else value)
+    if isinstance(value, bytes | UUID):
+        return _digest(value if isinstance(value, bytes) else value.bytes, b"bytes")
+    if isinstance(value, tuple):
+        return _digest(b"".join(b"-" if x is None else word_of(x).to_bytes(8, "little") for x in value), b"tuple")
+    raise InvalidTypeError(f"approx_nunique has no stable hash for {value!r}: convert it to a number, text or bytes")
+
+
+def words_of(column: Column) -> Array:
+    """`word_of` each row of a flat column; anything for a missing one."""
+    values = column.values
+    if values.dtype.kind in "iub":
+        return values.astype(np.uint64)
+    if values.dtype.kind in "mM":
+        return values.astype(np.int64).view(np.uint64) * np.uint64(_tick(values.dtype) & _MASK)
+    if values.dtype.kind == "f":
+        values = values.astype(float, copy=False)
+        words = values.view(np.uint64) ^ np.uint64(_FRACTIONAL)
+        whole = np.flatnonzero((values == np.floor(values)) & (values >= -(2.0**63)) & (values < 2.0**64))
+        magnitudes = np.abs(values[whole]).astype(np.uint64)
+        words[whole] = np.where(values[whole] < 0, -magnitudes, magnitudes)
+        return words
+    return np.array([0 if value is None else word_of(value) for value in column.to_list()], np.uint64)
+
+
+def _number_word(number: Any) -> int:
+    if -(2**63) <= number < 2**64 and number == int(number):
+        return int(number) & _MASK
+    if isinstance(number, float | np.floating) or (abs(number) < 2**1023 and float(number) == number):
+        return int.from_bytes(struct.pack("<d", number), "little") ^ _FRACTIONAL
+    return _digest(b"%x/%x" % number.as_integer_ratio(), b"ratio")
+
+
+def _nanoseconds(value: Any) -> int:
+    if hasattr(value, "to_numpy"):  # pandas' times carry nanoseconds
+        value = value.to_numpy()
+    if isinstance(value, np.generic):
+        return int(value.astype(np.int64)) * _tick(value.dtype)
+    if isinstance(value, datetime):
+        value -= _EPOCH if value.utcoffset() is None else _EPOCH.replace(tzinfo=UTC)
+    elif isinstance(value, date):
+        value = datetime.combine(value, time()) - _EPOCH
+    return int(value // timedelta(microseconds=1)) * 1000
+
+
+def _tick(dtype: np.dtype[Any]) -> int:
+    """The nanoseconds in one step of a NumPy time."""
+    return int(np.ones((), np.int64).astype(dtype.str.replace("M8", "m8")).astype("m8[ns]").astype(np.int64)) or 1
+
+
+def _digest(data: bytes, kind: bytes) -> int:
+    return int.from_bytes(blake2b(data, digest_size=8, person=kind).digest(), "little")
