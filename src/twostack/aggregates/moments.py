@@ -1,45 +1,75 @@
-"""The spread of the values about their mean."""
+"""The spread and the shape of the values about their mean.
+
+Two runs merge as in Chan, Golub and LeVeque, "Updating Formulae and a Pairwise Algorithm for Computing Sample
+Variances", 1979. Their means are held about a pivot, so that an offset costs no digits. No threshold decides that a
+window is constant: its deviations are exactly 0.
+"""
 
 import math
 
 from twostack.aggregate import where
 from twostack.aggregates.registry import Builtin, builtin
+from twostack.errors import InvalidTypeError, InvalidValueError
+from twostack.window import is_integer
 
 Moments = tuple[float, float, float, float]
 """(count, a pivot that is one of the values, the sum about the pivot, the squared deviations about the mean)."""
 
-
-def split(x: float) -> tuple[float, float]:
-    """A value as the nearest float and the rest, which only an integer beyond 2**53 has."""
-    return (float(x), float(x - int(float(x)))) if isinstance(x, int) else (x, 0.0)
+NO_MOMENTS: Moments = (0.0, 0.0, 0.0, 0.0)
 
 
-class Spread(Builtin[float, Moments, float]):
-    """Chan, Golub and LeVeque's merge, with sums about a pivot so that an offset costs no digits."""
+def moments_of(x: float) -> Moments:
+    """One value. Only an integer beyond 2**53 differs from its pivot."""
+    return (1.0, float(x), float(x - int(float(x))), 0.0) if isinstance(x, int) else (1.0, x, 0.0, 0.0)
+
+
+def merge(a: Moments, b: Moments) -> tuple[Moments, float, float]:
+    """The moments of both runs, then the distance from a's mean to b's: times both counts, and over their sum."""
+    count, pivot = a[0] + b[0], where(a[0] > 0, a[1], b[1])
+    moved = b[2] + b[0] * (b[1] - pivot)
+    gap, weight = moved * a[0] - a[2] * b[0], a[0] * b[0] * count
+    step = gap / where(weight > 0, weight, 1.0)
+    return (count, pivot, a[2] + moved, a[3] + b[3] + gap * step), gap, step
+
+
+def positive(x: float) -> float:
+    """`x` if it is above 0, else NaN: dividing by it never raises, and gives NaN where a result is undefined."""
+    return where(x > 0, x, math.nan)
+
+
+class Corrected:
+    """For aggregates that divide by n - ddof."""
 
     ddof: int
 
+    def __post_init__(self) -> None:
+        if not is_integer(self.ddof):
+            raise InvalidTypeError(f"ddof={self.ddof!r} must be an integer: 1 for a sample, 0 for a population")
+        if self.ddof < 0:
+            raise InvalidValueError(f"ddof={self.ddof} must be 0 or more: 1 for a sample, 0 for a population")
+        object.__setattr__(self, "ddof", int(self.ddof))
+
+    def freedom(self, moments: Moments) -> float:
+        return positive(moments[0] - self.ddof)
+
+    def variance(self, moments: Moments) -> float:
+        return moments[3] / self.freedom(moments)
+
+
+class Spread(Corrected, Builtin[float, Moments, float]):
     def empty(self) -> Moments:
-        return 0.0, 0.0, 0.0, 0.0
+        return NO_MOMENTS
 
     def unit(self, x: float, /) -> Moments:
-        pivot, rest = split(x)
-        return 1.0, pivot, rest, 0.0
+        return moments_of(x)
 
     def combine(self, a: Moments, b: Moments, /) -> Moments:
-        count, pivot = a[0] + b[0], where(a[0] > 0, a[1], b[1])
-        moved = b[2] + b[0] * (b[1] - pivot)
-        gap, weight = moved * a[0] - a[2] * b[0], a[0] * b[0] * count
-        return count, pivot, a[2] + moved, a[3] + b[3] + gap * (gap / where(weight > 0, weight, 1.0))
-
-    def variance(self, state: Moments) -> float:
-        freedom = state[0] - self.ddof
-        return state[3] / freedom if freedom > 0 else math.nan
+        return merge(a, b)[0]
 
 
 @builtin("var")
 class Var(Spread):
-    """The variance: the squared deviations from the mean, summed, over n - ddof.
+    """The variance: sum((x - mean)**2) / (n - ddof).
 
     >>> ts.rolling([1e9 + 1, 1e9 + 2, 1e9 + 4], 2).var()
     array([nan, 0.5, 2. ])
@@ -53,7 +83,7 @@ class Var(Spread):
 
 @builtin("std")
 class Std(Spread):
-    """The standard deviation: the square root of the variance.
+    """The standard deviation: sqrt(var).
 
     >>> ts.rolling([1, 3, 5, 5, 5], 3).std().round(3)
     array([  nan,   nan, 2.   , 1.155, 0.   ])
@@ -63,3 +93,105 @@ class Std(Spread):
 
     def finalize(self, state: Moments, /) -> float:
         return math.sqrt(self.variance(state))
+
+
+@builtin("sem")
+class Sem(Spread):
+    """The standard error of the mean: sqrt(var / n).
+
+    >>> ts.rolling([1, 3, 9], 2).sem()
+    array([nan,  1.,  3.])
+    """
+
+    ddof: int = 1
+
+    def finalize(self, state: Moments, /) -> float:
+        return math.sqrt(state[3] / positive(self.freedom(state) * state[0]))
+
+
+Scored = tuple[Moments, float, Moments]
+"""(the moments, how many rows there are with the missing ones, the moments of the newest row alone)."""
+
+
+@builtin("zscore")
+class ZScore(Corrected, Builtin[float, Scored, float | None]):
+    """How far the newest value is from the mean: (x - mean) / std. It is missing if the newest row is.
+
+    >>> ts.rolling([1, 2, 3, None], 3, min_periods=2).zscore().round(3)
+    array([  nan, 0.707, 1.   ,   nan])
+    """
+
+    ddof: int = 1
+
+    def empty(self) -> Scored:
+        return NO_MOMENTS, 0.0, NO_MOMENTS
+
+    def missing(self) -> Scored:
+        return NO_MOMENTS, 1.0, NO_MOMENTS
+
+    def unit(self, x: float, /) -> Scored:
+        return moments_of(x), 1.0, moments_of(x)
+
+    def combine(self, a: Scored, b: Scored, /) -> Scored:
+        return merge(a[0], b[0])[0], a[1] + b[1], where(b[1] > 0, b[2], a[2])
+
+    def finalize(self, state: Scored, /) -> float | None:
+        moments, _, newest = state
+        if newest[0] == 0:
+            return None
+        deviation = (newest[1] - moments[1]) + newest[2] - moments[2] / moments[0]
+        return deviation / math.sqrt(positive(self.variance(moments)))
+
+
+Higher = tuple[Moments, float, float]
+"""(the moments, M3 / M2, M4 / M2), where Mk is sum((x - mean)**k).
+
+M3 and M4 themselves would overflow or underflow long before the squares do.
+"""
+
+
+class Shape(Builtin[float, Higher, float]):
+    def empty(self) -> Higher:
+        return NO_MOMENTS, 0.0, 0.0
+
+    def unit(self, x: float, /) -> Higher:
+        return moments_of(x), 0.0, 0.0
+
+    def combine(self, a: Higher, b: Higher, /) -> Higher:
+        both, gap, step = merge(a[0], b[0])
+        da, db = -step * b[0][0], step * a[0][0]  # each run's mean, from the mean of both
+        # M2 has three parts: within a, within b, and between them. Each ratio is a mean weighted by those parts.
+        squares = where(both[3] > 0, both[3], 1.0)
+        in_a, in_b, between = a[0][3] / squares, b[0][3] / squares, gap * step / squares
+        third = in_a * (a[1] + 3 * da) + in_b * (b[1] + 3 * db) + between * (da + db)
+        fourth = in_a * (a[2] + da * (4 * a[1] + 6 * da)) + in_b * (b[2] + db * (4 * b[1] + 6 * db))
+        return both, third, fourth + between * (da * da + da * db + db * db)
+
+
+@builtin("skew")
+class Skew(Shape):
+    """The skewness, corrected for bias: n / ((n - 1) * (n - 2)) * sum(z**3), where z is (x - mean) / std.
+
+    >>> ts.rolling([1, 2, 3, 7, 7, 7], 3).skew().round(3)
+    array([   nan,    nan,  0.   ,  1.458, -1.732,    nan])
+    """
+
+    def finalize(self, state: Higher, /) -> float:
+        (n, _, _, squares), third, _ = state
+        return third * n / positive((n - 2) * math.sqrt(squares / positive(n - 1)))
+
+
+@builtin("kurt")
+class Kurt(Shape):
+    """The excess kurtosis, corrected for bias: ((n + 1) * g + 6) * (n - 1) / ((n - 2) * (n - 3)).
+
+    Here g is mean((x - mean)**4) / mean((x - mean)**2)**2 - 3.
+
+    >>> ts.rolling([1, 2, 3, 4, 20], 4).kurt().round(3)
+    array([  nan,   nan,   nan, -1.2  ,  3.869])
+    """
+
+    def finalize(self, state: Higher, /) -> float:
+        (n, _, _, squares), _, fourth = state
+        excess = fourth / positive(squares) * n - 3
+        return ((n + 1) * excess + 6) * (n - 1) / ((n - 2) * positive(n - 3))

@@ -1,17 +1,25 @@
 """Aggregates whose result is one of the window's values. They take numbers, strings and dates alike."""
 
-from typing import Any
+from typing import Any, ClassVar
 
 from twostack.aggregate import where
 from twostack.aggregates.registry import Builtin, builtin
+
+
+def is_lower(newer: Any, older: Any) -> Any:
+    return (newer < older) | (newer != newer)  # in a queue, a NaN spoils the result wherever it is
+
+
+def is_higher(newer: Any, older: Any) -> Any:
+    return (newer > older) | (newer != newer)
 
 
 class Picking(Builtin[Any, Any, Any]):
     """The state is the value picked so far, or None."""
 
     takes = None
-    picks = True
-    returns = None
+    picks: ClassVar[bool] = True
+    returns: type | None = None
 
     def prefers_newer(self, older: Any, newer: Any) -> Any:
         raise NotImplementedError
@@ -37,7 +45,7 @@ class Min(Picking):
     """
 
     def prefers_newer(self, older: Any, newer: Any) -> Any:
-        return (newer < older) | (newer != newer)  # in a queue, a NaN spoils the result wherever it is
+        return is_lower(newer, older)
 
 
 @builtin("max")
@@ -49,7 +57,7 @@ class Max(Picking):
     """
 
     def prefers_newer(self, older: Any, newer: Any) -> Any:
-        return (newer > older) | (newer != newer)
+        return is_higher(newer, older)
 
 
 @builtin("first")

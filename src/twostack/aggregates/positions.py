@@ -1,0 +1,76 @@
+"""Where the extreme is, or what stands beside it. The earliest row wins a tie."""
+
+from typing import Any
+
+from twostack.aggregates.picks import Picking, is_higher, is_lower
+from twostack.aggregates.registry import builtin
+
+Keyed = tuple[Any, Any]
+"""(a key to compare, the result if that key wins)."""
+
+
+class Locating(Picking):
+    def finalize(self, state: Keyed | None, /) -> Any:
+        return None if state is None else state[1]
+
+
+class Lowest(Locating):
+    def prefers_newer(self, older: Keyed, newer: Keyed) -> Any:
+        return is_lower(newer[0], older[0])
+
+
+class Highest(Locating):
+    def prefers_newer(self, older: Keyed, newer: Keyed) -> Any:
+        return is_higher(newer[0], older[0])
+
+
+class ByRow(Locating):
+    picks = False
+    returns = int
+
+    @property
+    def numbered(self) -> bool:
+        return True
+
+
+class ByKey(Locating):
+    arity = 2
+
+    def unit(self, pair: tuple[Any, Any], /) -> Keyed:
+        return pair[1], pair[0]
+
+
+@builtin("argmin")
+class ArgMin(ByRow, Lowest):
+    """The number of the row with the smallest value, counted from 0 in the whole input.
+
+    >>> ts.rolling([3, 1, 1, 5], 2).argmin()
+    array([nan,  1.,  1.,  2.])
+    """
+
+
+@builtin("argmax")
+class ArgMax(ByRow, Highest):
+    """The number of the row with the largest value, counted from 0 in the whole input.
+
+    >>> ts.rolling([3, 1, 1, 5], 2).argmax()
+    array([nan,  0.,  1.,  3.])
+    """
+
+
+@builtin("min_by")
+class MinBy(ByKey, Lowest):
+    """Of (value, key), the value whose key is the smallest.
+
+    >>> ts.rolling([10, 20, 30], 2).min_by([0.5, 0.9, 0.1])
+    array([nan, 10., 30.])
+    """
+
+
+@builtin("max_by")
+class MaxBy(ByKey, Highest):
+    """Of (value, key), the value whose key is the largest.
+
+    >>> ts.rolling([10, 20, 30], 2).max_by([0.5, 0.9, 0.1])
+    array([nan, 20., 20.])
+    """
