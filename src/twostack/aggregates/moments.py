@@ -19,8 +19,9 @@ NO_MOMENTS: Moments = (0.0, 0.0, 0.0, 0.0)
 
 
 def moments_of(x: float) -> Moments:
-    """One value. Only an integer beyond 2**53 differs from its pivot."""
-    return (1.0, float(x), float(x - int(float(x))), 0.0) if isinstance(x, int) else (1.0, x, 0.0, 0.0)
+    """One value. It differs from its pivot only if it is an integer beyond 2**53 or, by NaN, if it is infinite."""
+    pivot = float(x)
+    return 1.0, pivot, float(x - int(pivot)) if isinstance(x, int) else pivot - pivot, 0.0
 
 
 def merge(a: Moments, b: Moments) -> tuple[Moments, float, float]:
@@ -35,6 +36,11 @@ def merge(a: Moments, b: Moments) -> tuple[Moments, float, float]:
 def positive(x: float) -> float:
     """`x` if it is above 0, else NaN: dividing by it never raises, and gives NaN where a result is undefined."""
     return where(x > 0, x, math.nan)
+
+
+def squares_of(moments: Moments) -> float:
+    """The squared deviations as a divisor: NaN for a constant window, and if they have overflowed."""
+    return where(moments[3] < math.inf, positive(moments[3]), math.nan)
 
 
 class Corrected:
@@ -140,7 +146,7 @@ class ZScore(Corrected, Builtin[float, Scored, float | None]):
         if newest[0] == 0:
             return None
         deviation = (newest[1] - moments[1]) + newest[2] - moments[2] / moments[0]
-        return deviation / math.sqrt(positive(self.variance(moments)))
+        return deviation / positive(math.sqrt(squares_of(moments) / self.freedom(moments)))
 
 
 Higher = tuple[Moments, float, float]
@@ -177,7 +183,7 @@ class Skew(Shape):
     """
 
     def finalize(self, state: Higher, /) -> float:
-        (n, _, _, squares), third, _ = state
+        n, squares, third = state[0][0], squares_of(state[0]), state[1]
         return third * n / positive((n - 2) * math.sqrt(squares / positive(n - 1)))
 
 
@@ -192,6 +198,6 @@ class Kurt(Shape):
     """
 
     def finalize(self, state: Higher, /) -> float:
-        (n, _, _, squares), _, fourth = state
-        excess = fourth / positive(squares) * n - 3
+        n, squares, fourth = state[0][0], squares_of(state[0]), state[2]
+        excess = fourth / squares * n - 3
         return ((n + 1) * excess + 6) * (n - 1) / ((n - 2) * positive(n - 3))

@@ -3,7 +3,7 @@
 import math
 
 from twostack.aggregate import where
-from twostack.aggregates.moments import NO_MOMENTS, Corrected, Moments, merge, moments_of, positive
+from twostack.aggregates.moments import NO_MOMENTS, Corrected, Moments, merge, moments_of, squares_of
 from twostack.aggregates.registry import Builtin, builtin
 from twostack.aggregates.sums import NO_ERROR, ZERO, Compensated, add, rounded
 
@@ -52,7 +52,7 @@ class Corr(Covarying):
     def finalize(self, state: Comoments, /) -> float:
         x, y, products = state
         # The product of the two slopes: that of the two variances could overflow.
-        squared = (products / positive(x[3])) * (products / positive(y[3]))
+        squared = (products / squares_of(x)) * (products / squares_of(y))
         return math.copysign(math.sqrt(where(squared > 1, 1.0, squared)), products)
 
 
@@ -66,7 +66,7 @@ class Slope(Covarying):
 
     def finalize(self, state: Comoments, /) -> float:
         _, x, products = state
-        return products / positive(x[3])
+        return products / squares_of(x)
 
 
 Weighted = tuple[Compensated, Compensated]

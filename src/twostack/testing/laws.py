@@ -4,6 +4,7 @@ import contextlib
 import copy
 import math
 import random
+import sys
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import reduce
@@ -110,7 +111,7 @@ class _Laws:
 def _magnitude(value: Any) -> float:
     if isinstance(value, list | tuple):
         return max(map(_magnitude, value), default=0.0)
-    return abs(value) if isinstance(value, float) and math.isfinite(value) else 0.0
+    return abs(value) if isinstance(value, int | float) and abs(value) <= sys.float_info.max else 0.0
 
 
 def _close(a: Any, b: Any, relative: float, absolute: float) -> bool:
