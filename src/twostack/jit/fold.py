@@ -1,0 +1,104 @@
+"""A counted aggregate as kernels see it. A kernel takes a fold as its first argument, and runs the same with either.
+
+| Method | In Python | Compiled |
+|---|---|---|
+| `empty()`, `combine(a, b)` | the aggregate's own | its program |
+| `read(rows, i)` | `rows` is a list | a tuple of arrays: the columns, then any flags of missing rows |
+| `write(out, i, state, least)` | `out` is a list | `(results,)` or `(results, missing)`; returns a status |
+| `load(stack, i)`, `store(stack, i, state)` | `stack` is a list | float64, `words` for each state |
+| `faulted(state)` | never | whether Python must redo the work |
+"""
+
+from dataclasses import dataclass
+from functools import cached_property, lru_cache
+from typing import Any
+
+from twostack.aggregate import NUMBERS, Aggregate, Kinds
+from twostack.counted import Counted
+from twostack.jit.admit import Admission
+from twostack.jit.graph import UncompilableError
+from twostack.jit.program import Program, trace
+
+FAULTED, MISSING = 1, 2
+"""The bits of the status that `write` returns."""
+
+LANES = 8
+
+
+class PythonFold:
+    def __init__(self, aggregate: Aggregate[Any, Any, Any], skipna: bool) -> None:
+        self._counted = counted = Counted(aggregate, skipna)
+        self.empty, self.combine = counted.empty, counted.combine
+
+    def read(self, rows: list[Any], i: int) -> Any:
+        return self._counted.unit(rows[i])
+
+    def write(self, out: list[Any], i: int, state: Any, least: float) -> int:
+        out[i] = self._counted.finalize(state, least)
+        return MISSING if out[i] is None else 0
+
+    def load(self, stack: list[Any], i: int) -> Any:
+        return stack[i]
+
+    def store(self, stack: list[Any], i: int, state: Any) -> None:
+        stack[i] = state
+
+    def faulted(self, state: Any) -> bool:
+        return False
+
+
+@dataclass(frozen=True, eq=False)
+class NativeFold:
+    """To Numba this is a type with no data, so each program gets its own copy of a kernel, with the steps inlined."""
+
+    program: Program
+    lanes: int = 1
+
+    @cached_property
+    def words(self) -> int:
+        return len(self.program.fields) * self.lanes
+
+    @cached_property
+    def in_lanes(self) -> "NativeFold":
+        """The same program on several states at once."""
+        return NativeFold(self.program, LANES)
+
+    @cached_property
+    def _numba_type_(self) -> Any:
+        from twostack.jit.native.lanes import fold_type
+
+        return fold_type(self.program, self.lanes)
+
+
+def native_fold(
+    aggregate: Aggregate[Any, Any, Any], kinds: Kinds, skipna: bool, result: type | None = None
+) -> NativeFold | str:
+    """The aggregate as its globals now stand, for columns of these kinds; or else why it cannot be compiled.
+
+    A `numbered` aggregate reads one more column, of row numbers. `result` overrides the type of the results.
+    """
+    try:
+        memo = _memo(aggregate, kinds, skipna, result)
+    except TypeError:  # it cannot be hashed
+        memo = []
+    if not memo or not memo[0].is_current():
+        admission = Admission()
+        memo[:] = admission, _trace(admission, aggregate, kinds, skipna, result)
+    return memo[1]  # type: ignore[no-any-return]
+
+
+@lru_cache(maxsize=1024)
+def _memo(*key: object) -> list[Any]:
+    return []
+
+
+def _trace(
+    admission: Admission, aggregate: Aggregate[Any, Any, Any], kinds: Kinds, skipna: bool, result: type | None
+) -> NativeFold | str:
+    if other := next((kind for kind in kinds if kind not in NUMBERS), None):
+        return f"the values are of type {other.__name__}, not numbers"
+    counted, numbered = admission.admit(Counted(aggregate, skipna), "the aggregate"), aggregate.numbered
+    try:
+        return NativeFold(trace(counted, kinds + (int,) * numbered, numbered, result or aggregate.result_type(kinds)))
+    except UncompilableError as reason:
+        return str(reason)

@@ -1,0 +1,207 @@
+"""Turning an aggregate into straight-line code on a fixed set of fields.
+
+A state is any nest of tuples, numbers and None, and its *shape* may vary: `(0, 0)` when empty, `(1.5, 1)` later. Each
+number in each shape has a *slot*, and a flag says which shape a state has. We trace `combine` on the shapes seen so
+far until no new one appears. On the way we learn which slots are constant and which are always equal; the rest
+are the fields.
+"""
+
+import hashlib
+import math
+from collections.abc import Hashable
+from dataclasses import dataclass, field
+from functools import cached_property, partial
+from typing import Any, NamedTuple
+
+from twostack.aggregate import Kinds
+from twostack.jit.graph import Code, Graph, UncompilableError
+from twostack.jit.paths import FAULT, Outputs, Path, explore, leaves, merge
+from twostack.jit.symbols import Symbol, is_number, kind_of
+
+MOST_SHAPES = 12
+
+Shape = Any  # None, float, int, bool, or (a tuple type, *the shapes of its items)
+
+
+@dataclass(frozen=True)
+class Program:
+    """A counted aggregate for columns of given kinds. A fault in any step stays with the state that it made."""
+
+    kinds: Kinds
+    fields: Kinds
+    empty: tuple[float, ...]
+    unit: Code
+    """(*values, is present) -> fields"""
+    combine: Code
+    """(*older fields, *newer fields) -> fields"""
+    finalize: Code
+    """(*fields, min_periods) -> (result, is present, fault)"""
+    faulted: Code
+    """fields -> (fault,)"""
+
+    @property
+    def result(self) -> type:
+        return self.finalize.nodes[self.finalize.outputs[0]].kind
+
+    @cached_property
+    def digest(self) -> str:
+        return hashlib.sha256(repr(self).encode()).hexdigest()[:32]
+
+
+class _Fact(NamedTuple):
+    """What holds of a slot in every state."""
+
+    kind: type
+    constant: str | None
+    never_nan: bool
+    field: Hashable  # the first slot that always has the same value
+
+
+@dataclass
+class _Layout:
+    shapes: list[Shape] = field(default_factory=list)
+    facts: dict[Hashable, _Fact] = field(default_factory=dict)
+    constants: dict[Hashable, float] = field(default_factory=dict)
+
+    def slot(self, path: Path, side: str, name: Hashable) -> Any:
+        fact = self.facts[name]
+        if fact.constant is not None:
+            return self.constants[name]
+        return Symbol(path, path.graph.input((side, fact.field), fact.kind, never_nan=fact.never_nan))
+
+    def any_state(self, path: Path, side: str) -> Any:
+        """A state of whichever shape this path decides on."""
+
+        def build(shape: Shape, at: tuple[int, ...]) -> Any:
+            if isinstance(shape, tuple):
+                return tuple.__new__(shape[0], [build(item, (*at, i)) for i, item in enumerate(shape[1:])])
+            return shape and self.slot(path, side, (at, shape))
+
+        path.fault_if(_symbol(path, self.slot(path, side, FAULT)).node)
+        number = next((k for k in range(1, len(self.shapes)) if self.slot(path, side, k)), 0)
+        return build(self.shapes[number], ())
+
+    def slots_of(self, path: Path, state: Any) -> Outputs:
+        slots: Outputs = {}
+
+        def visit(value: Any, at: tuple[int, ...]) -> None:
+            if isinstance(value, tuple):
+                for i, item in enumerate(value):
+                    visit(item, (*at, i))
+            elif value is not None:
+                slots[at, kind_of(value)] = _symbol(path, value).node
+
+        visit(state, ())
+        number = self.shapes.index(_shape_of(state))
+        return slots | {k: path.graph.constant(k == number) for k in range(1, len(self.shapes))}
+
+    def weakened(self, graph: Graph, steps: list[Outputs]) -> dict[Hashable, _Fact]:
+        """The facts that still hold once these steps have made states."""
+        facts: dict[Hashable, _Fact] = {}
+        fields: dict[Hashable, Hashable] = {}
+        for name in dict.fromkeys([*self.facts, *(name for step in steps for name in step)]):
+            before, nodes = self.facts.get(name), [step[name] for step in steps if name in step]
+            values = {repr(graph.value_of(node)) for node in nodes} | ({str(before.constant)} if before else set())
+            constant = values.pop() if len(values) == 1 and "None" not in values else None
+            if constant is not None and nodes:
+                self.constants[name] = graph.value_of(nodes[0])
+            never_nan = all(map(graph.is_never_nan, nodes)) and (not before or before.never_nan)
+            history = before and before.field, constant, *(step.get(name) for step in steps)
+            kind = before.kind if before else graph.nodes[nodes[0]].kind
+            facts[name] = _Fact(kind, constant, never_nan, fields.setdefault(history, name))
+        return facts
+
+
+def _symbol(path: Path, value: Any) -> Symbol:
+    return value if isinstance(value, Symbol) else Symbol(path, path.graph.constant(value))
+
+
+def _shape_of(state: Any) -> Shape:
+    if isinstance(state, tuple):
+        return (type(state), *map(_shape_of, state))
+    if state is not None and not is_number(state):
+        raise UncompilableError(f"its state holds a {type(state).__name__}")
+    return None if state is None else kind_of(state)
+
+
+def trace(counted: Any, kinds: Kinds, numbered: bool, result: type | None) -> Program:
+    """The program of an admitted aggregate. If it is `numbered`, the last column holds row numbers."""
+
+    def empty(path: Path) -> Any:
+        return counted.empty()
+
+    def unit(path: Path) -> Any:
+        if not Symbol(path, path.graph.input(len(kinds), bool)):
+            return counted.unit(None)
+        inputs = [Symbol(path, path.graph.input(i, kind, never_nan=True)) for i, kind in enumerate(kinds)]
+        values = inputs[: len(inputs) - numbered]
+        value = values[0] if len(values) == 1 else tuple(values)
+        return counted.unit((value, inputs[-1]) if numbered else value)
+
+    def combine(path: Path) -> Any:
+        return counted.combine(layout.any_state(path, "older"), layout.any_state(path, "newer"))
+
+    def finalize(path: Path) -> Any:
+        return counted.finalize(layout.any_state(path, "older"), Symbol(path, path.graph.input("least", float)))
+
+    layout = _Layout()
+    while True:
+        graph = Graph()
+        trees = [explore(graph, step) for step in ([empty, unit, combine] if layout.facts else [empty, unit])]
+        if not all(map(leaves, trees)):
+            raise UncompilableError("one of its functions raises whatever the values")
+        made = (_shape_of(leaf.result) for tree in trees for leaf in leaves(tree))
+        layout.shapes = list(dict.fromkeys([*layout.shapes, *made]))
+        if len(layout.shapes) > MOST_SHAPES:
+            raise UncompilableError("its state keeps changing its size or its types")
+        steps = [merge(tree, layout.slots_of, graph) for tree in trees]
+        facts = layout.weakened(graph, steps)
+        if facts == layout.facts:
+            break
+        layout.facts = facts
+
+    fields = {name: fact.kind for name, fact in facts.items() if fact.constant is None and fact.field == name}
+    older, newer = ([(side, name) for name in fields] for side in ("older", "newer"))
+    of_empty, of_unit, of_combine = (
+        [step.get(name, graph.constant(kind())) for name, kind in fields.items()] for step in steps
+    )
+    ending = explore(graph, finalize)
+    result = _result_kind([leaf.result for leaf in leaves(ending)], kinds, result)
+    ends = {"result": graph.constant(result()), "present": graph.false}
+    ends |= merge(ending, partial(_result_as, result), graph)  # type: ignore[arg-type]
+    anywhere = Path(graph, [])
+    return Program(
+        kinds,
+        tuple(fields.values()),
+        tuple(map(graph.value_of, of_empty)),
+        graph.extract(range(len(kinds) + 1), of_unit),
+        graph.extract(older + newer, of_combine),
+        graph.extract([*older, "least"], [ends["result"], ends["present"], ends[FAULT]]),
+        graph.extract(older, [_symbol(anywhere, layout.slot(anywhere, "older", FAULT)).node]),
+    )
+
+
+def _result_kind(results: list[Any], kinds: Kinds, declared: type | None) -> type:
+    results = [result for result in results if result is not None]
+    for kind in map(kind_of, results) if declared is None else [*map(kind_of, results), declared]:
+        if kind not in (float, int, bool):
+            raise UncompilableError(f"its result is a {kind.__name__}, not a number")
+    if declared:
+        return declared
+    if float not in kinds:  # the largest of some integers is an integer, even if that of none is -inf
+        results = [result for result in results if type(result) is not float or math.isfinite(result)]
+    return next((kind for kind in (float, int, bool) if kind in map(kind_of, results)), float)
+
+
+def _result_as(kind: type, path: Path, result: Any) -> Outputs:
+    if result is None:
+        return {"present": path.graph.false}
+    symbol = _symbol(path, result)
+    if kind is float:
+        symbol = symbol.as_float(exactly=True)
+    elif (kind, symbol.kind) == (int, bool):
+        symbol = symbol.as_int()
+    elif symbol.kind is not kind:
+        path.fault_if(path.graph.true)
+        return {}
+    return {"result": symbol.node, "present": path.graph.true}
