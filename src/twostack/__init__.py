@@ -54,6 +54,7 @@ from twostack.errors import InvalidValueError as InvalidValueError
 from twostack.errors import LateEventError as LateEventError
 from twostack.errors import TwostackError as TwostackError
 from twostack.errors import UnknownNameError as UnknownNameError
+from twostack.frames.rolling import rolling as rolling
 from twostack.queues.daba import Daba as Daba
 from twostack.queues.subtract import SubtractOnEvict as SubtractOnEvict
 from twostack.queues.two_stacks import TwoStacks as TwoStacks

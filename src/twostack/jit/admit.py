@@ -63,7 +63,11 @@ def _is_plain_record(cls: type) -> bool:
     if cls.__bases__ != (tuple,) or not hasattr(cls, "_fields"):
         return False
     own = (getattr(member, "__func__", getattr(member, "fget", member)) for member in vars(cls).values())
-    return all(f.__globals__["__name__"].startswith(("collections", "namedtuple", "twostack.")) for f in own if inspect.isfunction(f))
+    return all(
+        f.__globals__["__name__"].startswith(("collections", "namedtuple", "twostack."))
+        for f in own
+        if inspect.isfunction(f)
+    )
 
 
 def _is_ours(thing: object) -> bool:

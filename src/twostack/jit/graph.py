@@ -97,13 +97,17 @@ class Graph:
             return condition
         return self.add("select", self.nodes[a].kind, condition, a, b)
 
-    def extract(self, inputs: Sequence[object], outputs: Sequence[int]) -> Code:
-        """The function from the inputs of these names to these nodes, without the nodes that it does not need."""
+    def behind(self, outputs: Sequence[int]) -> list[int]:
+        """These nodes and all that they are computed from, in order."""
         needed = set(outputs)
         for number in reversed(range(len(self.nodes))):
             if number in needed:
                 needed.update(self.nodes[number].operands)
-        renumbered = {old: new for new, old in enumerate(sorted(needed))}
+        return sorted(needed)
+
+    def extract(self, inputs: Sequence[object], outputs: Sequence[int]) -> Code:
+        """The function from the inputs of these names to these nodes."""
+        renumbered = {old: new for new, old in enumerate(self.behind(outputs))}
         nodes = (
             Node(op, kind, tuple(renumbered[n] for n in operands), inputs.index(detail) if op == "input" else detail)
             for op, kind, operands, detail in map(self.nodes.__getitem__, renumbered)

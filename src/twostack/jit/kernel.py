@@ -4,9 +4,12 @@ from collections.abc import Callable, Hashable
 from functools import cached_property
 from typing import Any, Generic, ParamSpec, TypeVar
 
+from numpy.typing import NDArray
+
 P = ParamSpec("P")
 R = TypeVar("R")
 F = TypeVar("F", bound=Callable[..., Any])
+A = TypeVar("A", bound=NDArray[Any])
 
 WARM_UP_ROWS = 50_000
 """Work runs in Python until it has done this many rows, so that a small job never waits for the compiler."""
@@ -49,3 +52,10 @@ class Kernel(Generic[P, R]):
     def for_rows(self, rows: int, jit: bool = True) -> Callable[P, R]:
         """Whichever of the two suits a job of this size."""
         return self.native if jit and is_warm(self, rows) else self.python
+
+
+def read_only(array: A) -> A:
+    """A view that cannot be written. Numba would compile a kernel again for each mix of such arrays and others."""
+    view = array.view()
+    view.setflags(write=False)
+    return view

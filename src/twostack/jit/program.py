@@ -2,8 +2,8 @@
 
 A state is any nest of tuples, numbers and None, and its *shape* may vary: `(0, 0)` when empty, `(1.5, 1)` later. Each
 number in each shape has a *slot*, and a flag says which shape a state has. We trace `combine` on the shapes seen so
-far until no new one appears. On the way we learn which slots are constant and which are always equal; the rest
-are the fields.
+far until no new one appears. On the way we learn which slots are constant and which are always equal; the rest,
+if a result depends on them, are the fields.
 """
 
 import hashlib
@@ -160,25 +160,40 @@ def trace(counted: Any, kinds: Kinds, numbered: bool, result: type | None) -> Pr
             break
         layout.facts = facts
 
-    fields = {name: fact.kind for name, fact in facts.items() if fact.constant is None and fact.field == name}
+    ending = explore(graph, finalize)
+    result = _result_kind([leaf.result for leaf in leaves(ending)], kinds, result)
+    ends: Outputs = {"result": graph.constant(result()), "present": graph.false}
+    ends |= merge(ending, partial(_result_as, result), graph)
+    outputs = [ends["result"], ends["present"], ends[FAULT]]
+    anywhere = Path(graph, [])
+    faulted = _symbol(anywhere, layout.slot(anywhere, "older", FAULT)).node
+
+    fields = {name: facts[name].kind for name in _slots_behind([*outputs, faulted], steps[-1], graph)}
     older, newer = ([(side, name) for name in fields] for side in ("older", "newer"))
     of_empty, of_unit, of_combine = (
         [step.get(name, graph.constant(kind())) for name, kind in fields.items()] for step in steps
     )
-    ending = explore(graph, finalize)
-    result = _result_kind([leaf.result for leaf in leaves(ending)], kinds, result)
-    ends = {"result": graph.constant(result()), "present": graph.false}
-    ends |= merge(ending, partial(_result_as, result), graph)  # type: ignore[arg-type]
-    anywhere = Path(graph, [])
     return Program(
         kinds,
         tuple(fields.values()),
         tuple(map(graph.value_of, of_empty)),
         graph.extract(range(len(kinds) + 1), of_unit),
         graph.extract(older + newer, of_combine),
-        graph.extract([*older, "least"], [ends["result"], ends["present"], ends[FAULT]]),
-        graph.extract(older, [_symbol(anywhere, layout.slot(anywhere, "older", FAULT)).node]),
+        graph.extract([*older, "least"], outputs),
+        graph.extract(older, [faulted]),
     )
+
+
+def _slots_behind(outputs: list[int], combined: Outputs, graph: Graph) -> list[Hashable]:
+    """The slots that these nodes read, directly or through any number of combines."""
+    slots: list[Hashable] = []
+    while True:
+        nodes = graph.behind([*outputs, *(combined[name] for name in slots if name in combined)])
+        inputs = (graph.nodes[node].detail for node in nodes if graph.nodes[node].op == "input")
+        read = list(dict.fromkeys(name[1] for name in inputs if name != "least"))
+        if len(read) == len(slots):
+            return slots
+        slots = read
 
 
 def _result_kind(results: list[Any], kinds: Kinds, declared: type | None) -> type:

@@ -90,7 +90,9 @@ class Emitter:
             case "mul_overflows":
                 return self.from_lanes([builder.extract_value(builder.smul_with_overflow(*x), 1) for x in each_lane])
             case "call" if node.detail in _INSTRUCTIONS:
-                return self.call(f"llvm.{node.detail}.{'' if self.lanes == 1 else f'v{self.lanes}'}f64", result, operands)
+                return self.call(
+                    f"llvm.{node.detail}.{'' if self.lanes == 1 else f'v{self.lanes}'}f64", result, operands
+                )
             case "call":  # nobuiltin: LLVM would turn pow(x, 2) into x * x, which rounds differently
                 attributes = "nobuiltin", "readnone", "nounwind"
                 return self.from_lanes([self.call(node.detail, SCALARS[float], x, *attributes) for x in each_lane])

@@ -6,9 +6,9 @@ from typing import Any
 
 from llvmlite import ir
 from numba.core import cgutils, types
+from numba.core.imputils import lower_constant
 from numba.core.typing.templates import AttributeTemplate, bound_function, infer_getattr, signature
 from numba.extending import NativeValue, lower_builtin, models, register_model, unbox
-from numba.core.imputils import lower_constant
 
 from twostack.jit.fold import FAULTED, MISSING
 from twostack.jit.native.emit import SCALARS, Emitter, Value

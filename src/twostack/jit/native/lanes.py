@@ -71,14 +71,18 @@ def gather_square(
     lanes, fields = list(_square(site, places, shift, row, list(ragged))), []
     for column in columns:
         zero = ir.Constant(site.wide(column.stored), None)
-        runs = [column.load(at, zero.type) if n is None else _masked(site, "load", column, at, n, zero) for at, n in lanes]
+        runs = [
+            column.load(at, zero.type) if n is None else _masked(site, "load", column, at, n, zero) for at, n in lanes
+        ]
         fields.append(list(map(column.widened, _transposed(site, runs))))
     for i, record in enumerate(zip(*fields, strict=True)):
         site.store_record(tile, site.builder.add(slot, _WORD(i)), record)
 
 
 @method(types.void)
-def scatter_square(site: Site, out: Memory, places: Memory, row: Value, tile: Memory, slot: Value, *ragged: Any) -> None:
+def scatter_square(
+    site: Site, out: Memory, places: Memory, row: Value, tile: Memory, slot: Value, *ragged: Any
+) -> None:
     """Eight records of one field become eight adjacent rows of each lane."""
     records = [site.load_record(tile, site.builder.add(slot, _WORD(i)), [out.kind])[0] for i in range(LANES)]
     runs = _transposed(site, list(map(out.narrowed, records)))
@@ -91,7 +95,14 @@ def scatter_square(site: Site, out: Memory, places: Memory, row: Value, tile: Me
 
 @method(types.void)
 def gather_row(
-    site: Site, columns: list[Memory], places: Memory, counts: Memory, row: Value, step: Value, tile: Memory, slot: Value
+    site: Site,
+    columns: list[Memory],
+    places: Memory,
+    counts: Memory,
+    row: Value,
+    step: Value,
+    tile: Memory,
+    slot: Value,
 ) -> None:
     """One row of each lane, `step` past its place, becomes a record. A lane without that row reads index 0."""
     builder = site.builder
@@ -118,11 +129,19 @@ def read_tile(site: Site, columns: list[Memory], tile: Memory, slot: Value) -> l
 
 @method(types.int64)
 def write_tiles(
-    site: Site, tiles: list[Memory], slot: Value, state: list[Value], least: Value, counts: Memory, row: Value
+    site: Site,
+    out: list[Memory],
+    results: Memory,
+    flags: Memory,
+    slot: Value,
+    state: list[Value],
+    least: Value,
+    counts: Memory,
+    row: Value,
 ) -> Value:
     """As `write`, to a tile for each output. Lanes that have no such row leave the status alone."""
     *values, status = site.finalize(state, least, _within(site, counts, row))
-    for tile, value in zip(tiles, values, strict=False):
+    for tile, value in zip([results, flags][: len(out)], values, strict=False):
         site.store_record(tile, slot, [value])
     return status
 

@@ -1,0 +1,14 @@
+"""Every window of some columns at once. It knows arrays, and nothing of the containers that they came from.
+
+options   the window's arguments, checked
+arrange   putting rows in order of group and time
+windows   which of the arranged rows each result covers: by rows
+times     the same by time
+plan      all of the above for one call, shared by its aggregates
+stacked   the plan for the many series of an N-d array
+run       choosing each aggregate's path, and cutting the work into chunks
+fold      the two-stack kernel for any windows, in Python or compiled
+lanes     the same for windows of N rows, in SIMD lanes
+results   the types that results come in
+threads   the pool
+"""

@@ -1,0 +1,135 @@
+"""Feeding the input to kernels a chunk at a time, on threads, and putting what they return in its place."""
+
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from twostack.batch.fold import FaultError, NativeSweep, kernel_arrays, kernel_outputs
+from twostack.batch.lanes import run_strips
+from twostack.batch.plan import Plan, Rows
+from twostack.batch.results import blank
+from twostack.batch.strips import Task, cut
+from twostack.batch.threads import share, threads_for
+from twostack.batch.windows import Ranges, RowWindows, Windows
+from twostack.column import Column
+from twostack.jit.fold import FAULTED
+
+CHUNK_RESULTS = 1 << 15
+CHUNK_WINDOWS = 6  # a chunk rereads its first window, so it is never shorter than this many
+SWEEP_ROWS_PER_THREAD = 20_000
+LANE_WORK_PER_THREAD = 1_000_000  # rows times the operations in a combine
+
+
+class Job(NamedTuple):
+    """Work on some columns that fills some outputs."""
+
+    columns: Sequence[Column]
+    numbered: bool
+    """Whether `evaluate` gets one more column, of row numbers."""
+    evaluate: Callable[[Sequence[Column], Ranges], list[Column]]
+    """From a chunk's rows and its ranges among them, its part of each output. Any thread may call it."""
+    outputs: list[Column]
+
+
+def _arranged(job: Job, plan: Plan, rows: Rows, low: int, high: int) -> list[Column]:
+    columns = [
+        column.apply(lambda array: array[rows] if isinstance(rows, slice) else array.take(rows))
+        for column in job.columns
+    ]
+    return [*columns, Column(plan.row_numbers(low, high))] if job.numbered else columns
+
+
+def _put(output: Column, places: Rows, results: Column) -> None:
+    output.values[places] = results.values
+    if output.missing is not None:
+        output.missing[places] = False if results.missing is None else results.missing
+
+
+def _evaluate(jobs: Sequence[Job], plan: Plan, windows: Windows, first: int, stop: int, places: Rows) -> int:
+    """Do results `first:stop`, and return the rows in the last of their windows."""
+    ranges = windows.ranges(first, stop)
+    low, high = int(ranges.start[0]), int(ranges.end[-1])
+    for edge in ranges:
+        edge -= low
+    rows = plan.sources(low, high)
+    for job in jobs:
+        for output, results in zip(
+            job.outputs, job.evaluate(_arranged(job, plan, rows, low, high), ranges), strict=True
+        ):
+            _put(output, places, results)
+    return int(ranges.end[-1] - ranges.start[-1])
+
+
+def sweep_chunks(jobs: Sequence[Job], plan: Plan, most_threads: int | None) -> None:
+    """Do all the jobs, finding each chunk's ranges once for all of them."""
+    results = plan.windows.results
+    threads = threads_for(results, SWEEP_ROWS_PER_THREAD, most_threads)
+
+    def advance(task: tuple[int, int, int]) -> list[tuple[int, int, int]]:
+        first, end, window_rows = task
+        size = max(CHUNK_RESULTS, CHUNK_WINDOWS * window_rows)
+        stop = first + size if 2 * (end - first) > 3 * size else end
+        window_rows = _evaluate(jobs, plan, plan.windows, first, stop, plan.places(first, stop))
+        return [(stop, end, window_rows)] if stop < end else []
+
+    cuts = [results * k // threads for k in range(threads + 1)]
+    share(advance, [(a, b, 0) for a, b in zip(cuts, cuts[1:], strict=False) if a < b], threads)
+
+
+def lane_threads(sweep: NativeSweep, plan: Plan, most: int | None) -> int:
+    return threads_for(plan.outputs * len(sweep.fold.program.combine.nodes), LANE_WORK_PER_THREAD, most)
+
+
+def lane_chunks(job: Job, plan: Plan, most_threads: int | None) -> None:
+    """Do a compiled job on windows of N rows."""
+    windows, sweep, (output,) = plan.windows, job.evaluate, job.outputs
+    assert isinstance(windows, RowWindows) and isinstance(sweep, NativeSweep)
+    results, length, lead = windows.results, windows.length, windows.lead
+    threads = lane_threads(sweep, plan, most_threads)
+    stride = 1 if lead or job.numbered else plan.interleaving
+    if stride > 1:  # each task reaches across the array, so convert it once
+        job = job._replace(columns=[Column(array) for array in kernel_arrays(job.columns)])
+
+    def work(task: Task) -> None:
+        strips, low, first, high = task
+        rows = slice(low, high) if stride > 1 else plan.sources(low, high)
+        is_direct = not lead and isinstance(rows, slice)
+        out = (
+            output.apply(lambda array: array[rows])
+            if is_direct
+            else blank(high - low, sweep.dtype, flagged=sweep.flagged)
+        )
+        columns = kernel_arrays(_arranged(job, plan, rows, low, high))
+        if run_strips(sweep.fold, columns, strips, stride, length, sweep.least, kernel_outputs(out)) & FAULTED:
+            raise FaultError
+        if not is_direct:  # a window that ends at row i is the result of row i - lead
+            a, b = max(first - lead, 0), min(high - lead, results)
+            if a < b:
+                _put(output, plan.places(a, b), out.apply(lambda array: array[a + lead - low : b + lead - low]))
+
+    tasks = cut(windows.offsets, length, stride, threads)
+    if len(tasks) == 1:
+        work(tasks[0])
+    else:
+        share(work, tasks, threads)
+    if lead:
+        _overhanging(job, plan, windows)
+
+
+def _overhanging(job: Job, plan: Plan, windows: RowWindows) -> None:
+    """Do the results whose windows end outside their group, which no lane reaches."""
+    rows = windows.overhanging()
+    edges = RowWindows(windows.offsets, windows.length, windows.lead, rows)
+    cuts = np.unique(rows.searchsorted(np.arange(0, windows.results + 2**20, 2**20))).tolist()
+    for first, stop in zip(cuts, cuts[1:], strict=False):
+        low = int(rows[first])
+        places = plan.places(low, int(rows[stop - 1]) + 1)
+        _evaluate(
+            [job],
+            plan,
+            edges,
+            first,
+            stop,
+            rows[first:stop] if isinstance(places, slice) else places[rows[first:stop] - low],
+        )

@@ -1,0 +1,79 @@
+"""The types that results come in, which are the same whichever path computed them."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from twostack.column import Column, from_objects, objects
+from twostack.errors import IntegerOverflowError, InvalidTypeError
+
+_DTYPES: dict[type | None, type] = {float: np.float64, int: np.int64, bool: np.bool_}
+
+
+def dtype_for(kind: type, columns: Sequence[Column]) -> Any:
+    """The array type for results of this kind: float32 in gives float32 out."""
+    if kind is float and all(column.values.dtype.char == "f" for column in columns):
+        return np.float32
+    return _DTYPES.get(kind, object)
+
+
+def blank(count: int, dtype: Any, *, flagged: bool, all_missing: bool = False) -> Column:
+    """Room for results."""
+    values = np.empty(count, dtype)
+    if all_missing and values.dtype.kind == "f":
+        values[:] = np.nan
+    return Column(values, (np.ones if all_missing else np.zeros)(count, bool) if flagged else None)
+
+
+def from_python(results: list[Any], declared: type | None, columns: Sequence[Column], nullable: bool) -> Column:
+    """Python results, None being missing, as the container can hold them.
+
+    If it is not `nullable`, all numbers are floats and a missing one is NaN.
+    """
+    missing = np.fromiter((result is None for result in results), bool, len(results))
+    column = from_objects(results)
+    kind = declared if declared in _DTYPES and missing.all() else column.kind
+    if declared in _DTYPES and kind not in _DTYPES:
+        raise InvalidTypeError(f"the aggregate returns={declared.__name__} but gave {kind.__name__} results")  # type: ignore[union-attr]
+    if kind not in _DTYPES or (declared and declared not in _DTYPES and missing.all()):
+        holds_objects = column.values.dtype.kind not in "mM"
+        return Column(objects(results) if holds_objects else column.values, missing, column.zone)
+    if nullable and float not in (kind, declared):
+        return Column(_as_integers(column, declared or kind, columns, missing), missing)
+    with np.errstate(over="ignore"):
+        values = _as_floats(column, results, missing).astype(dtype_for(float, columns) if kind is float else float)
+    values[missing | np.isnan(values)] = np.nan
+    return Column(values, missing if nullable else None)
+
+
+def _as_floats(column: Column, results: list[Any], missing: Any) -> Any:
+    if column.kind is int:
+        for result in results:
+            if (
+                result is not None
+                and abs(result := int(result)) > 2**53
+                and (result.bit_length() > 1023 or float(result) != result)
+            ):
+                raise IntegerOverflowError(
+                    f"the result {_shown(result)} does not fit a float64 exactly: pass masked=True to get integers"
+                )
+    return (
+        np.where(missing, 0, column.values).astype(float)
+        if column.missing is None
+        else np.where(column.missing, np.nan, column.values).astype(float)
+    )
+
+
+def _as_integers(column: Column, kind: type, columns: Sequence[Column], missing: Any) -> Any:
+    values = np.where(missing, False, column.values)
+    if values.dtype == np.uint64 and any(each.values.dtype.kind == "u" for each in columns):
+        return values
+    if values.dtype in (np.uint64, object):
+        largest = _shown(max(values.tolist(), key=abs))
+        raise IntegerOverflowError(f"the result {largest} does not fit an int64: convert the values to float")
+    return values.astype(_DTYPES[int if column.kind is int else kind])
+
+
+def _shown(integer: int) -> str:
+    return str(integer) if integer.bit_length() < 256 else f"of {integer.bit_length()} bits"

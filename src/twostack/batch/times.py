@@ -1,0 +1,124 @@
+"""Windows along a time axis, or any numeric one."""
+
+import math
+from dataclasses import dataclass
+from fractions import Fraction
+from typing import Any
+
+import numpy as np
+
+from twostack.batch.windows import Ranges, groups_between
+from twostack.column import Array, Indices
+from twostack.jit.kernel import Kernel, is_warm, read_only
+
+LOWEST, HIGHEST = -(2**63), 2**63 - 1
+_EDGES, _TIMES = 8, 16
+
+
+@Kernel
+def _merge(times: Array, offsets: Indices, edges: Array, cuts: Indices, inclusive: bool, found: Indices) -> None:
+    """For the edges `cuts[g]:cuts[g + 1]`, the first of the rows `offsets[g]:offsets[g + 1]` that is not before each.
+
+    With irregular times, stepping a row at a time mispredicts every other branch. So it compares several edges with
+    several times at once, in a loop of fixed size that LLVM vectorizes.
+    """
+    for group in range(len(cuts) - 1):
+        i, stop, row, high = cuts[group], cuts[group + 1], offsets[group], offsets[group + 1]
+        while i < stop:
+            if i + _EDGES <= stop and row + _TIMES <= high:
+                newest = times[row + _TIMES - 1]
+                if newest > edges[i]:
+                    ahead, here, settled = times[row:], edges[i:], 0
+                    for k in range(_EDGES):
+                        before = 0
+                        for j in range(_TIMES):
+                            before += (ahead[j] <= here[k]) if inclusive else (ahead[j] < here[k])
+                        found[i + k] = row + before
+                        settled += before < _TIMES
+                    row = found[i + _EDGES - 1]
+                    i += settled
+                    continue
+            reach = 1  # far behind, or near an end: gallop, then bisect
+            while reach:
+                probe = row + reach - 1
+                if probe < high and (times[probe] < edges[i] or (inclusive and times[probe] == edges[i])):
+                    row, reach = probe + 1, reach * 2
+                else:
+                    reach //= 2
+            found[i] = row
+            i += 1
+
+
+def _shifted(times: Array, by: int) -> Array:
+    """Integer times moved by any amount, stopping at the ends of int64."""
+    if by == 0:
+        return times
+    by = max(LOWEST - HIGHEST, min(by, HIGHEST - LOWEST))
+    held = np.maximum(times, LOWEST - by) if by < 0 else np.minimum(times, HIGHEST - by)
+    held += (by - LOWEST) % 2**64 + LOWEST
+    return held  # type: ignore[no-any-return]
+
+
+def _grid_lines(times: Array, size: Fraction) -> Array:
+    """The first tick at or after the last multiple of `size` that each time has reached."""
+    ticks, parts = size.as_integer_ratio()
+    if max(-int(times.min()), int(times.max()), 1) * parts + ticks > HIGHEST:
+        exact = -(-(times.astype(object) * parts // ticks * ticks) // parts)
+        return np.maximum(exact, LOWEST).astype(np.int64)  # type: ignore[no-any-return]
+    return times // ticks * ticks if parts == 1 else -(-(times * parts // ticks * ticks) // parts)
+
+
+@dataclass
+class TimeWindows:
+    """The rows whose times are within `size` before an instant, the instant being `shift` past the result's own time.
+
+    Times are int64, and then `size` and `shift` are exact fractions of their tick; or all three are floats.
+    """
+
+    times: Array
+    offsets: Indices
+    size: Fraction | float
+    shift: Fraction | float
+    closed: tuple[bool, bool]
+    jit: bool
+    queries: tuple[Array, Indices] | None = None
+    """The times that have a result and their offsets by group, arranged as the rows are; None for the rows' own."""
+
+    @property
+    def results(self) -> int:
+        return len(self.queries[0] if self.queries else self.times)
+
+    def ranges(self, first: int, stop: int) -> Ranges:
+        own = (self.queries[0] if self.queries else self.times)[first:stop]
+        holds_older, holds_newer = self.closed
+        start = self.search(first, *self._edge(own, self.shift - self.size, not holds_older))
+        if holds_newer and not self.shift and not self.queries:  # as it would live, a row sees no later row of its time
+            end = np.arange(first + 1, stop + 1)
+        else:
+            end = self.search(first, *self._edge(own, self.shift, holds_newer))
+            np.minimum(start, end, out=start)
+        if isinstance(self.size, Fraction):
+            lines = _grid_lines(_shifted(own, math.floor(self.shift)), self.size)
+        else:
+            with np.errstate(over="ignore"):
+                lines = np.minimum(np.floor((own + self.shift) / self.size) * self.size, own + self.shift)
+        line = self.search(first, lines, inclusive=False)
+        return Ranges(start, np.minimum(np.maximum(line, start, out=line), end, out=line), end)
+
+    def _edge(self, own: Array, offset: Any, inclusive: bool) -> tuple[Array, bool]:
+        """`own + offset`, in a form that stays right where that is between two ticks or outside int64."""
+        if not isinstance(offset, Fraction):
+            return own + offset, inclusive
+        first_after = math.floor(offset) + 1 if inclusive else math.ceil(offset)
+        return (_shifted(own, first_after - 1), True) if first_after > 0 else (_shifted(own, first_after), False)
+
+    def search(self, first: int, edges: Array, inclusive: bool) -> Indices:
+        """For results from `first` on, the first row of each one's group that is after its edge, or also at it."""
+        group, cuts = groups_between(self.queries[1] if self.queries else self.offsets, first, first + len(edges))
+        offsets, found = self.offsets[group:], np.empty(len(edges), np.int64)
+        if self.jit and is_warm(_merge, self.results // 3):  # there are up to three searches for each result
+            _merge.native(read_only(self.times), read_only(offsets), read_only(edges), cuts, inclusive, found)
+            return found
+        for low, high, a, b in zip(offsets, offsets[1:], cuts, cuts[1:], strict=False):
+            found[a:b] = low + self.times[low:high].searchsorted(edges[a:b], "right" if inclusive else "left")
+        return found

@@ -1,0 +1,70 @@
+"""Which rows each result covers. Rows here are arranged: in order of group, and within a group in order of time."""
+
+from dataclasses import dataclass
+from typing import Any, NamedTuple, Protocol
+
+import numpy as np
+
+from twostack.column import Indices
+
+
+class Ranges(NamedTuple):
+    """Result i covers rows `start[i]:end[i]`, and its stacks meet at `line[i]`. None of the three ever decreases."""
+
+    start: Indices
+    line: Indices
+    end: Indices
+
+
+class Windows(Protocol):
+    @property
+    def results(self) -> int: ...
+
+    def ranges(self, first: int, stop: int) -> Ranges:
+        """Fresh arrays for results `first:stop`."""
+
+
+def groups_between(offsets: Indices, first: int, stop: int) -> tuple[int, Indices]:
+    """The first group that holds any of items `first:stop`, and where each such group begins and ends among them."""
+    low, high = offsets.searchsorted(first, "right") - 1, offsets.searchsorted(stop, "left")
+    cuts = offsets[low : high + 1] - first
+    cuts[0], cuts[-1] = 0, stop - first
+    return int(low), cuts
+
+
+@dataclass(slots=True)
+class RowWindows:
+    """`length` rows, the last of them `lead` past the result's own row. Group g is rows `offsets[g]:offsets[g + 1]`."""
+
+    offsets: Indices
+    length: int
+    lead: int = 0
+    anchors: Indices | None = None
+    """The rows that have a result, in order; None for all."""
+
+    @property
+    def results(self) -> int:
+        return int(self.offsets[-1]) if self.anchors is None else len(self.anchors)
+
+    def ranges(self, first: int, stop: int) -> Ranges:
+        rows = np.arange(first, stop) if self.anchors is None else self.anchors[first:stop]
+        low: Any = 0
+        high: Any = self.offsets[-1]
+        if len(self.offsets) > 2:
+            if self.anchors is None:
+                group, cuts = groups_between(self.offsets, first, stop)
+                groups = np.repeat(np.arange(group, group + len(cuts) - 1), np.diff(cuts))
+            else:
+                groups = self.offsets.searchsorted(rows, "right") - 1
+            low, high = self.offsets[groups], self.offsets[groups + 1]
+        last = rows + (self.lead - low)
+        edges = Ranges(last + (low + 1 - self.length), last // self.length * self.length + low, last + (low + 1))
+        for edge in edges:
+            np.minimum(np.maximum(edge, low, out=edge), high, out=edge)
+        return edges
+
+    def overhanging(self) -> Indices:
+        """The rows whose windows end outside their group."""
+        counts = np.minimum(np.diff(self.offsets), abs(self.lead))
+        begins = self.offsets[1:] - counts if self.lead > 0 else self.offsets[:-1]
+        return np.arange(counts.sum()) + np.repeat(begins - (np.cumsum(counts) - counts), counts)
