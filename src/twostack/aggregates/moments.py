@@ -40,7 +40,7 @@ def positive(x: float) -> float:
 
 def squares_of(moments: Moments) -> float:
     """The squared deviations as a divisor: NaN for a constant window, and if they have overflowed."""
-    return where(moments[3] < math.inf, positive(moments[3]), math.nan)
+    return positive(where(moments[3] < math.inf, moments[3], 0.0))
 
 
 class Corrected:
@@ -194,7 +194,7 @@ class Kurt(Shape):
     Here g is mean((x - mean)**4) / mean((x - mean)**2)**2 - 3.
 
     >>> ts.rolling([1, 2, 3, 4, 20], 4).kurt().round(3)
-    array([  nan,   nan,   nan, -1.2  ,  3.869])
+    array([   nan,    nan,    nan, -1.2  ,  3.819])
     """
 
     def finalize(self, state: Higher, /) -> float:

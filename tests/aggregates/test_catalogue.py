@@ -1,0 +1,144 @@
+"""Every registered built-in, through the laws, the queues and the batch paths, against its exact reference."""
+
+import math
+import pickle
+import random
+
+import numpy as np
+import pytest
+from references import OF_COLUMNS, OF_ROWS, reference
+
+import twostack as ts
+from twostack.aggregates import BUILTINS, resolve
+from twostack.testing import check_laws, window_rows
+
+PARAMETERS = {"ewma": {"alpha": 0.3}, "concat": {"sep": "-"}, "quantile": {"q": 0.3}, "approx_quantile": {"q": 0.7}}
+DRAWS = {
+    "noise": lambda chance: chance.gauss(0, 300),
+    "ties": lambda chance: chance.choice([0.0, 0.1, 0.1, 0.1, 0.1, 2.5]),
+    "infinities": lambda chance: chance.choices([math.inf, -math.inf, chance.random()], [2, 1, 12])[0],
+    "offset": lambda chance: 1e9 + chance.gauss(0, 1e-3),
+    "tiny": lambda chance: chance.expovariate(1) * 1e-140,
+    "huge": lambda chance: chance.expovariate(1) * 1e140,
+    "integers": lambda chance: chance.randint(-2, 12),
+    "huge integers": lambda chance: 2**59 + chance.randrange(9),
+    "booleans": lambda chance: chance.random() < 0.7,
+    "strings": lambda chance: chance.choice(["a", "b", "ab", ""]),
+}
+LENGTH, SIZE = 40, 6
+
+pytestmark = pytest.mark.parametrize("name", BUILTINS)
+
+
+def built(name):
+    return resolve(name, **PARAMETERS.get(name, {}))
+
+
+def table(aggregate, draw, length=LENGTH, gaps=0.15):
+    """A list for each column that the aggregate reads, with None for a gap."""
+    chance = random.Random(draw)
+    return [
+        [None if chance.random() < gaps else DRAWS[draw](chance) for _ in range(length)] for _ in range(aggregate.arity)
+    ]
+
+
+def draws_for(aggregate):
+    kinds = {draw: type(DRAWS[draw](random.Random(0))) for draw in DRAWS}
+    return [draw for draw, kind in kinds.items() if aggregate.takes is None or kind in aggregate.takes]
+
+
+def rows_of(columns):
+    return columns[0] if len(columns) == 1 else [None if None in row else row for row in zip(*columns, strict=True)]
+
+
+def axes(length):
+    """A window by rows, and one by a duration over irregular times with ties."""
+    times = np.random.default_rng(0).choice([0, 1, 1, 2, 9], length, p=[0.2, 0.3, 0.3, 0.18, 0.02]).cumsum()
+    return [(SIZE, {}), ("7s", {"on": times.astype("M8[s]")})]
+
+
+def roll(aggregate, columns, size, **options):
+    return ts.rolling(columns[0], size, min_periods=1, masked=True, **options).agg(aggregate, *columns[1:]).tolist()
+
+
+def bits(results):
+    return list(map(repr, results))  # tells apart any two floats, and the two zeros, but no two NaNs
+
+
+def test_has_a_reference_an_export_and_an_example(name):
+    cls = BUILTINS[name]
+    assert name in OF_COLUMNS | OF_ROWS
+    assert getattr(ts, cls.__name__) is cls
+    assert cls.__name__.lower() == name.replace("_", "")
+    assert ">>>" in cls.__doc__
+    assert pickle.loads(pickle.dumps(built(name))) == built(name)
+
+
+def test_obeys_the_laws(name):
+    aggregate = built(name)
+    for draw in draws_for(aggregate)[::2]:
+        assert check_laws(aggregate, rows_of(table(aggregate, draw, 12, gaps=0))) is None
+
+
+def test_empty_changes_no_bit_of_a_result(name):
+    aggregate = built(name)
+    for draw in draws_for(aggregate):
+        state = empty = aggregate.empty()
+        for number, row in enumerate(rows_of(table(aggregate, draw, 12, gaps=0))):
+            state = aggregate.combine(state, aggregate.unit((row, number) if aggregate.numbered else row))
+            ways = state, aggregate.combine(state, empty), aggregate.combine(empty, state)
+            assert len(set(bits(map(aggregate.finalize, ways)))) == 1, draw
+
+
+@pytest.mark.parametrize("kind", [ts.TwoStacks, ts.Daba])
+def test_is_right_in_a_queue(name, kind):
+    aggregate = built(name)
+    for draw in draws_for(aggregate):
+        queue, window = kind(aggregate), {}
+        for number, row in enumerate(rows_of(table(aggregate, draw, 20, gaps=0))):
+            queue.push(row)
+            window[number] = row
+            if len(queue) > SIZE:
+                queue.pop()
+                del window[number - SIZE]
+            assert reference(name, window, **PARAMETERS.get(name, {})) == queue.eval(), (draw, window)
+
+
+def test_never_raises_on_extreme_values(name):
+    aggregate = built(name)
+    if "noise" not in draws_for(aggregate):
+        return
+    chance, queue = random.Random(0), ts.TwoStacks(aggregate)
+    extremes = [0.0, -0.0, 5e-324, 1e-160, -1.0, 1.0, 2.0**60, 1e160, 1.7976931348623157e308, -1e308]
+    for _ in range(1500):
+        row = tuple(chance.choices([*extremes, math.inf, -math.inf, math.nan], k=aggregate.arity))
+        queue.push(row if len(row) > 1 else row[0])
+        while queue and chance.random() < 0.55:
+            queue.pop()
+        assert isinstance(queue.eval(), float | int | tuple | None)
+
+
+def test_is_right_in_batch(name):
+    aggregate = built(name)
+    for draw in draws_for(aggregate):
+        columns = table(aggregate, draw)
+        rows = rows_of(columns)
+        for size, options in axes(LENGTH):
+            found = roll(aggregate, columns, size, jit=False, **options)
+            for result, members in zip(found, window_rows(LENGTH, size, **options), strict=True):
+                window = {row: rows[row] for row in members}
+                assert reference(name, window, **PARAMETERS.get(name, {})) == result, (draw, size, window)
+
+
+def test_depends_on_nothing_outside_the_window(name):
+    aggregate = built(name)
+    draw = draws_for(aggregate)[0]
+    columns, spoiled_row = table(aggregate, draw), 15
+    for intruder in {"noise": [math.nan, math.inf, 1e300], "integers": [None, 2**62], "strings": [None, "z"]}[draw]:
+        spoiled = [[*column[:spoiled_row], intruder, *column[spoiled_row + 1 :]] for column in columns]
+        for size, options in axes(LENGTH):
+            clear = [
+                row for row, members in enumerate(window_rows(LENGTH, size, **options)) if spoiled_row not in members
+            ]
+            before, after = (bits(roll(aggregate, each, size, jit=False, **options)) for each in (columns, spoiled))
+            assert [before[row] for row in clear] == [after[row] for row in clear]
