@@ -1,0 +1,1 @@
+"""twostack beside its peers. `python -m benchmarks --help` lists the parts."""
