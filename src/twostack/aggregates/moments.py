@@ -156,6 +156,14 @@ M3 and M4 themselves would overflow or underflow long before the squares do.
 """
 
 
+def recentred(run: Higher, offset: float, whole: Moments) -> tuple[float, float, float]:
+    """What the spread within a run adds to the whole's M2, M3 and M4, each over the whole's M2."""
+    moments, third, fourth = run
+    share = moments[3] / positive(whole[3])
+    parts = share, share * (third + 3 * offset), share * (fourth + offset * (4 * third + 6 * offset))
+    return where(moments[3] > 0, parts, (0.0, -0.0, -0.0))  # for a single value, the compiler then drops it all
+
+
 class Shape(Builtin[float, Higher, float]):
     def empty(self) -> Higher:
         return NO_MOMENTS, 0.0, 0.0
@@ -164,14 +172,14 @@ class Shape(Builtin[float, Higher, float]):
         return moments_of(x), 0.0, 0.0
 
     def combine(self, a: Higher, b: Higher, /) -> Higher:
-        both, gap, step = merge(a[0], b[0])
+        both, _, step = merge(a[0], b[0])
         da, db = -step * b[0][0], step * a[0][0]  # each run's mean, from the mean of both
         # M2 has three parts: within a, within b, and between them. Each ratio is a mean weighted by those parts.
-        squares = where(both[3] > 0, both[3], 1.0)
-        in_a, in_b, between = a[0][3] / squares, b[0][3] / squares, gap * step / squares
-        third = in_a * (a[1] + 3 * da) + in_b * (b[1] + 3 * db) + between * (da + db)
-        fourth = in_a * (a[2] + da * (4 * a[1] + 6 * da)) + in_b * (b[2] + db * (4 * b[1] + 6 * db))
-        return both, third, fourth + between * (da * da + da * db + db * db)
+        share_a, third_a, fourth_a = recentred(a, da, both)
+        share_b, third_b, fourth_b = recentred(b, db, both)
+        between = 1 - share_a - share_b
+        third = third_a + third_b + between * (da + db)
+        return both, third, fourth_a + fourth_b + between * (da * da + db * (da + db))
 
 
 @builtin("skew")
