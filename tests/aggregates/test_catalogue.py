@@ -10,6 +10,7 @@ from references import OF_COLUMNS, OF_ROWS, reference
 
 import twostack as ts
 from twostack.aggregates import BUILTINS, resolve
+from twostack.batch.fold import PythonSweep
 from twostack.testing import check_laws, window_rows
 
 PARAMETERS = {"ewma": {"alpha": 0.3}, "concat": {"sep": "-"}, "quantile": {"q": 0.3}, "approx_quantile": {"q": 0.7}}
@@ -25,6 +26,7 @@ DRAWS = {
     "booleans": lambda chance: chance.random() < 0.7,
     "strings": lambda chance: chance.choice(["a", "b", "ab", ""]),
 }
+EXTREMES = [0.0, -0.0, 5e-324, 1e-160, -1.0, 1.0, 2.0**60, 1e160, 1.7976931348623157e308, -1e308, math.inf, -math.inf]
 LENGTH, SIZE = 40, 6
 
 pytestmark = pytest.mark.parametrize("name", BUILTINS)
@@ -42,9 +44,12 @@ def table(aggregate, draw, length=LENGTH, gaps=0.15):
     ]
 
 
+def kind_of(draw):
+    return type(DRAWS[draw](random.Random(0)))
+
+
 def draws_for(aggregate):
-    kinds = {draw: type(DRAWS[draw](random.Random(0))) for draw in DRAWS}
-    return [draw for draw, kind in kinds.items() if aggregate.takes is None or kind in aggregate.takes]
+    return [draw for draw in DRAWS if aggregate.takes is None or kind_of(draw) in aggregate.takes]
 
 
 def rows_of(columns):
@@ -58,11 +63,11 @@ def axes(length):
 
 
 def roll(aggregate, columns, size, **options):
-    return ts.rolling(columns[0], size, min_periods=1, masked=True, **options).agg(aggregate, *columns[1:]).tolist()
+    return ts.rolling(columns[0], size, min_periods=1, masked=True, **options).agg(aggregate, *columns[1:])
 
 
 def bits(results):
-    return list(map(repr, results))  # tells apart any two floats, and the two zeros, but no two NaNs
+    return list(map(repr, results.tolist()))  # tells apart any two floats, and the two zeros, but no two NaNs
 
 
 def test_has_a_reference_an_export_and_an_example(name):
@@ -87,7 +92,7 @@ def test_empty_changes_no_bit_of_a_result(name):
         for number, row in enumerate(rows_of(table(aggregate, draw, 12, gaps=0))):
             state = aggregate.combine(state, aggregate.unit((row, number) if aggregate.numbered else row))
             ways = state, aggregate.combine(state, empty), aggregate.combine(empty, state)
-            assert len(set(bits(map(aggregate.finalize, ways)))) == 1, draw
+            assert len(set(map(repr, map(aggregate.finalize, ways)))) == 1, draw
 
 
 @pytest.mark.parametrize("kind", [ts.TwoStacks, ts.Daba])
@@ -104,27 +109,13 @@ def test_is_right_in_a_queue(name, kind):
             assert reference(name, window, **PARAMETERS.get(name, {})) == queue.eval(), (draw, window)
 
 
-def test_never_raises_on_extreme_values(name):
-    aggregate = built(name)
-    if "noise" not in draws_for(aggregate):
-        return
-    chance, queue = random.Random(0), ts.TwoStacks(aggregate)
-    extremes = [0.0, -0.0, 5e-324, 1e-160, -1.0, 1.0, 2.0**60, 1e160, 1.7976931348623157e308, -1e308]
-    for _ in range(1500):
-        row = tuple(chance.choices([*extremes, math.inf, -math.inf, math.nan], k=aggregate.arity))
-        queue.push(row if len(row) > 1 else row[0])
-        while queue and chance.random() < 0.55:
-            queue.pop()
-        assert isinstance(queue.eval(), float | int | tuple | None)
-
-
 def test_is_right_in_batch(name):
     aggregate = built(name)
     for draw in draws_for(aggregate):
         columns = table(aggregate, draw)
         rows = rows_of(columns)
         for size, options in axes(LENGTH):
-            found = roll(aggregate, columns, size, jit=False, **options)
+            found = roll(aggregate, columns, size, jit=False, **options).tolist()
             for result, members in zip(found, window_rows(LENGTH, size, **options), strict=True):
                 window = {row: rows[row] for row in members}
                 assert reference(name, window, **PARAMETERS.get(name, {})) == result, (draw, size, window)
@@ -142,3 +133,25 @@ def test_depends_on_nothing_outside_the_window(name):
             ]
             before, after = (bits(roll(aggregate, each, size, jit=False, **options)) for each in (columns, spoiled))
             assert [before[row] for row in clear] == [after[row] for row in clear]
+
+
+@pytest.mark.usefixtures("compiled")
+def test_gives_the_same_bits_on_every_path_and_never_falls_back(name, monkeypatch):
+    aggregate, chance = built(name), random.Random(0)
+    draws = draws_for(aggregate)
+    alike = [draw for draw in draws if kind_of(draw) is kind_of(draws[0])]  # each kind would be one more kernel
+    tables = [table(aggregate, draw) for draw in alike]
+    if "noise" in draws:
+        tables.append([chance.choices([*EXTREMES, *[None] * 12], k=600) for _ in range(aggregate.arity)])
+    columns = [[value for part in parts for value in part] for parts in zip(*tables, strict=True)]
+    has_fixed_state = name not in ("concat", "collect") and not aggregate.slides
+    windows = axes(len(columns[0]))
+    in_python = [bits(roll(aggregate, columns, size, jit=False, **options)) for size, options in windows]
+    if has_fixed_state:
+        monkeypatch.setattr(PythonSweep, "__call__", lambda *_: pytest.fail("the work was done in Python"))
+    assert [bits(roll(aggregate, columns, size, **options)) for size, options in windows] == in_python
+
+    if has_fixed_state and "noise" in draws:
+        long = [np.resize(np.array(column, float), 300_000) for column in columns]
+        one, several = (roll(aggregate, long, SIZE, threads=threads) for threads in (1, 3))
+        np.testing.assert_array_equal(one.filled(0), several.filled(0))
