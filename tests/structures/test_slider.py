@@ -78,5 +78,5 @@ def test_structures_can_be_copied(clone):
     held = slider.build(map(slider.key, [1, 5, 5, 9]))
     other, copied = clone((slider, held))
     other.pop(copied, other.key(9))
-    assert slider.eval(held, None) == (5.0, 5, 3, 9.0625)
-    assert other.eval(copied, None) == (5.0, 5, 2, 5.03125)
+    assert slider.eval(held, None) == (5.0, 5, 3, 9.0)
+    assert other.eval(copied, None) == (5.0, 5, 2, 5.0)

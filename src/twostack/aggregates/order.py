@@ -5,17 +5,22 @@ import numbers
 from collections import Counter
 from collections.abc import Hashable
 from datetime import UTC, datetime
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from twostack.aggregate import Kinds
 from twostack.aggregates.registry import Builtin, builtin
+from twostack.column import Column
 from twostack.errors import InvalidTypeError, InvalidValueError, unknown_name
 from twostack.structures import Sliding
 from twostack.structures.counts import Counts, Leaderboard, check_comparable
 from twostack.structures.interpolation import INTERPOLATIONS, LOWER, blend, locate
 from twostack.structures.ordered import Ordered
+from twostack.structures.sweeps import tallies, wavelet
+from twostack.structures.sweeps.quantiles import quantiles
+from twostack.structures.sweeps.windows import Windows
 
 
 def number(aggregate: object, value: Any) -> float:
@@ -60,11 +65,21 @@ class Interpolating(Sorting):
     def read(self, structure: Ordered, newest: Any, /) -> float | None:
         return self._among(structure, structure.size)
 
+    def sweep(self, windows: Windows, /) -> Column:
+        return Column(quantiles(windows, self.q, self._method))
+
+    def search(self, windows: Windows, /) -> Column:
+        return Column(wavelet.quantiles(windows, self.q, self._method))
+
     def result_type(self, kinds: Kinds) -> type:
-        return int if kinds[0] is not float and INTERPOLATIONS.index(self.interpolation) >= LOWER else float
+        return int if kinds[0] is not float and self._method >= LOWER else float
+
+    @cached_property
+    def _method(self) -> int:
+        return INTERPOLATIONS.index(self.interpolation)
 
     def _among(self, ordered: Ordered | list[float], count: int) -> float | None:
-        method = INTERPOLATIONS.index(self.interpolation)
+        method = self._method
         if not count:
             return None if method >= LOWER else math.nan
         index, fraction = locate(count, self.q, method)
@@ -124,6 +139,12 @@ class Rank(Sorting):
             return None
         return (structure.count_below(newest) + structure.count_below(newest, inclusive=True) + 1) / 2
 
+    def sweep(self, windows: Windows, /) -> Column:
+        return Column(ranks := tallies.ranks(windows), np.isnan(ranks))
+
+    def search(self, windows: Windows, /) -> Column:
+        return Column(ranks := wavelet.ranks(windows), np.isnan(ranks))
+
 
 class Counting(Sliding, Builtin[Any, Any, Any]):
     """Statistics of how often each value occurs. They take numbers, strings and dates alike."""
@@ -161,6 +182,12 @@ class NUnique(Counting):
     def read(self, structure: Counts, newest: Any, /) -> int:
         return len(structure.counts)
 
+    def sweep(self, windows: Windows, /) -> Column:
+        return Column(tallies.distinct(windows))
+
+    def search(self, windows: Windows, /) -> Column:
+        return Column(wavelet.distinct(windows))
+
 
 @builtin("mode")
 class Mode(Counting):
@@ -184,3 +211,6 @@ class Mode(Counting):
 
     def read(self, structure: Leaderboard, newest: Any, /) -> Any:
         return structure.leader()
+
+    def sweep(self, windows: Windows, /) -> Column:
+        return windows.values_of(tallies.modes(windows))

@@ -6,6 +6,8 @@ from dataclasses import dataclass
 from functools import cached_property, partial
 from typing import Any
 
+import numpy as np
+
 from twostack.aggregates.order import check_q, number
 from twostack.aggregates.registry import Builtin, builtin
 from twostack.column import Array, Column
@@ -15,7 +17,13 @@ from twostack.structures.counts import Histogram
 from twostack.structures.hashing import mix, word_of, words_of
 from twostack.structures.hyperloglog import RANK_BITS, Registers
 from twostack.structures.interpolation import LOWER, locate
+from twostack.structures.sweeps import wavelet
+from twostack.structures.sweeps.quantiles import quantiles
+from twostack.structures.sweeps.registers import estimates
+from twostack.structures.sweeps.windows import Windows
 from twostack.window import is_integer
+
+_HUGE = 2.0**960  # rounding would overflow from here on, so each such value is a bucket of its own
 
 
 @builtin("approx_nunique")
@@ -55,6 +63,9 @@ class ApproxNUnique(Sliding, Builtin[Any, Any, Any]):
     def read(self, structure: Registers, newest: Any, /) -> int:
         return structure.estimate()
 
+    def sweep(self, windows: Windows, /) -> Column:
+        return Column(estimates(windows, self.keys(windows.column), self.precision))
+
     @property
     def digest(self) -> Digest:
         needed = partial(hyperloglog.needed, precision=self.precision)
@@ -76,8 +87,8 @@ class _OverCells(ApproxNUnique):
 class ApproxQuantile(Sliding, Builtin[Any, Any, Any]):
     """The "lower" quantile to within a relative error of `accuracy`, by DDSketch.
 
-    >>> ts.rolling([100, 400, 200, 300], 3).approx_quantile(0.5)
-    array([ nan,  nan, 201., 302.])
+    >>> ts.rolling([100, 400, 200, 301], 3).approx_quantile(0.5)
+    array([ nan,  nan, 200., 300.])
     """
 
     q: float
@@ -91,18 +102,9 @@ class ApproxQuantile(Sliding, Builtin[Any, Any, Any]):
             raise InvalidValueError(f"accuracy={self.accuracy!r} must be from 1e-6 up to 1; for less, use quantile")
         vars(self).update(q=float(self.q), accuracy=float(self.accuracy))
 
-    @cached_property
-    def _bits(self) -> int:
-        """A bucket holds the floats that agree in so many leading bits. Unlike a logarithm, that is exact anywhere."""
-        return 1 - math.frexp(self.accuracy)[1]
-
     def key(self, value: Any, /) -> float:
-        """The middle of the value's bucket. Zero, the subnormals and the infinities each have their own."""
         x = float(number(self, value))
-        if not 2.0**-1022 <= abs(x) < math.inf:
-            return x
-        mantissa, exponent = math.frexp(abs(x))
-        return math.copysign(math.ldexp(int(math.ldexp(mantissa, self._bits)) + 0.5, exponent - self._bits), x)
+        return self._bucket(x) if abs(x) < _HUGE else x
 
     def of(self, keys: list[float], newest: Any, /) -> float:
         return sorted(keys)[locate(len(keys), self.q, LOWER)[0]] if keys else math.nan
@@ -112,3 +114,25 @@ class ApproxQuantile(Sliding, Builtin[Any, Any, Any]):
 
     def read(self, structure: Histogram, newest: Any, /) -> float:
         return structure[locate(structure.size, self.q, LOWER)[0]] if structure.size else math.nan
+
+    def sweep(self, windows: Windows, /) -> Column:
+        return self._buckets(quantiles(windows, self.q, LOWER))
+
+    def search(self, windows: Windows, /) -> Column:
+        return self._buckets(wavelet.quantiles(windows, self.q, LOWER))
+
+    @cached_property
+    def _splitter(self) -> float:
+        bits = max(2, 1 - math.frexp(self.accuracy)[1])
+        return 2.0 ** (53 - bits) + 1
+
+    def _bucket(self, x: Any) -> Any:
+        """Round to just enough leading bits (Veltkamp's split). Unlike a logarithm, that is the same on any machine."""
+        scaled = x * self._splitter
+        return scaled - (scaled - x)
+
+    def _buckets(self, exact: Array) -> Column:
+        """Rounding keeps order, so the bucket of the quantile is the quantile of the buckets."""
+        x = exact.astype(float, copy=False)
+        with np.errstate(all="ignore"):
+            return Column(np.where(abs(x) < _HUGE, self._bucket(x), x))

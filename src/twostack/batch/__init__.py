@@ -9,6 +9,7 @@ stacked   the plan for the many series of an N-d array
 run       choosing each aggregate's path, and cutting the work into chunks
 fold      the two-stack kernel for any windows, in Python or compiled
 lanes     the same for windows of N rows, in SIMD lanes
+slide     the aggregates that have a sliding structure
 results   the types that results come in
 threads   the pool
 """

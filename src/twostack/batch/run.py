@@ -13,6 +13,7 @@ from twostack.batch.fold import FaultError, NativeSweep, PythonSweep
 from twostack.batch.options import Options
 from twostack.batch.plan import Plan
 from twostack.batch.results import blank, dtype_for, from_python
+from twostack.batch.slide import Slide, can_sweep, swept_dtype
 from twostack.batch.threads import threads_for
 from twostack.batch.windows import RowWindows
 from twostack.column import Column
@@ -89,7 +90,7 @@ def _compiled(part: _Part, plan: Plan, options: Options, *, count: bool = True) 
         assert isinstance(fold, NativeFold)
     work = fold.program.digest, type(plan.windows)
     if not kernel.is_warm(work, max(plan.outputs, part.columns[0].values.size), count=count):
-        return f"it has had under {kernel.WARM_UP_ROWS:,} rows so far, too few to repay compiling it"
+        return _too_few()
     return NativeSweep(fold, part.least, dtype, part.nullable)
 
 
@@ -104,9 +105,43 @@ def _job(part: _Part, plan: Plan, options: Options, compiled: NativeSweep | str)
     return Job(part.columns, part.aggregate.numbered, evaluate, [part.results])
 
 
+def _why_python(part: _Part, plan: Plan, options: Options, *, count: bool = True) -> str | None:
+    """Why a part that slides runs in Python, if it does."""
+    if not options.jit:
+        return "jit=False"
+    if not all(map(can_sweep, part.columns)):
+        return "the values are Python objects"
+    rows = max(plan.outputs, part.columns[0].values.size)
+    return None if kernel.is_warm((type(part.aggregate).__name__, part.kinds), rows, count=count) else _too_few()
+
+
+def _too_few() -> str:
+    return f"it has had under {kernel.WARM_UP_ROWS:,} rows so far, too few to repay compiling it"
+
+
+def _slide_jobs(parts: Sequence[_Part], plan: Plan, options: Options) -> Iterator[Job]:
+    """One job for all the parts that slide over the same columns."""
+    alike: dict[object, list[_Part]] = {}
+    for part in parts:
+        sources = [(id(column.values), id(column.missing)) for column in part.columns]
+        alike.setdefault((part.least, *sources), []).append(part)
+    for group in alike.values():
+        first, aggregates = group[0], [part.aggregate for part in group]
+        compiled = {_why_python(part, plan, options) for part in group} == {None}
+        dtypes = [
+            swept_dtype(a, first.kinds, first.columns, first.nullable) if compiled else object for a in aggregates
+        ]
+        for part, dtype in zip(group, dtypes, strict=True):
+            flagged = part.nullable and dtype is not object
+            part.results = blank(plan.outputs, dtype, flagged=flagged, all_missing=plan.windows.results < plan.outputs)
+        slide = Slide(aggregates, first.kinds, dtypes, first.least, skipna=options.skipna, compiled=compiled)
+        yield Job(first.columns, slide.numbered, slide, [part.results for part in group])
+
+
 def _compute(parts: Sequence[_Part], plan: Plan, options: Options) -> None:
-    # Aggregates that slide get their jobs here.
-    jobs = [_job(part, plan, options, _compiled(part, plan, options)) for part in parts]
+    jobs = [_job(part, plan, options, _compiled(part, plan, options)) for part in parts if not part.aggregate.slides]
+    if len(jobs) < len(parts):
+        jobs += _slide_jobs([part for part in parts if part.aggregate.slides], plan, options)
     swept, in_lanes = [], _suits_lanes(plan)
     for job in jobs:
         if in_lanes and isinstance(job.evaluate, NativeSweep):
@@ -114,7 +149,7 @@ def _compute(parts: Sequence[_Part], plan: Plan, options: Options) -> None:
         else:
             swept.append(job)
     if swept:
-        holds_gil = any(isinstance(job.evaluate, PythonSweep) for job in swept)
+        holds_gil = any(isinstance(job.evaluate, PythonSweep) or getattr(job.evaluate, "holds_gil", 0) for job in swept)
         sweep_chunks(swept, plan, 1 if holds_gil else options.threads)
 
 
@@ -150,9 +185,12 @@ def explain(plan: Plan, requests: Sequence[Request], options: Options) -> str:
     """A line for each aggregate: the path that `run` would take now, and why."""
     lines = []
     for part in _all_parts(requests, options):
-        compiled = _compiled(part, plan, options, count=False)
+        compiled = (_why_python if part.aggregate.slides else _compiled)(part, plan, options, count=False)
         if isinstance(compiled, str):
             path = f"runs in Python, because {compiled}"
+        elif compiled is None:
+            threads = threads_for(plan.windows.results, SWEEP_ROWS_PER_THREAD, options.threads)
+            path = f"compiled, as a sliding structure, on {threads} thread{'s' * (threads > 1)}"
         elif _suits_lanes(plan):
             threads = lane_threads(compiled, plan, options.threads)
             path = f"compiled, in {LANES} SIMD lanes, on {threads} thread{'s' * (threads > 1)}"

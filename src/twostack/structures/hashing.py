@@ -2,6 +2,7 @@
 
 import numbers
 import struct
+import sys
 from datetime import UTC, date, datetime, time, timedelta
 from decimal import Decimal
 from hashlib import blake2b
@@ -12,6 +13,7 @@ import numpy as np
 
 from twostack.column import Array, Column
 from twostack.errors import InvalidTypeError
+from twostack.window import NANOSECONDS
 
 _MASK = 2**64 - 1
 _EPOCH = datetime(1970, 1, 1)
@@ -47,7 +49,7 @@ def words_of(column: Column) -> Array:
     if values.dtype.kind in "iub":
         return values.astype(np.uint64)
     if values.dtype.kind in "mM":
-        return values.astype(np.int64).view(np.uint64) * np.uint64(_tick(values.dtype) & _MASK)
+        return _time_words(values)
     if values.dtype.kind == "f":
         values = values.astype(float, copy=False)
         words = values.view(np.uint64) ^ np.uint64(_FRACTIONAL)
@@ -61,7 +63,7 @@ def words_of(column: Column) -> Array:
 def _number_word(number: Any) -> int:
     if -(2**63) <= number < 2**64 and number == int(number):
         return int(number) & _MASK
-    if isinstance(number, float | np.floating) or (abs(number) < 2**1023 and float(number) == number):
+    if isinstance(number, float | np.floating) or (abs(number) <= sys.float_info.max and float(number) == number):
         return int.from_bytes(struct.pack("<d", number), "little") ^ _FRACTIONAL
     return _digest(b"%x/%x" % number.as_integer_ratio(), b"ratio")
 
@@ -70,7 +72,7 @@ def _nanoseconds(value: Any) -> int:
     if hasattr(value, "to_numpy"):  # pandas' times carry nanoseconds
         value = value.to_numpy()
     if isinstance(value, np.generic):
-        return int(value.astype(np.int64)) * _tick(value.dtype)
+        return int(_time_words(np.array([value]))[0])
     if isinstance(value, datetime):
         value -= _EPOCH if value.utcoffset() is None else _EPOCH.replace(tzinfo=UTC)
     elif isinstance(value, date):
@@ -78,9 +80,12 @@ def _nanoseconds(value: Any) -> int:
     return int(value // timedelta(microseconds=1)) * 1000
 
 
-def _tick(dtype: np.dtype[Any]) -> int:
-    """The nanoseconds in one step of a NumPy time."""
-    return int(np.ones((), np.int64).astype(dtype.str.replace("M8", "m8")).astype("m8[ns]").astype(np.int64)) or 1
+def _time_words(times: Array) -> Array:
+    """Nanoseconds, modulo 2**64."""
+    if (unit := np.datetime_data(times.dtype)[0]) not in NANOSECONDS:
+        times = times.astype(f"{times.dtype.kind}8[{'s' if unit in 'YM' else 'ns'}]")
+    unit, count = np.datetime_data(times.dtype)
+    return times.astype(np.int64).view(np.uint64) * np.uint64(count * NANOSECONDS[unit])
 
 
 def _digest(data: bytes, kind: bytes) -> int:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from operator import itemgetter
 from typing import Any
 
@@ -26,6 +27,10 @@ class Share:
     premaps: Functions
     readers: list[Sliding] = field(default_factory=list)
 
+    @property
+    def joined(self) -> Joined:
+        return _joined(self.readers)
+
     def premapped(self, value: Any) -> Any:
         for function in self.premaps:
             value = function(value)
@@ -37,40 +42,47 @@ class Share:
         return self.readers[0].key(value)
 
 
-class Slider:
+class Parts:
+    """The structures that some aggregates need, and the parts of them that do not slide."""
+
+    def __init__(self) -> None:
+        self.shares: list[Share] = []
+        self._families: dict[Hashable, int] = {}
+        self._folds: list[Aggregate[Any, Any, Any]] = []
+
+    @cached_property
+    def folded(self) -> Joined | None:
+        return _joined(self._folds) if self._folds else None
+
+    def add(self, aggregate: Any, premaps: Functions = ()) -> Assemble:
+        """Returns what makes the aggregate's result from those of each share's readers, and then of `folded`."""
+        if not aggregate.slides:
+            self._folds.append(after(premaps, aggregate))
+            return _pick(-1, len(self._folds) - 1)
+        if isinstance(aggregate, Premapped):
+            return self.add(aggregate.inner, (*premaps, aggregate.function))
+        if isinstance(aggregate, Mapped):
+            inner, function = self.add(aggregate.inner, premaps), aggregate.function
+            return lambda results: None if (result := inner(results)) is None else function(result)
+        if isinstance(aggregate, Joined):
+            parts, record = [self.add(part, premaps) for part in aggregate.parts], aggregate.record
+            return lambda results: record(*[part(results) for part in parts])
+        at = self._families.setdefault((aggregate.family, *map(id, premaps)), len(self.shares))
+        if at == len(self.shares):
+            self.shares.append(Share(premaps))
+        self.shares[at].readers.append(aggregate)
+        return _pick(at, len(self.shares[at].readers) - 1)
+
+
+class Slider(Parts):
     """Push, pop and eval for any aggregate with `slides`. The package's docstring shows its use."""
 
     def __init__(self, aggregate: Aggregate[Any, Any, Any]) -> None:
-        self._aggregate = aggregate
-        self._shares: dict[Hashable, Share] = {}
-        self._folds: list[Aggregate[Any, Any, Any]] = []
-        self._assemble = self._split(aggregate, ())
-        self.shares = list(self._shares.values())
-        names = tuple(f"part{number}" for number in range(len(self._folds)))
-        self.folded = Joined(names, tuple(self._folds)) if self._folds else None
+        super().__init__()
+        self._aggregate, self._assemble = aggregate, self.add(aggregate)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Slider, (self._aggregate,)
-
-    def _split(self, aggregate: Any, premaps: Functions) -> Assemble:
-        """Note the parts, and return what makes the result from a list for each share and then `folded`'s result."""
-        if not aggregate.slides:
-            for function in reversed(premaps):
-                aggregate = aggregate.premap(function)
-            self._folds.append(aggregate)
-            return _pick(-1, len(self._folds) - 1)
-        if isinstance(aggregate, Premapped):
-            return self._split(aggregate.inner, (*premaps, aggregate.function))
-        if isinstance(aggregate, Mapped):
-            inner, function = self._split(aggregate.inner, premaps), aggregate.function
-            return lambda results: None if (result := inner(results)) is None else function(result)
-        if isinstance(aggregate, Joined):
-            parts, record = [self._split(part, premaps) for part in aggregate.parts], aggregate.record
-            return lambda results: record(*[part(results) for part in parts])
-        family = aggregate.family, *map(id, premaps)
-        readers = self._shares.setdefault(family, Share(premaps)).readers
-        readers.append(aggregate)
-        return _pick(list(self._shares).index(family), len(readers) - 1)
 
     def key(self, value: Any) -> tuple[Any, ...]:
         return tuple([share.key(value) for share in self.shares])
@@ -111,6 +123,17 @@ class Slider:
                 results.append([reader.read(held[at], newest and newest[at]) for reader in share.readers])
         results.append(folded)
         return self._assemble(results)
+
+
+def after(premaps: Functions, aggregate: Aggregate[Any, Any, Any]) -> Aggregate[Any, Any, Any]:
+    """The aggregate of values that have passed through these functions in turn."""
+    for function in reversed(premaps):
+        aggregate = aggregate.premap(function)
+    return aggregate
+
+
+def _joined(parts: Sequence[Aggregate[Any, Any, Any]]) -> Joined:
+    return Joined(tuple(f"part{number}" for number in range(len(parts))), tuple(parts))
 
 
 def _pick(outer: int, inner: int) -> Assemble:

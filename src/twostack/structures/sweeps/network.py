@@ -1,0 +1,97 @@
+"""Quantiles of narrow windows, by a sorting network that runs across many windows at once."""
+
+import math
+from functools import cache
+
+import numpy as np
+
+from twostack.column import Array, Flags, Indices
+from twostack.jit.bits import unsigned
+from twostack.jit.kernel import Kernel, read_only
+from twostack.structures.interpolation import LOWER, blend, locate
+from twostack.structures.sweeps.windows import Windows
+
+WIDEST = 8
+"""Beyond this, the bitset is faster."""
+
+_LANES = 256
+
+
+def quantiles(windows: Windows, q: float, interpolation: int) -> Array | None:
+    """None unless the windows are narrow, each ends a row after the one before, and the results are floats."""
+    start, end = windows.start, windows.end
+    if end[-1] - start[-1] > WIDEST or (interpolation >= LOWER and windows.numbers.dtype != float):
+        return None
+    width, consecutive = _shape.native(start, end)
+    if not (consecutive and 0 < width <= WIDEST):
+        return None
+    out, wires, counts = np.empty(len(start)), np.empty((width, _LANES)), np.empty(_LANES, np.int64)
+    values = read_only(windows.numbers.astype(float, copy=False))
+    _sort.native(values, windows.gaps, start, end[0], _comparators(width), wires, counts, q, interpolation, out)
+    return out
+
+
+@cache
+def _comparators(width: int) -> Indices:
+    """The pairs of Batcher's odd-even merge sort."""
+    pairs = [
+        (low, low + distance)
+        for run in (1, 2, 4)
+        for distance in (4, 2, 1)
+        if distance <= run
+        for low in range(distance % run, width - distance)
+        if (low - distance % run) // distance % 2 == 0 and low // (2 * run) == (low + distance) // (2 * run)
+    ]
+    return np.array(pairs, np.int64).reshape(-1, 2)
+
+
+@Kernel
+def _shape(start: Indices, end: Indices) -> tuple[int, bool]:
+    width = strays = 0
+    for i in range(len(start)):
+        width = max(width, end[i] - start[i])
+        strays |= end[i] - i ^ end[0]
+    return width, strays == 0
+
+
+@Kernel
+def _sort(
+    values: Array,
+    gaps: Flags,
+    start: Indices,
+    first_end: int,
+    comparators: Indices,
+    wires: Array,
+    counts: Indices,
+    q: float,
+    interpolation: int,
+    out: Array,
+) -> None:
+    """Wire k carries each window's kth newest value, or infinity if it has none."""
+    width = len(wires)
+    for first in range(0, len(out), _LANES):
+        starts, results = start[first : first + _LANES], out[first : first + _LANES]
+        lanes = len(results)
+        for lane in range(lanes):
+            counts[lane] = 0
+        for age in range(width):
+            wire, row = wires[age], first_end + first - 1 - age
+            for lane in range(min(-row, lanes)):
+                wire[lane] = math.inf
+            for lane in range(max(-row, 0), lanes):
+                value = values[unsigned(row + lane)] + 0.0
+                present = (row + lane >= starts[unsigned(lane)]) & ~gaps[unsigned(row + lane)]
+                wire[unsigned(lane)] = value if present else math.inf
+                counts[unsigned(lane)] += present
+        for pair in range(len(comparators)):
+            lows, highs = wires[comparators[pair, 0]], wires[comparators[pair, 1]]
+            for lane in range(_LANES):
+                a, b = lows[lane], highs[lane]
+                lows[lane], highs[lane] = a if a < b else b, a if a > b else b
+        count, index, fraction = 0, 0, 0.0
+        for lane in range(lanes):
+            if counts[lane] != count:
+                count = counts[lane]
+                index, fraction = locate(max(count, 1), q, interpolation)
+            low = wires[unsigned(index), lane]
+            results[lane] = blend(low, wires[unsigned(index + 1), lane], fraction) if fraction else low
