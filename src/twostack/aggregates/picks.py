@@ -1,5 +1,6 @@
 """Aggregates whose result is one of the window's values. They take numbers, strings and dates alike."""
 
+import math
 from typing import Any, ClassVar
 
 from twostack.aggregate import where
@@ -24,6 +25,11 @@ class Picking(Builtin[Any, Any, Any]):
     def prefers_newer(self, older: Any, newer: Any) -> Any:
         raise NotImplementedError
 
+    def pick(self, older: Any, newer: Any) -> Any:
+        if older is None or newer is None:
+            return newer if older is None else older
+        return where(self.prefers_newer(older, newer), newer, older)
+
     def empty(self) -> Any:
         return None
 
@@ -31,30 +37,53 @@ class Picking(Builtin[Any, Any, Any]):
         return value
 
     def combine(self, a: Any, b: Any, /) -> Any:
-        if a is None or b is None:
-            return b if a is None else a
-        return where(self.prefers_newer(a, b), b, a)
+        return self.pick(a, b)
+
+
+class Extreme(Picking):
+    """States are (how many floats, the best of them, the best of any other values).
+
+    Floats can start from an infinity, which makes each step one instruction. Strings and dates have no such value.
+    """
+
+    worst: ClassVar[float]
+
+    def empty(self) -> Any:
+        return 0.0, self.worst, None
+
+    def unit(self, value: Any, /) -> Any:
+        return (1.0, value, None) if isinstance(value, float) else (0.0, self.worst, value)
+
+    def combine(self, a: Any, b: Any, /) -> Any:
+        return a[0] + b[0], self.pick(a[1], b[1]), self.pick(a[2], b[2])
+
+    def finalize(self, state: Any, /) -> Any:
+        return self.pick(state[1] if state[0] else None, state[2])
 
 
 @builtin("min")
-class Min(Picking):
+class Min(Extreme):
     """The smallest value.
 
     >>> ts.rolling([3, 1, 4, 5], 2).min()
     array([nan,  1.,  1.,  4.])
     """
 
+    worst = math.inf
+
     def prefers_newer(self, older: Any, newer: Any) -> Any:
         return is_lower(newer, older)
 
 
 @builtin("max")
-class Max(Picking):
+class Max(Extreme):
     """The largest value.
 
     >>> ts.rolling([3, 1, 4, 5], 2).max()
     array([nan,  3.,  4.,  5.])
     """
+
+    worst = -math.inf
 
     def prefers_newer(self, older: Any, newer: Any) -> Any:
         return is_higher(newer, older)

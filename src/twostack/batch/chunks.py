@@ -1,6 +1,7 @@
 """Feeding the input to kernels a chunk at a time, on threads, and putting what they return in its place."""
 
 from collections.abc import Callable, Sequence
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -13,7 +14,6 @@ from twostack.batch.strips import Task, cut
 from twostack.batch.threads import share, threads_for
 from twostack.batch.windows import Ranges, RowWindows, Windows
 from twostack.column import Column
-from twostack.jit.fold import FAULTED
 
 CHUNK_RESULTS = 1 << 15
 CHUNK_WINDOWS = 6  # a chunk rereads its first window, so it is never shorter than this many
@@ -74,7 +74,7 @@ def sweep_chunks(jobs: Sequence[Job], plan: Plan, most_threads: int | None) -> N
         return [(stop, end, window_rows)] if stop < end else []
 
     cuts = [results * k // threads for k in range(threads + 1)]
-    share(advance, [(a, b, 0) for a, b in zip(cuts, cuts[1:], strict=False) if a < b], threads)
+    share(advance, [(a, b, 0) for a, b in pairwise(cuts) if a < b], threads)
 
 
 def lane_threads(sweep: NativeSweep, plan: Plan, most: int | None) -> int:
@@ -101,7 +101,7 @@ def lane_chunks(job: Job, plan: Plan, most_threads: int | None) -> None:
             else blank(high - low, sweep.dtype, flagged=sweep.flagged)
         )
         columns = kernel_arrays(_arranged(job, plan, rows, low, high))
-        if run_strips(sweep.fold, columns, strips, stride, length, sweep.least, kernel_outputs(out)) & FAULTED:
+        if run_strips(sweep.fold, columns, strips, stride, length, sweep.least, kernel_outputs(out)):
             raise FaultError
         if not is_direct:  # a window that ends at row i is the result of row i - lead
             a, b = max(first - lead, 0), min(high - lead, results)
@@ -122,7 +122,7 @@ def _overhanging(job: Job, plan: Plan, windows: RowWindows) -> None:
     rows = windows.overhanging()
     edges = RowWindows(windows.offsets, windows.length, windows.lead, rows)
     cuts = np.unique(rows.searchsorted(np.arange(0, windows.results + 2**20, 2**20))).tolist()
-    for first, stop in zip(cuts, cuts[1:], strict=False):
+    for first, stop in pairwise(cuts):
         low = int(rows[first])
         places = plan.places(low, int(rows[stop - 1]) + 1)
         _evaluate(

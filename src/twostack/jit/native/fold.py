@@ -132,19 +132,14 @@ class Site(Emitter):
             present = builder.and_(present, builder.not_(missing))
         return self.run(self.program.unit, [*row[: len(kinds)], present])
 
-    def finalize(self, state: list[Value], least: Value, wanted: Value) -> tuple[Value, Value, Value]:
-        """The result, whether it is missing, and the status of the `wanted` lanes."""
+    def finalize(self, state: list[Value], least: Value) -> tuple[Value, Value, Value]:
+        """The result, whether it is missing, and whether it faulted."""
         builder = self.builder
         result, present, fault = self.run(self.program.finalize, [*state, self.splat(least)])
         if self.program.result is float:  # a NaN's sign and payload depend on the order of operands, so all become one
             is_number = builder.and_(present, builder.fcmp_ordered("ord", result, result))
             result = builder.select(is_number, result, self.constant(math.nan))
-        missing, word = builder.not_(present), SCALARS[int]
-        bits = [
-            builder.select(self.any_lane(builder.and_(flags, wanted)), word(bit), word(0))
-            for flags, bit in ((fault, FAULTED), (missing, MISSING))
-        ]
-        return result, missing, builder.or_(*bits)
+        return result, builder.not_(present), fault
 
 
 @infer_getattr
@@ -194,10 +189,11 @@ def read(site: Site, columns: list[Memory], row: Value) -> list[Value]:
 
 @method(types.int64)
 def write(site: Site, out: list[Memory], row: Value, state: list[Value], least: Value) -> Value:
-    *values, status = site.finalize(state, least, site.constant(True))
-    for array, value in zip(out, values, strict=False):
+    result, missing, fault = site.finalize(state, least)
+    for array, value in zip(out, (result, missing), strict=False):
         array.store(row, array.narrowed(value))
-    return status
+    word, select = SCALARS[int], site.builder.select
+    return site.builder.or_(select(fault, word(FAULTED), word(0)), select(missing, word(MISSING), word(0)))
 
 
 @method(STATE)

@@ -4,7 +4,8 @@ Each lane walks its own strip of the data. A tile holds one record for each step
 `places` holds each lane's first index and `counts` its number of rows; no lane touches a row past its count.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from functools import reduce
 from typing import Any
 
 from llvmlite import ir
@@ -52,23 +53,27 @@ def _masked(site: Site, op: str, array: Memory, index: Value, rows: Value, vecto
     return site.call(name, ir.VoidType(), [vector, pointer, I32(1), mask])
 
 
-def _square(site: Site, places: Memory, shift: Value, row: Value, ragged: list[Any]) -> Iterator[tuple[Value, Any]]:
-    """For each lane, the index of its next eight rows; and, if it is `ragged` (counts, stop), how many exist."""
+def _square(site: Site, places: Memory, shift: Value, row: Value, ragged: Sequence[Memory]) -> list[tuple[Value, Any]]:
+    """For each lane, the index of its next eight rows; and, given the counts of `ragged` lanes, how many it has left."""
     builder = site.builder
     indices = [builder.add(place, builder.add(shift, row)) for place in _each_lane(site, places)]
-    if not ragged:
-        return ((index, None) for index in indices)
-    counts, stop = ragged
-    ends = (builder.select(builder.icmp_signed("<", count, stop), count, stop) for count in _each_lane(site, counts))
-    return zip(indices, (builder.sub(end, row) for end in ends), strict=True)
+    left = [builder.sub(count, row) for count in _each_lane(site, *ragged)] if ragged else [None] * LANES
+    return list(zip(indices, left, strict=True))
 
 
 @method(types.void)
 def gather_square(
-    site: Site, columns: list[Memory], places: Memory, shift: Value, row: Value, tile: Memory, slot: Value, *ragged: Any
+    site: Site,
+    columns: list[Memory],
+    places: Memory,
+    shift: Value,
+    row: Value,
+    tile: Memory,
+    slot: Value,
+    *ragged: Memory,
 ) -> None:
     """Eight adjacent rows of each lane become eight records."""
-    lanes, fields = list(_square(site, places, shift, row, list(ragged))), []
+    lanes, fields = _square(site, places, shift, row, ragged), []
     for column in columns:
         zero = ir.Constant(site.wide(column.stored), None)
         runs = [
@@ -81,16 +86,20 @@ def gather_square(
 
 @method(types.void)
 def scatter_square(
-    site: Site, out: Memory, places: Memory, row: Value, tile: Memory, slot: Value, *ragged: Any
+    site: Site, out: list[Memory], places: Memory, row: Value, tile: Memory, slot: Value, *ragged: Memory
 ) -> None:
-    """Eight records of one field become eight adjacent rows of each lane."""
-    records = [site.load_record(tile, site.builder.add(slot, _WORD(i)), [out.kind])[0] for i in range(LANES)]
-    runs = _transposed(site, list(map(out.narrowed, records)))
-    for run, (index, rows) in zip(runs, _square(site, places, _WORD(0), row, list(ragged)), strict=True):
-        if rows is None:
-            out.store(index, run)
-        else:
-            _masked(site, "store", out, index, rows, run)
+    """Eight records become eight adjacent rows of each lane."""
+    records = [site.load_record(tile, site.builder.add(slot, _WORD(i)), [x.kind for x in out]) for i in range(LANES)]
+    lanes = _square(site, places, _WORD(0), row, ragged)
+    for i, (array, field) in enumerate(zip(out, zip(*records, strict=True), strict=True)):
+        # Flags start clear and mostly stay so, and pages that are never written cost nothing.
+        is_needed = site.any_lane(reduce(site.builder.or_, field)) if i else SCALARS[bool](1)
+        with site.builder.if_then(is_needed):
+            for run, (index, rows) in zip(_transposed(site, list(map(array.narrowed, field))), lanes, strict=True):
+                if rows is None:
+                    array.store(index, run)
+                else:
+                    _masked(site, "store", array, index, rows, run)
 
 
 @method(types.void)
@@ -114,12 +123,14 @@ def gather_row(
 
 @method(types.void)
 def scatter_row(
-    site: Site, out: Memory, places: Memory, counts: Memory, row: Value, step: Value, tile: Memory, slot: Value
+    site: Site, out: list[Memory], places: Memory, counts: Memory, row: Value, step: Value, tile: Memory, slot: Value
 ) -> None:
-    builder, values = site.builder, out.narrowed(site.load_record(tile, slot, [out.kind])[0])
+    builder, record = site.builder, site.load_record(tile, slot, [array.kind for array in out])
+    record = [array.narrowed(vector) for array, vector in zip(out, record, strict=True)]
     for lane, (place, count) in enumerate(zip(_each_lane(site, places), _each_lane(site, counts), strict=True)):
         with builder.if_then(builder.icmp_signed("<", row, count), likely=True):
-            out.store(builder.add(place, step), site.lane(values, lane))
+            for array, vector in zip(out, record, strict=True):
+                array.store(builder.add(place, step), site.lane(vector, lane))
 
 
 @method(STATE)
@@ -127,23 +138,21 @@ def read_tile(site: Site, columns: list[Memory], tile: Memory, slot: Value) -> l
     return site.unit(site.load_record(tile, slot, [column.kind for column in columns]))
 
 
-@method(types.int64)
-def write_tiles(
+@method(types.boolean)
+def write_tile(
     site: Site,
     out: list[Memory],
-    results: Memory,
-    flags: Memory,
+    tile: Memory,
     slot: Value,
     state: list[Value],
     least: Value,
     counts: Memory,
     row: Value,
 ) -> Value:
-    """As `write`, to a tile for each output. Lanes that have no such row leave the status alone."""
-    *values, status = site.finalize(state, least, _within(site, counts, row))
-    for tile, value in zip([results, flags][: len(out)], values, strict=False):
-        site.store_record(tile, slot, [value])
-    return status
+    """Make a record of the result for each output. Return whether a lane that has such a row faulted."""
+    *values, fault = site.finalize(state, least)
+    site.store_record(tile, slot, values[: len(out)])
+    return site.any_lane(site.builder.and_(fault, _within(site, counts, row)))
 
 
 @method(STATE)
@@ -154,6 +163,9 @@ def or_empty(site: Site, state: list[Value], counts: Memory) -> list[Value]:
 
 
 @method(types.void)
-def prefetch(site: Site, array: Memory, index: Value) -> None:
-    """A hint, which is harmless outside the array."""
-    site.call("llvm.prefetch.p0", ir.VoidType(), [array.address(index, ir.IntType(8)), I32(0), I32(2), I32(1)])
+def prefetch(site: Site, arrays: list[Memory], places: Memory, row: Value) -> None:
+    """A hint that each lane will reach this row, which is harmless outside the arrays."""
+    for place in _each_lane(site, places):
+        for array in arrays:
+            address = array.address(site.builder.add(place, row), ir.IntType(8))
+            site.call("llvm.prefetch.p0", ir.VoidType(), [address, I32(0), I32(3), I32(1)])
