@@ -39,6 +39,7 @@ def bags(combine):
         (MEAN, [0.1, 0.2, -0.3, 7]),
         (MEAN, np.random.default_rng(0).normal(size=200) * 1e6),
         (MEAN, [1e20, 1.0, -1e20, np.inf, np.nan]),
+        (MEAN, list(np.float32([0.1, 0.7, -0.3]))),
         ("concat", "abc"),
         (bags(lambda a, b: Bag(a.items | b.items)), range(9)),
         (ts.Aggregate(lambda: np.eye(2), lambda x: np.array([[x, 1], [1, 0]]), np.matmul), [0.1, 2.0, 3.0]),

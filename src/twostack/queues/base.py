@@ -5,10 +5,9 @@ from collections import deque
 from datetime import date, datetime, timedelta
 from typing import Any, Generic, Self
 
-import numpy as np
-
 from twostack.aggregate import Aggregate, Kinds, Output, Value
 from twostack.aggregates import resolve
+from twostack.aggregates.values import plain
 from twostack.errors import EmptyQueueError, InvalidValueError
 
 _KINDS = {bool: bool, int: int, float: float, str: str, date: datetime, timedelta: timedelta}
@@ -26,12 +25,12 @@ class Queue(ABC, Generic[Value, Output]):
 
     def push(self, value: Value) -> None:
         """Add a value at the new end. An aggregate of several columns takes a tuple."""
-        plain = _plain(value)
-        types = tuple(map(type, plain)) if isinstance(plain, tuple) else type(plain)
+        row = plain(value)
+        types = tuple(map(type, row)) if isinstance(row, tuple) else type(row)
         if types not in self._accepted:
             self._check(tuple(map(_kind, types if isinstance(types, tuple) else [types])))
             self._accepted.add(types)
-        self._push(self.aggregate.unit((plain, self._pushes) if self._numbered else plain))
+        self._push(self.aggregate.unit((row, self._pushes) if self._numbered else row))
         self._pushes += 1
 
     def pop(self) -> None:
@@ -84,15 +83,6 @@ class Queue(ABC, Generic[Value, Output]):
 
     @abstractmethod
     def _total(self) -> Any: ...
-
-
-def _plain(value: Any) -> Any:
-    """NumPy's numbers as Python's, which neither wrap around nor round to float32."""
-    if type(value) is tuple:
-        return tuple(map(_plain, value))
-    if isinstance(value, np.generic) and value.dtype.kind in "fiub":
-        return float(value) if isinstance(value, np.floating) else value.item()
-    return value
 
 
 def _kind(cls: type) -> type:

@@ -14,6 +14,7 @@ from typing import Any
 import numpy as np
 
 from twostack.aggregates import AnyAggregate, resolve
+from twostack.aggregates.values import plain
 from twostack.errors import BrokenLawError, InvalidValueError
 
 Run = list[Any]
@@ -33,7 +34,7 @@ def check_laws(aggregate: AnyAggregate | str, values: Iterable[Any], *, toleranc
     Traceback (most recent call last):
     twostack.errors.BrokenLawError: empty() is no identity: for a = [-1], combine(empty(), a) gives 0 but a gives -1
     """
-    pool = values.tolist() if isinstance(values, np.ndarray) else list(values)
+    pool = list(map(plain, values))
     if not pool:
         raise InvalidValueError("check_laws got no values: give it a few of the kind that the aggregate will see")
     laws = _Laws(resolve(aggregate), tolerance)

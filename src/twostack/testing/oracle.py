@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from twostack.aggregates import AnyAggregate, resolve
+from twostack.aggregates.values import plain
 from twostack.column import is_missing
 from twostack.errors import InvalidValueError
 from twostack.window import (
@@ -114,9 +115,7 @@ def _extent_and_lead(size: Any, length: int, center: bool, shift: Any) -> tuple[
 
 
 def _items(column: Iterable[Any]) -> list[Any]:
-    """Python's own values, but for NumPy's times, which can be finer than Python's."""
-    plain = isinstance(column, np.ndarray) and column.dtype.kind not in "mM"
-    return column.tolist() if plain else list(column)  # type: ignore[attr-defined]
+    return list(map(plain, column))
 
 
 def _exact(time: Any, tick: int) -> Fraction | None:
