@@ -19,6 +19,7 @@ from twostack.structures.counts import Counts, Leaderboard, check_comparable
 from twostack.structures.interpolation import INTERPOLATIONS, LOWER, blend, locate
 from twostack.structures.ordered import Ordered
 from twostack.structures.sweeps import tallies, wavelet
+from twostack.structures.sweeps.distinct import distinct
 from twostack.structures.sweeps.quantiles import quantiles
 from twostack.structures.sweeps.windows import Windows
 
@@ -183,7 +184,7 @@ class NUnique(Counting):
         return len(structure.counts)
 
     def sweep(self, windows: Windows, /) -> Column:
-        return Column(tallies.distinct(windows))
+        return Column(distinct(windows))
 
     def search(self, windows: Windows, /) -> Column:
         return Column(wavelet.distinct(windows))

@@ -73,8 +73,14 @@ def sweep_chunks(jobs: Sequence[Job], plan: Plan, most_threads: int | None) -> N
         window_rows = _evaluate(jobs, plan, plan.windows, first, stop, plan.places(first, stop))
         return [(stop, end, window_rows)] if stop < end else []
 
+    def last_window(first: int, end: int) -> int:
+        if end - first <= CHUNK_RESULTS:
+            return 0
+        last = plan.windows.ranges(end - 1, end)
+        return int(last.end[0] - last.start[0])
+
     cuts = [results * k // threads for k in range(threads + 1)]
-    share(advance, [(a, b, 0) for a, b in pairwise(cuts) if a < b], threads)
+    share(advance, [(a, b, last_window(a, b)) for a, b in pairwise(cuts) if a < b], threads)
 
 
 def lane_threads(sweep: NativeSweep, plan: Plan, most: int | None) -> int:

@@ -60,7 +60,8 @@ class RowWindows:
         last = rows + (self.lead - low)
         edges = Ranges(last + (low + 1 - self.length), last // self.length * self.length + low, last + (low + 1))
         for edge in edges:
-            np.minimum(np.maximum(edge, low, out=edge), high, out=edge)
+            if len(self.offsets) > 2 or (len(edge) and (edge[0] < low or edge[-1] > high)):
+                np.minimum(np.maximum(edge, low, out=edge), high, out=edge)
         return edges
 
     def overhanging(self) -> Indices:

@@ -7,7 +7,7 @@ from twostack.jit.bits import highest_bit, unsigned
 from twostack.jit.kernel import jitable
 from twostack.structures.hyperloglog import RANK_BITS, empty_terms, estimate, weight
 from twostack.structures.sweeps.driver import Sweep
-from twostack.structures.sweeps.windows import Segments, Windows
+from twostack.structures.sweeps.windows import Windows
 
 Table = tuple[Array, Array, Array]
 """The counts by rank and register, the masks, and `empty_terms`."""
@@ -16,13 +16,10 @@ Sums = tuple[int, int]
 
 
 def estimates(windows: Windows, cells: Array, precision: int) -> Array:
-    keys = np.where(windows.gaps, -1, cells.astype(np.int32, copy=False))
     top = int((cells & (1 << RANK_BITS) - 1).max())
     counts = np.zeros((top + 1, 1 << precision), np.uint32)
     table = counts, np.zeros(1 << precision, np.int64), empty_terms(precision)
-    zero = np.zeros(1, np.int64)
-    unsorted = Segments(zero, np.array([0, len(windows.start)], np.int64), keys[None], np.empty((1, 0)), zero)
-    return _sweep(table, windows, np.int64, unsorted)
+    return _sweep(table, windows, np.int64, windows.whole(cells.astype(np.int32, copy=False)))
 
 
 @jitable

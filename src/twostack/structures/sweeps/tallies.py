@@ -1,9 +1,8 @@
-"""Rank, nunique and mode. Each numbers a segment's distinct values in order, and counts by those codes."""
+"""Rank and mode. Each numbers a segment's distinct values in order, and counts by those codes."""
 
 import math
 
 import numpy as np
-from numpy.typing import DTypeLike
 
 from twostack.column import Array
 from twostack.jit.bits import highest_bit, popcount, unsigned
@@ -15,22 +14,18 @@ Tally = tuple[Array, Array, Array]
 """The code of each sorted place, the first place of each code, and the counts."""
 
 
-def distinct(windows: Windows) -> Array:
-    return _distinct(_tally(windows, 1, windows.segments.keys.dtype), windows, np.int64)
-
-
 def modes(windows: Windows) -> Array:
-    return _modes(_tally(windows, 2, np.int64), windows, windows.numbers.dtype)
+    return _modes(_tally(windows), windows, windows.numbers.dtype)
 
 
 def ranks(windows: Windows) -> Array:
     """NaN where the newest row is missing."""
-    return _ranks(_tally(windows, 2, np.int64), windows, float)
+    return _ranks(_tally(windows), windows, float)
 
 
-def _tally(windows: Windows, counts_per_place: int, dtype: DTypeLike) -> Tally:
+def _tally(windows: Windows) -> Tally:
     keys = windows.segments.keys[0]
-    return np.empty_like(keys), np.empty_like(keys), np.empty(counts_per_place * len(keys), dtype)
+    return np.empty_like(keys), np.empty_like(keys), np.empty(2 * len(keys), np.int64)
 
 
 @jitable
@@ -49,27 +44,6 @@ def _number(tally: Tally, values: Array) -> int:
 def _clear(counts: Array, length: int) -> None:
     for at in range(length):
         counts[at] = 0
-
-
-@jitable
-def _begin_distinct(tally: Tally, values: Array) -> int:
-    _clear(tally[2], _number(tally, values))
-    return 0
-
-
-@jitable
-def _change_distinct(tally: Tally, total: int, place: int, sign: int) -> int:
-    codes, _, counts = tally
-    code = unsigned(codes[unsigned(place)])
-    old = counts[code]
-    counts[code] = old + sign
-    return total + (old == 0) if sign > 0 else total - (old == 1)  # type: ignore[no-any-return]
-
-
-@jitable
-def _read_distinct(tally: Tally, total: int, values: Array, count: int, newest: int, out: Array, i: int) -> int:
-    out[i] = total
-    return total
 
 
 # The mode wins a tournament. A leaf is (count << 32) - code, so the greatest is the most frequent and then the
@@ -148,6 +122,5 @@ def _read_rank(tally: Tally, leaves: int, values: Array, count: int, newest: int
     return leaves
 
 
-_distinct = Sweep(_begin_distinct, _change_distinct, _read_distinct)
 _modes = Sweep(_begin_mode, _change_mode, _read_mode)
 _ranks = Sweep(_begin_rank, _change_rank, _read_rank)

@@ -83,6 +83,17 @@ class Windows:
         codes = {text: code for code, text in enumerate(sorted(set(texts)))}
         return np.fromiter(map(codes.__getitem__, texts), np.int64, len(texts)), np.array(list(codes), object)
 
+    @property
+    def key_type(self) -> type:
+        return np.int32 if len(self.column.values) < 2**29 else np.int64
+
+    def whole(self, keys: Array) -> Segments:
+        """All the rows as one segment, for a structure that has keys of its own and needs no values."""
+        zero = np.zeros(1, np.int64)
+        if self.absent is not None:
+            keys = np.where(self.absent, -1, keys)
+        return Segments(zero, np.array([0, len(self.start)], np.int64), keys[None], np.empty((1, 0)), zero)
+
     @cached_property
     def segments(self) -> Segments:
         """NumPy sorts integers several times faster than it finds an order, so each row's number rides in its key."""
@@ -93,7 +104,7 @@ class Windows:
         count, length = _plan.native(low, high, origins, cuts)
         origins = origins[:count]
         packed = np.empty((count, length), np.int64)
-        keys, values = np.empty(packed.shape, np.int32 if length < 2**31 else np.int64), packed.view(numbers.dtype)
+        keys, values = np.empty(packed.shape, self.key_type), packed.view(numbers.dtype)
         segments = Segments(origins, cuts[: count + 1], keys, values, np.empty(count, np.int64))
 
         def arrange(order_by: Array, repairs: int) -> bool:

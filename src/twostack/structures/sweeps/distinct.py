@@ -1,0 +1,72 @@
+"""The number of distinct values, from a count for each. A hash table numbers them, which is quicker than sorting."""
+
+import secrets
+
+import numpy as np
+
+from twostack.column import Array
+from twostack.jit.bits import highest_bit, unsigned
+from twostack.jit.kernel import Kernel, jitable, read_only
+from twostack.structures.sweeps.driver import Sweep
+from twostack.structures.sweeps.windows import Windows
+
+_SLOTS_PER_VALUE = 4
+_MULTIPLIER = secrets.randbits(63) | 1  # no result depends on it, and so no input can be made to collide
+
+
+def distinct(windows: Windows) -> Array:
+    codes, found = _codes(windows)
+    return _sweep(np.zeros(found, codes.dtype), windows, np.int64, windows.whole(codes))
+
+
+def _codes(windows: Windows) -> tuple[Array, int]:
+    """A number for each row's value, and a bound on those numbers."""
+    numbers = windows.numbers
+    if numbers.dtype != float and (span := int(numbers.max()) - int(least := numbers.min())) < 2 * len(numbers):
+        return np.subtract(numbers, least, out=np.empty(len(numbers), windows.key_type), casting="unsafe"), span + 1
+    words = read_only((numbers + 0.0 if numbers.dtype == float else numbers).view(np.int64))  # -0.0 is 0.0
+    codes, most, found = np.empty(len(words), windows.key_type), 1 << 12, -1
+    while found < 0:  # a table that stays in the cache is worth a false start
+        slots = np.zeros(_SLOTS_PER_VALUE * min(most, 1 << len(words).bit_length()), codes.dtype)
+        found = _number.native(words, _MULTIPLIER, slots, np.empty(len(slots) // _SLOTS_PER_VALUE, np.int64), codes)
+        most *= 16
+    return codes, found
+
+
+@Kernel
+def _number(words: Array, multiplier: int, slots: Array, seen: Array, codes: Array) -> int:
+    """Give each row its value's code, and return how many there are; -1 if `seen` cannot hold them."""
+    shift, last, found = 64 - highest_bit(len(slots)), len(slots) - 1, 0
+    for row, word in enumerate(words):
+        mixed = word * multiplier
+        slot = (mixed ^ mixed >> 32) * multiplier >> shift & last
+        while slots[unsigned(slot)] and seen[unsigned(slots[unsigned(slot)])] != word:
+            slot = slot + 1 & last
+        if not slots[unsigned(slot)]:
+            found += 1
+            if found == len(seen):
+                return -1
+            slots[unsigned(slot)], seen[unsigned(found)] = found, word
+        codes[row] = slots[unsigned(slot)] - 1
+    return found
+
+
+@jitable
+def _begin(counts: Array, values: Array) -> int:
+    return 0
+
+
+@jitable
+def _change(counts: Array, total: int, code: int, sign: int) -> int:
+    old = int(counts[unsigned(code)])
+    counts[unsigned(code)] = old + sign
+    return total + (old == 0) if sign > 0 else total - (old == 1)
+
+
+@jitable
+def _read(counts: Array, total: int, values: Array, count: int, newest: int, out: Array, i: int) -> int:
+    out[i] = total
+    return total
+
+
+_sweep = Sweep(_begin, _change, _read)
