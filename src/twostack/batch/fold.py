@@ -1,4 +1,4 @@
-"""Two stacks over any windows that move forwards, in Python or as a scalar kernel."""
+"""Two stacks over any windows that move forwards, in Python or compiled."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -10,27 +10,34 @@ from twostack.aggregate import Aggregate
 from twostack.batch.results import blank
 from twostack.batch.windows import Ranges
 from twostack.column import Array, Column
-from twostack.jit.fold import FAULTED, NativeFold, PythonFold
+from twostack.jit.fold import NativeFold, PythonFold
 from twostack.jit.kernel import Kernel, read_only
 
 
+HELD = 128
+"""The stacks move a row at a time, but this many results at once are put together from their tops, in lanes."""
+
+
 @Kernel
-def sweep(fold: Any, rows: Any, start: Any, line: Any, end: Any, least: float, stack: Any, out: Any) -> int:
+def sweep(fold: Any, rows: Any, start: Any, line: Any, end: Any, least: float, stack: Any, tops: Any, out: Any) -> bool:
     """`stack[k]` is the fold of the k rows before the line, and `back` that of the rows from the line to `pushed`."""
-    status, flipped, pushed, back = 0, -1, 0, fold.empty()
-    for i in range(len(start)):
-        if line[i] != flipped:
-            flipped = pushed = line[i]
-            front = back = fold.empty()
-            fold.store(stack, 0, front)
-            for k in range(1, flipped - start[i] + 1):
-                front = fold.combine(fold.read(rows, flipped - k), front)
-                fold.store(stack, k, front)
-        while pushed < end[i]:
-            back = fold.combine(back, fold.read(rows, pushed))
-            pushed += 1
-        status |= fold.write(out, i, fold.combine(fold.load(stack, flipped - start[i]), back), least)
-    return status
+    faulted, flipped, pushed, back = False, -1, 0, fold.empty()
+    for first in range(0, len(start), HELD):
+        stop = min(first + HELD, len(start))
+        for i in range(first, stop):
+            if line[i] != flipped:
+                flipped = pushed = line[i]
+                front = back = fold.empty()
+                fold.store(stack, 0, front)
+                for k in range(1, flipped - start[i] + 1):
+                    front = fold.combine(fold.read(rows, flipped - k), front)
+                    fold.store(stack, k, front)
+            while pushed < end[i]:
+                back = fold.combine(back, fold.read(rows, pushed))
+                pushed += 1
+            fold.hold(tops, i - first, fold.load(stack, flipped - start[i]), back)
+        faulted |= fold.write_held(out, first, stop, tops, least)
+    return faulted
 
 
 class FaultError(Exception):
@@ -87,9 +94,8 @@ class PythonSweep:
     def __call__(self, columns: Sequence[Column], ranges: Ranges) -> list[Column]:
         out, rows = np.empty(len(ranges.start), object), python_rows(columns, self.aggregate.numbered)
         start, line, end = (edge.tolist() for edge in ranges)
-        sweep.python(
-            PythonFold(self.aggregate, self.skipna), rows, start, line, end, self.least, [None] * _deepest(ranges), out
-        )
+        fold, stack = PythonFold(self.aggregate, self.skipna), [None] * _deepest(ranges)
+        sweep.python(fold, rows, start, line, end, self.least, stack, [None] * HELD, out)
         return [Column(out)]
 
 
@@ -101,10 +107,8 @@ class NativeSweep:
     flagged: bool
 
     def __call__(self, columns: Sequence[Column], ranges: Ranges) -> list[Column]:
-        out, stack = (
-            blank(len(ranges.start), self.dtype, flagged=self.flagged),
-            np.empty(_deepest(ranges) * self.fold.words),
-        )
-        if sweep.native(self.fold, kernel_arrays(columns), *ranges, self.least, stack, kernel_outputs(out)) & FAULTED:
+        fold, out = self.fold, blank(len(ranges.start), self.dtype, flagged=self.flagged)
+        stack, tops = np.empty(_deepest(ranges) * fold.words), np.zeros(2 * HELD * fold.words)
+        if sweep.native(fold, kernel_arrays(columns), *ranges, self.least, stack, tops, kernel_outputs(out)):
             raise FaultError
         return [out]

@@ -10,9 +10,9 @@ import numpy as np
 from twostack.batch.windows import Ranges, groups_between
 from twostack.column import Array, Indices
 from twostack.jit.kernel import Kernel, is_warm, read_only
+from twostack.jit.ranks import FEW, MORE, rank_among
 
 LOWEST, HIGHEST = -(2**63), 2**63 - 1
-_EDGES, _TIMES = 8, 16
 
 
 @Kernel
@@ -20,24 +20,15 @@ def _merge(times: Array, offsets: Indices, edges: Array, cuts: Indices, inclusiv
     """For the edges `cuts[g]:cuts[g + 1]`, the first of the rows `offsets[g]:offsets[g + 1]` that is not before each.
 
     With irregular times, stepping a row at a time mispredicts every other branch. So it compares several edges with
-    several times at once, in a loop of fixed size that LLVM vectorizes.
+    several times at once.
     """
     for group in range(len(cuts) - 1):
         i, stop, row, high = cuts[group], cuts[group + 1], offsets[group], offsets[group + 1]
         while i < stop:
-            if i + _EDGES <= stop and row + _TIMES <= high:
-                newest = times[row + _TIMES - 1]
-                if newest > edges[i]:
-                    ahead, here, settled = times[row:], edges[i:], 0
-                    for k in range(_EDGES):
-                        before = 0
-                        for j in range(_TIMES):
-                            before += (ahead[j] <= here[k]) if inclusive else (ahead[j] < here[k])
-                        found[i + k] = row + before
-                        settled += before < _TIMES
-                    row = found[i + _EDGES - 1]
-                    i += settled
-                    continue
+            if i + FEW <= stop and row + MORE <= high and times[row + MORE - 1] > edges[i]:
+                i += (settled := rank_among(times, row, edges, i, inclusive, found))
+                row = found[i - settled + FEW - 1]
+                continue
             reach = 1  # far behind, or near an end: gallop, then bisect
             while reach:
                 probe = row + reach - 1

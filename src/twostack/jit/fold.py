@@ -6,6 +6,8 @@
 | `read(rows, i)` | `rows` is a list | a tuple of arrays: the columns, then any flags of missing rows |
 | `write(out, i, state, least)` | `out` is a list | `(results,)` or `(results, missing)`; returns a status |
 | `load(stack, i)`, `store(stack, i, state)` | `stack` is a list | float64, `words` for each state |
+| `hold(tops, k, a, b)` | `tops` is a list | float64, `2 * words` for each k, up to a multiple of `LANES` |
+| `write_held(out, first, stop, tops, least)` | writes each `combine(a, b)` | in lanes; returns whether any faulted |
 | `faulted(state)` | never | whether Python must redo the work |
 """
 
@@ -42,6 +44,14 @@ class PythonFold:
 
     def store(self, stack: list[Any], i: int, state: Any) -> None:
         stack[i] = state
+
+    def hold(self, tops: list[Any], k: int, older: Any, newer: Any) -> None:
+        tops[k] = older, newer
+
+    def write_held(self, out: list[Any], first: int, stop: int, tops: list[Any], least: float) -> bool:
+        for i, (older, newer) in zip(range(first, stop), tops, strict=False):
+            out[i] = self._counted.finalize(self.combine(older, newer), least)
+        return False
 
     def faulted(self, state: Any) -> bool:
         return False

@@ -12,6 +12,7 @@ from numba.extending import NativeValue, lower_builtin, models, register_model, 
 
 from twostack.jit.fold import FAULTED, MISSING
 from twostack.jit.native.emit import SCALARS, Emitter, Value
+from twostack.jit.native.memory import Memory
 from twostack.jit.program import Program
 
 Type = Any  # a Numba type
@@ -45,48 +46,6 @@ unbox(FoldType)(lambda fold, value, unboxer: NativeValue(unboxer.context.get_dum
 lower_constant(FoldType)(lambda context, builder, fold, value: context.get_dummy_value())
 
 
-class Memory:
-    """A contiguous array, read and written as floats, integers and bools, one or a vector at a time."""
-
-    def __init__(self, site: "Site", numba_type: Type, value: Value) -> None:
-        assert numba_type.layout in "CF", "hand-made loads and stores need contiguous arrays"
-        self._site, self._builder, self._dtype = site, site.builder, numba_type.dtype
-        self._array = site.context.make_array(numba_type)(site.context, site.builder, value)
-        self.stored = site.context.get_data_type(numba_type.dtype)
-        self.kind = bool if self._dtype == types.boolean else float if self._dtype in types.real_domain else int
-
-    def check(self, index: Value) -> None:
-        if self._site.context.enable_boundscheck:
-            cgutils.do_boundscheck(self._site.context, self._builder, index, self._array.nitems)
-
-    def address(self, index: Value, as_type: Any) -> Value:
-        """Unchecked."""
-        return self._builder.bitcast(self._builder.gep(self._array.data, [index]), as_type.as_pointer())
-
-    def _checked_address(self, index: Value, as_type: Any) -> Value:
-        self.check(index)
-        self.check(self._builder.add(index, index.type(getattr(as_type, "count", 1) - 1)))
-        return self.address(index, as_type)
-
-    def load(self, index: Value, as_type: Any) -> Value:
-        return self._builder.load(self._checked_address(index, as_type), align=1)
-
-    def store(self, index: Value, value: Value) -> None:
-        self._builder.store(value, self._checked_address(index, value.type), align=1)
-
-    def widened(self, value: Value) -> Value:
-        """Stored values as the program's float64, int64 or bool."""
-        builder = self._builder
-        if self.kind is bool:
-            return builder.icmp_unsigned("!=", value, ir.Constant(value.type, None))
-        extend = builder.fpext if self.kind is float else builder.sext if self._dtype.signed else builder.zext
-        return extend(value, self._site.type_of(self.kind))
-
-    def narrowed(self, value: Value) -> Value:
-        convert = {bool: self._builder.zext, float: self._builder.fptrunc, int: self._builder.trunc}[self.kind]
-        return convert(value, self._site.wide(self.stored))
-
-
 class Site(Emitter):
     """One call of a fold's method. Arrays come as `Memory`, tuples and states as lists, integers as int64."""
 
@@ -96,7 +55,7 @@ class Site(Emitter):
 
     def argument(self, numba_type: Type, value: Value) -> Any:
         if isinstance(numba_type, types.Array):
-            return Memory(self, numba_type, value)
+            return Memory(self.context, self.builder, numba_type, value)
         if isinstance(numba_type, types.BaseTuple):
             return list(map(self.argument, numba_type, cgutils.unpack_tuple(self.builder, value)))
         if isinstance(numba_type, StateType):

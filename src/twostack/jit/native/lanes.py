@@ -9,11 +9,12 @@ from functools import reduce
 from typing import Any
 
 from llvmlite import ir
-from numba.core import types
+from numba.core import cgutils, types
 
 from twostack.jit.fold import LANES
 from twostack.jit.native.emit import I32, SCALARS, Value
-from twostack.jit.native.fold import STATE, FoldType, Memory, Site, method
+from twostack.jit.native.fold import STATE, FoldType, Site, method
+from twostack.jit.native.memory import Memory
 
 fold_type = FoldType  # whoever asks this module for the type gets it with all of its methods
 
@@ -38,6 +39,10 @@ def _within(site: Site, counts: Memory, row: Value) -> Value:
     return site.builder.icmp_signed("<", site.splat(row), counts.load(_WORD(0), site.type_of(int)))
 
 
+def _first_lanes(site: Site, count: Value) -> Value:
+    return site.builder.icmp_signed("<", ir.Constant(site.type_of(int), list(range(LANES))), site.splat(count))
+
+
 def _masked(site: Site, op: str, array: Memory, index: Value, rows: Value, vector: Value) -> Value:
     """Load or store just the first `rows` of a vector."""
     builder = site.builder
@@ -45,7 +50,7 @@ def _masked(site: Site, op: str, array: Memory, index: Value, rows: Value, vecto
         array.check(index)
         is_whole = builder.icmp_signed(">", rows, _WORD(LANES))
         array.check(builder.add(index, builder.select(is_whole, _WORD(LANES - 1), builder.sub(rows, _WORD(1)))))
-    mask = builder.icmp_signed("<", ir.Constant(site.type_of(int), list(range(LANES))), site.splat(rows))
+    mask = _first_lanes(site, rows)
     name = f"llvm.masked.{op}.v{LANES}{array.stored.intrinsic_name}.p0"
     pointer = array.address(index, vector.type)
     if op == "load":
@@ -169,3 +174,31 @@ def prefetch(site: Site, arrays: list[Memory], places: Memory, row: Value) -> No
         for array in arrays:
             address = array.address(site.builder.add(place, row), ir.IntType(8))
             site.call("llvm.prefetch.p0", ir.VoidType(), [address, I32(0), I32(3), I32(1)])
+
+
+@method(types.void)
+def hold(site: Site, tops: Memory, k: Value, older: list[Value], newer: list[Value]) -> None:
+    """Put two single states in one lane of a record. Here a flag takes a whole word, so that lanes are separate."""
+    builder, values = site.builder, older + newer
+    record = builder.mul(builder.and_(k, _WORD(-LANES)), _WORD(len(values)))
+    first = builder.add(record, builder.and_(k, _WORD(LANES - 1)))
+    for i, value in enumerate(values):
+        word = builder.zext(value, _WORD) if value.type == SCALARS[bool] else value
+        tops.store(builder.add(first, _WORD(i * LANES)), word)
+
+
+@method(types.boolean)
+def write_held(single: Site, out: list[Memory], first: Value, stop: Value, tops: Memory, least: Value) -> Value:
+    builder, kinds = single.builder, single.program.fields * 2
+    site = Site(single.context, builder, FoldType(single.program, LANES))
+    faulted = cgutils.alloca_once_value(builder, SCALARS[bool](0))
+    with cgutils.for_range_slice(builder, first, stop, _WORD(LANES)) as (row, record):
+        words = site.load_record(tops, record, [int if kind is bool else kind for kind in kinds])
+        fields = [builder.trunc(word, site.type_of(kind)) for word, kind in zip(words, kinds, strict=True)]
+        *values, fault = site.finalize(site.run(site.program.combine, fields), least)
+        rows = builder.sub(stop, row)
+        for array, value in zip(out, values, strict=False):
+            _masked(site, "store", array, row, rows, array.narrowed(value))
+        fault = site.any_lane(builder.and_(fault, _first_lanes(site, rows)))
+        builder.store(builder.or_(builder.load(faulted), fault), faulted)
+    return builder.load(faulted)
