@@ -26,8 +26,8 @@ def _merge(times: Array, offsets: Indices, edges: Array, cuts: Indices, inclusiv
         i, stop, row, high = cuts[group], cuts[group + 1], offsets[group], offsets[group + 1]
         while i < stop:
             if i + FEW <= stop and row + MORE <= high and times[row + MORE - 1] > edges[i]:
-                i += (settled := rank_among(times, row, edges, i, inclusive, found))
-                row = found[i - settled + FEW - 1]
+                settled = rank_among(times, row, edges, i, inclusive, found)
+                i, row = i + settled, found[i + FEW - 1]
                 continue
             reach = 1  # far behind, or near an end: gallop, then bisect
             while reach:
