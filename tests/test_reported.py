@@ -12,7 +12,6 @@ import twostack as ts
 from twostack.aggregates import resolve
 
 CASES = json.loads((Path(__file__).parent / "data" / "reported.json").read_text())
-LEFT_OUT = {"groups", "step", "chunks"}
 OPTIONS = {"min_periods": "min_periods", "closed": "closed", "center": "center", "step": "step", "groups": "by"}
 
 
@@ -27,7 +26,7 @@ def times(case):
     return np.array(case["times"], f"M8[{case['time_unit']}]") if "times" in case else None
 
 
-@pytest.mark.parametrize("case", [case for case in CASES if not LEFT_OUT & case.keys()], ids=lambda case: case["id"])
+@pytest.mark.parametrize("case", CASES, ids=lambda case: case["id"])
 def test_gives_the_exact_answer(case):
     integers = np.dtype(case["dtype"]).kind == "i"
     options = {argument: case[key] for key, argument in OPTIONS.items() if key in case}

@@ -53,7 +53,10 @@ from twostack.errors import InvalidTypeError as InvalidTypeError
 from twostack.errors import InvalidValueError as InvalidValueError
 from twostack.errors import LateEventError as LateEventError
 from twostack.errors import TwostackError as TwostackError
+from twostack.errors import UnknownMethodError as UnknownMethodError
 from twostack.errors import UnknownNameError as UnknownNameError
+from twostack.frames.methods import Rolling as Rolling
+from twostack.frames.rolling import expanding as expanding
 from twostack.frames.rolling import rolling as rolling
 from twostack.queues.daba import Daba as Daba
 from twostack.queues.subtract import SubtractOnEvict as SubtractOnEvict

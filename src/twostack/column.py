@@ -75,6 +75,15 @@ def is_missing(value: Any) -> bool:
     return isinstance(value, float | np.floating | np.datetime64 | np.timedelta64) and bool(value != value)
 
 
+def zone_name(zone: tzinfo) -> str:
+    """What Polars and Arrow call a time zone."""
+    if name := getattr(zone, "key", None) or getattr(zone, "zone", None):
+        return str(name)
+    if (offset := zone.utcoffset(None)) is None:
+        raise InvalidTypeError(f"the time zone {zone!r} has no name: convert the times to a zoneinfo.ZoneInfo")
+    return datetime.min.replace(tzinfo=zone).isoformat()[19:] if offset else "UTC"
+
+
 def objects(items: Sequence[Any]) -> Array:
     """A flat array of these very objects, even if they are sequences."""
     return np.fromiter(items, object, len(items))

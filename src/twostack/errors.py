@@ -23,6 +23,10 @@ class UnknownNameError(TwostackError, KeyError, ValueError):
         return str(self.args[0])  # KeyError would put the sentence in quotes
 
 
+class UnknownMethodError(UnknownNameError, AttributeError):
+    """No built-in aggregate has the name of that method."""
+
+
 class IntegerOverflowError(TwostackError, OverflowError):
     """An integer or a time does not fit the type that must hold it."""
 

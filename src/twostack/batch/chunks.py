@@ -12,7 +12,7 @@ from twostack.batch.plan import Plan, Rows
 from twostack.batch.results import blank
 from twostack.batch.strips import Task, cut
 from twostack.batch.threads import share, threads_for
-from twostack.batch.windows import Ranges, RowWindows, Windows
+from twostack.batch.windows import Ranges, RowWindows, Scattered, Windows
 from twostack.column import Column
 
 CHUNK_RESULTS = 1 << 15
@@ -50,6 +50,8 @@ def _evaluate(jobs: Sequence[Job], plan: Plan, windows: Windows, first: int, sto
     """Do results `first:stop`, and return the rows in the last of their windows."""
     ranges = windows.ranges(first, stop)
     low, high = int(ranges.start[0]), int(ranges.end[-1])
+    if isinstance(ranges, Scattered):
+        low, high = int(ranges.start.min()), int(ranges.end.max())
     for edge in ranges:
         edge -= low
     rows = plan.sources(low, high)
@@ -58,7 +60,9 @@ def _evaluate(jobs: Sequence[Job], plan: Plan, windows: Windows, first: int, sto
             job.outputs, job.evaluate(_arranged(job, plan, rows, low, high), ranges), strict=True
         ):
             _put(output, places, results)
-    return int(ranges.end[-1] - ranges.start[-1])
+    return int(
+        (ranges.end - ranges.start).max() if isinstance(ranges, Scattered) else ranges.end[-1] - ranges.start[-1]
+    )
 
 
 def sweep_chunks(jobs: Sequence[Job], plan: Plan, most_threads: int | None) -> None:

@@ -7,8 +7,9 @@ from typing import Any
 import numpy as np
 
 from twostack.aggregate import Aggregate
+from twostack.batch import tree
 from twostack.batch.results import blank
-from twostack.batch.windows import Ranges
+from twostack.batch.windows import Ranges, Scattered
 from twostack.column import Array, Column
 from twostack.jit.fold import NativeFold, PythonFold
 from twostack.jit.kernel import Kernel, read_only
@@ -81,8 +82,12 @@ def python_rows(columns: Sequence[Column], numbered: bool) -> list[Any]:
     return [None if row is None else (row, n) for row, n in zip(rows, numbers, strict=True)] if numbered else rows
 
 
+def _kernel(ranges: Ranges) -> Kernel[..., bool]:
+    return tree.climb if isinstance(ranges, Scattered) else sweep
+
+
 def _deepest(ranges: Ranges) -> int:
-    return int((ranges.line - ranges.start).max()) + 1
+    return tree.depth(ranges) if isinstance(ranges, Scattered) else int((ranges.line - ranges.start).max()) + 1
 
 
 @dataclass
@@ -95,7 +100,7 @@ class PythonSweep:
         out, rows = np.empty(len(ranges.start), object), python_rows(columns, self.aggregate.numbered)
         start, line, end = (edge.tolist() for edge in ranges)
         fold, stack = PythonFold(self.aggregate, self.skipna), [None] * _deepest(ranges)
-        sweep.python(fold, rows, start, line, end, self.least, stack, [None] * HELD, out)
+        _kernel(ranges).python(fold, rows, start, line, end, self.least, stack, [None] * HELD, out)
         return [Column(out)]
 
 
@@ -109,6 +114,6 @@ class NativeSweep:
     def __call__(self, columns: Sequence[Column], ranges: Ranges) -> list[Column]:
         fold, out = self.fold, blank(len(ranges.start), self.dtype, flagged=self.flagged)
         stack, tops = np.empty(_deepest(ranges) * fold.words), np.zeros(2 * HELD * fold.words)
-        if sweep.native(fold, kernel_arrays(columns), *ranges, self.least, stack, tops, kernel_outputs(out)):
+        if _kernel(ranges).native(fold, kernel_arrays(columns), *ranges, self.least, stack, tops, kernel_outputs(out)):
             raise FaultError
         return [out]

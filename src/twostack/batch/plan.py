@@ -1,19 +1,32 @@
 """What all the aggregates of one call share: the order of the rows, and the windows over them."""
 
+import math
 from dataclasses import dataclass
 from fractions import Fraction
 from typing import Any
 
 import numpy as np
 
-from twostack.batch.arrange import arrange
+from twostack.batch.arrange import Arrangement
 from twostack.batch.options import Options
+from twostack.batch.queries import Kept, check_comparable, scaled
 from twostack.batch.times import TimeWindows
+from twostack.batch.uneven import CalendarWindows, LastRows, Sampled, bounded
 from twostack.batch.windows import RowWindows, Windows
-from twostack.column import Column, Indices
+from twostack.column import Array, Column, Indices
 from twostack.errors import InvalidTypeError, InvalidValueError
 from twostack.ticks import to_positions, to_ticks
-from twostack.window import Duration, Expanding, Span, is_integer, parse_closed, parse_duration, row_extent
+from twostack.window import (
+    Bounds,
+    Calendar,
+    Duration,
+    Expanding,
+    Span,
+    is_integer,
+    parse_closed,
+    parse_duration,
+    row_extent,
+)
 
 Rows = slice | Indices
 
@@ -46,52 +59,111 @@ class Plan:
         return 1
 
 
-def make_plan(options: Options, rows: int, on: Column | None = None, groups: Indices | None = None) -> Plan:
-    size = options.size
-    untimed = None if on is None else on.absent()
+def make_plan(options: Options, data: Arrangement, wanted: Arrangement | Kept | None = None) -> Plan:
+    """The plan for a result at every row, or else at the `wanted` rows or times, whose groups are the data's."""
+    size, rows, order = options.size, data.rows, data.order
+    windows: Windows
+    if isinstance(size, Bounds):
+        windows, targets = bounded(size, rows)
+        return Plan(windows, windows.results, None, targets)
+    if isinstance(wanted, Arrangement):
+        return Plan(_windows_at(options, data, wanted), wanted.rows, order, wanted.order)
     if isinstance(size, int | Expanding):
-        order, offsets, _ = arrange(rows, None if on is None else on.values, untimed, groups)
-        return Plan(_row_windows(options, offsets, rows), rows, order, order)
-    if on is None:
-        raise InvalidValueError("a window of a duration or a Span needs each row's place on that axis: pass on=")
-    length: Any
-    if isinstance(size, Span):
-        times, shift = to_positions(on, "on"), _span_shift(options.shift)
-        exact = times.dtype.kind == "i" and size.length % 1 == 0
-        times, number = (times, Fraction) if exact else (times.astype(float, copy=False), float)
-        length, shift = number(size.length), number(shift)
+        anchors = None if wanted is None else wanted.anchors
+        windows = RowWindows(data.offsets, *_row_extent(options, rows, options.closed), anchors)
+    elif wanted is None:
+        windows = _time_windows(options, data, None)
     else:
-        assert isinstance(size, Duration)
-        times, tick = to_ticks(on, options.time_unit, "on")
-        length, shift = Fraction(size.nanoseconds, tick), Fraction(_time_shift(options.shift), tick)
-    order, offsets, arranged = arrange(rows, times, untimed, groups)
-    assert arranged is not None
-    shift += length / 2 if options.center else 0
-    return Plan(
-        TimeWindows(arranged, offsets, length, shift, parse_closed(options.closed), options.jit), rows, order, order
+        times = data.times and data.times.apply(lambda array: array[wanted.anchors])
+        at_anchors = _time_windows(options, data, Arrangement(len(wanted.anchors), None, wanted.offsets, times))
+        windows = at_anchors if at_anchors.shift else Sampled(at_anchors, wanted.anchors)
+    return (
+        Plan(windows, rows, order, order) if wanted is None else Plan(windows, len(wanted.rows), order, wanted.targets)
     )
 
 
-def _row_windows(options: Options, offsets: Indices, rows: int) -> RowWindows:
+def _windows_at(options: Options, data: Arrangement, at: Arrangement) -> Windows:
+    assert data.times is not None and at.times is not None
+    check_comparable(data.times, at.times)
+    if not isinstance(options.size, int | Expanding):
+        return _time_windows(options, data, at)
+    is_numeric = data.times.values.dtype.kind not in "mM" and at.times.values.dtype.kind not in "mM"
+    times, ends, _ = _positions(data.times, at.times) if is_numeric else _ticks(data.times, at.times, "ns")
+    closed = parse_closed(options.closed)
+    instants = TimeWindows(times, data.offsets, 0, 0, closed, options.jit, (ends, at.offsets))
+    length, lead = _row_extent(options, data.rows, options.closed)
+    return LastRows(instants, length, lead + (not closed[1]))  # the search leaves out the edge, so the lead need not
+
+
+def _row_extent(options: Options, rows: int, closed: str | None) -> tuple[int, int]:
+    """How many rows a window holds, and how far past its own row the last of them is."""
     size, shift = options.size, options.shift or 0
     if type(shift) is not int and not is_integer(shift):
         raise InvalidTypeError(f"shift={shift!r} must be a number of rows, as the window's size is")
     if isinstance(size, int):
-        length, lead = row_extent(size, options.closed)
+        length, lead = row_extent(size, closed)
         lead += int(shift) + ((size - 1) // 2 if options.center else 0)
     elif options.center:
         raise InvalidValueError("center=True needs a window of a fixed size, not an expanding one")
     else:
-        lead = row_extent(1, options.closed)[1] + int(shift)
+        lead = row_extent(1, closed)[1] + int(shift)
         length = rows + abs(lead) + 1
-    older = lead + 1 - length
+    older, far = lead + 1 - length, rows + 1
     if length == 0:  # as for a window that ends before the data begins
-        return RowWindows(offsets, 1, -rows - 1)
-    if (
-        older < -rows or abs(lead) > rows or older > rows
-    ):  # edges beyond the data cover the same rows from just outside it
-        older, lead = max(-rows, min(older, rows)), max(-rows, min(lead, rows))
-    return RowWindows(offsets, lead + 1 - older, lead)
+        return 1, -far - 1
+    if older < -far or abs(lead) > far or older > far:  # edges beyond the data cover the same rows from just outside it
+        older, lead = max(-far, min(older, far)), max(-far, min(lead, far))
+    return lead + 1 - older, lead
+
+
+def _time_windows(options: Options, data: Arrangement, at: Arrangement | None) -> TimeWindows:
+    size, closed = options.size, parse_closed(options.closed)
+    if data.times is None:
+        raise InvalidValueError("a window of a duration or a Span needs each row's place on that axis: pass on=")
+    own = data.times if at is None or at.times is None else at.times
+    length: Any
+    if isinstance(size, Span):
+        times, ends, _ = _positions(data.times, own, as_floats=size.length % 1 != 0)
+        number = float if times.dtype.kind == "f" else Fraction
+        length, shift = number(size.length), number(_span_shift(options.shift))
+    else:
+        assert isinstance(size, Duration | Calendar)
+        if isinstance(size, Calendar):
+            return _calendar_windows(options, size, data, at)
+        times, ends, tick = _ticks(data.times, own, options.time_unit)
+        length, shift = Fraction(size.nanoseconds, tick), Fraction(_time_shift(options.shift), tick)
+    shift += length / 2 if options.center else 0
+    return TimeWindows(times, data.offsets, length, shift, closed, options.jit, at and (ends, at.offsets))
+
+
+def _calendar_windows(options: Options, size: Calendar, data: Arrangement, at: Arrangement | None) -> TimeWindows:
+    assert data.times is not None
+    if options.center:
+        raise InvalidValueError("center=True needs a fixed size, as half a month is not one: write days, as in '30d'")
+    own = data.times if at is None or at.times is None else at.times
+    times, ends, tick = _ticks(data.times, own, options.time_unit, 1000)
+    length, shift = Fraction(size.nanoseconds, tick), Fraction(_time_shift(options.shift), tick)
+    closed, queries = parse_closed(options.closed), at and (ends, at.offsets)
+    return CalendarWindows(
+        times, data.offsets, length, shift, closed, options.jit, queries, size.months, tick, own.zone
+    )
+
+
+def _ticks(on: Column, at: Column, time_unit: str | None, coarsest: int = 0) -> tuple[Array, Array, int]:
+    """Both columns in one tick, and the nanoseconds in it."""
+    times, tick = to_ticks(on, time_unit, "on")
+    ends, their_tick = (times, tick) if at is on else to_ticks(at, time_unit, "at")
+    shared = math.gcd(tick if len(times) else 0, their_tick if len(ends) else 0, coarsest) or tick
+    times = scaled(times, tick // shared)
+    return times, times if at is on else scaled(ends, their_tick // shared), shared
+
+
+def _positions(on: Column, at: Column, as_floats: bool = False) -> tuple[Array, Array, int]:
+    """Both columns as integers, or else both as floats."""
+    times = to_positions(on, "on")
+    ends = times if at is on else to_positions(at, "at") if len(at.values) else times[:0]
+    dtype = np.result_type(times, ends, float if as_floats else int)
+    return times.astype(dtype, copy=False), ends.astype(dtype, copy=False), 1
 
 
 def _time_shift(shift: Any) -> int:

@@ -26,6 +26,8 @@ class Request(NamedTuple):
 
     aggregate: Aggregate[Any, Any, Any]
     columns: Sequence[Column]
+    nullable: bool = False
+    """Whether its results are flagged even if the call's are not."""
 
 
 class _Part:
@@ -168,8 +170,8 @@ def _compute_or_redo(parts: Sequence[_Part], plan: Plan, options: Options) -> No
 
 def _all_parts(requests: Sequence[Request], options: Options) -> list[_Part]:
     parts = []
-    for aggregate, columns in requests:
-        parts += _parts(aggregate, columns, options.least(aggregate.needs_values), options.nullable)
+    for aggregate, columns, nullable in requests:
+        parts += _parts(aggregate, columns, options.least(aggregate.needs_values), nullable or options.nullable)
     return parts
 
 
@@ -178,7 +180,7 @@ def run(plan: Plan, requests: Sequence[Request], options: Options) -> list[Any]:
     parts = _all_parts(requests, options)
     _compute_or_redo(parts, plan, options)
     each = iter(parts)
-    return [_assembled(aggregate, each) for aggregate, _ in requests]
+    return [_assembled(aggregate, each) for aggregate, _, _ in requests]
 
 
 def explain(plan: Plan, requests: Sequence[Request], options: Options) -> str:

@@ -11,7 +11,7 @@ from twostack.aggregate import NUMBERS, Aggregate, Kinds, Premapped
 from twostack.aggregates import resolve
 from twostack.batch.fold import FaultError, NativeSweep, PythonSweep, python_rows
 from twostack.batch.results import dtype_for, from_python
-from twostack.batch.windows import Ranges
+from twostack.batch.windows import Ranges, Scattered
 from twostack.column import Column, Flags, from_objects, objects
 from twostack.jit.fold import native_fold
 from twostack.structures import Slider, Sliding
@@ -51,13 +51,13 @@ class Slide:
         self.numbered = any(aggregate.numbered for aggregate in aggregates)
         self.holds_gil = not compiled or str in kinds or not all([*map(_is_bare, aggregates), *self._premaps.values()])
 
-    def __call__(self, columns: Sequence[Column], ranges: Ranges, *, forward: bool = True) -> list[Column]:
-        """Each aggregate's results. Unless `forward`, the ranges are in any order."""
+    def __call__(self, columns: Sequence[Column], ranges: Ranges) -> list[Column]:
+        """Each aggregate's results."""
         values = columns[: len(columns) - self.numbered]
         gaps = [flags for column in values if (flags := column.absent()) is not None]
         absent = np.logical_or.reduce(gaps) if gaps else None
         windows = Windows(values[0], absent, ranges.start, ranges.end, self._compiled)
-        if not forward:
+        if isinstance(ranges, Scattered):
             windows = any_order(windows)
         short = windows.counts < math.ceil(self._least)
         if not self._skipna and absent is not None:

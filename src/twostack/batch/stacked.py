@@ -31,7 +31,7 @@ class _RepeatedWindows:
         return len(self.of_one.start) * len(self.origins)
 
     def ranges(self, first: int, stop: int) -> Ranges:
-        return Ranges(*(_repeated(edge, self.origins, first, stop) for edge in self.of_one))
+        return type(self.of_one)(*(_repeated(edge, self.origins, first, stop) for edge in self.of_one))
 
 
 class StackedPlan(Plan):

@@ -40,7 +40,7 @@ def _merge(times: Array, offsets: Indices, edges: Array, cuts: Indices, inclusiv
             i += 1
 
 
-def _shifted(times: Array, by: int) -> Array:
+def shifted(times: Array, by: int) -> Array:
     """Integer times moved by any amount, stopping at the ends of int64."""
     if by == 0:
         return times
@@ -81,27 +81,32 @@ class TimeWindows:
 
     def ranges(self, first: int, stop: int) -> Ranges:
         own = (self.queries[0] if self.queries else self.times)[first:stop]
-        holds_older, holds_newer = self.closed
-        start = self.search(first, *self._edge(own, self.shift - self.size, not holds_older))
-        if holds_newer and not self.shift and not self.queries:  # as it would live, a row sees no later row of its time
-            end = np.arange(first + 1, stop + 1)
-        else:
-            end = self.search(first, *self._edge(own, self.shift, holds_newer))
+        start, end = (
+            self.search(first, *self.edge(own, self.shift - self.size, not self.closed[0])),
+            self.ends(first, stop),
+        )
+        if not self.closed[1] or self.shift or self.queries:
             np.minimum(start, end, out=start)
         if isinstance(self.size, Fraction):
-            lines = _grid_lines(_shifted(own, math.floor(self.shift)), self.size)
+            lines = _grid_lines(shifted(own, math.floor(self.shift)), self.size)
         else:
             with np.errstate(over="ignore"):
                 lines = np.minimum(np.floor((own + self.shift) / self.size) * self.size, own + self.shift)
         line = self.search(first, lines, inclusive=False)
         return Ranges(start, np.minimum(np.maximum(line, start, out=line), end, out=line), end)
 
-    def _edge(self, own: Array, offset: Any, inclusive: bool) -> tuple[Array, bool]:
+    def ends(self, first: int, stop: int) -> Indices:
+        if self.closed[1] and not self.shift and not self.queries:
+            return np.arange(first + 1, stop + 1)  # as it would live, a row sees no later row of its time
+        own = (self.queries[0] if self.queries else self.times)[first:stop]
+        return self.search(first, *self.edge(own, self.shift, self.closed[1]))
+
+    def edge(self, own: Array, offset: Any, inclusive: bool) -> tuple[Array, bool]:
         """`own + offset`, in a form that stays right where that is between two ticks or outside int64."""
         if not isinstance(offset, Fraction):
             return own + offset, inclusive
         first_after = math.floor(offset) + 1 if inclusive else math.ceil(offset)
-        return (_shifted(own, first_after - 1), True) if first_after > 0 else (_shifted(own, first_after), False)
+        return (shifted(own, first_after - 1), True) if first_after > 0 else (shifted(own, first_after), False)
 
     def search(self, first: int, edges: Array, inclusive: bool) -> Indices:
         """For results from `first` on, the first row of each one's group that is after its edge, or also at it."""

@@ -16,6 +16,10 @@ class Ranges(NamedTuple):
     end: Indices
 
 
+class Scattered(Ranges):
+    """Ranges in which any of the three may decrease."""
+
+
 class Windows(Protocol):
     @property
     def results(self) -> int: ...
@@ -30,6 +34,14 @@ def groups_between(offsets: Indices, first: int, stop: int) -> tuple[int, Indice
     cuts = offsets[low : high + 1] - first
     cuts[0], cuts[-1] = 0, stop - first
     return int(low), cuts
+
+
+def row_ranges(last: Indices, length: int, low: Any, high: Any) -> Ranges:
+    """Windows of `length` rows that end with the rows `last`, each cut to its group's rows `low:high`."""
+    edges = Ranges(last + (1 - length), (last - low) // length * length + low, last + 1)
+    for edge in edges:
+        np.minimum(np.maximum(edge, low, out=edge), high, out=edge)
+    return edges
 
 
 @dataclass(slots=True)
@@ -57,12 +69,7 @@ class RowWindows:
             else:
                 groups = self.offsets.searchsorted(rows, "right") - 1
             low, high = self.offsets[groups], self.offsets[groups + 1]
-        last = rows + (self.lead - low)
-        edges = Ranges(last + (low + 1 - self.length), last // self.length * self.length + low, last + (low + 1))
-        for edge in edges:
-            if len(self.offsets) > 2 or (len(edge) and (edge[0] < low or edge[-1] > high)):
-                np.minimum(np.maximum(edge, low, out=edge), high, out=edge)
-        return edges
+        return row_ranges(rows + self.lead, self.length, low, high)
 
     def overhanging(self) -> Indices:
         """The rows whose windows end outside their group."""

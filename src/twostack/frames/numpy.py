@@ -1,12 +1,24 @@
 """Lists and NumPy arrays."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Hashable, Iterable, Mapping
 from typing import Any
 
 import numpy as np
 
-from twostack.column import Array, Column, from_objects
+from twostack.aggregate import NUMBERS
+from twostack.aggregates import AnyAggregate, resolve
+from twostack.batch.keys import group_objects
+from twostack.batch.plan import Plan
+from twostack.batch.run import Request, run
+from twostack.batch.sorting import Groups
+from twostack.batch.stacked import StackedPlan
+from twostack.column import Array, Column, Flags, Indices, from_objects
 from twostack.errors import InvalidTypeError, InvalidValueError
+from twostack.frames.call import Call
+from twostack.frames.eager import Eager
+from twostack.frames.schedule import Schedule
+from twostack.frames.source import Source
+from twostack.window import is_integer
 
 
 def to_column(data: Any, argument: str) -> Column:
@@ -41,3 +53,124 @@ def from_column(results: Column, masked: bool) -> Array:
     if not masked:
         return results.values
     return np.ma.MaskedArray(results.values, False if results.missing is None else results.missing)
+
+
+class ArraySource(Source):
+    __slots__ = ("masked",)
+
+    def __init__(self, native: Any, argument: str, column: Column | None = None, masked: bool = False) -> None:
+        self.native, self.argument, self._column, self.masked = native, argument, column, masked
+
+    @property
+    def _holds_objects(self) -> bool:
+        """Whether it is flat and of Python objects, which are slow to read and as a key need not be."""
+        native = self.native
+        if type(native) is np.ndarray:
+            return native.ndim == 1 and native.dtype.kind in "OT"
+        return type(native) is list and bool(native) and isinstance(native[0], str | tuple)
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return (len(self.native),) if self._holds_objects else self.column.values.shape
+
+    @property
+    def nullable(self) -> bool:
+        return self.masked
+
+    @property
+    def is_number(self) -> bool:
+        return self.column.kind in NUMBERS
+
+    @property
+    def is_time(self) -> bool:
+        return self.column.values.dtype.kind in "mM"
+
+    def read(self) -> Column:
+        return to_column(self.native, self.argument)
+
+    def groups(self, jit: bool) -> Groups:
+        if self._holds_objects:
+            return group_objects(self.native if type(self.native) is list else self.native.tolist())
+        return super().groups(jit)
+
+    def take(self, rows: Indices, missing: Flags | None = None) -> Any:
+        taken = self.column.apply(lambda array: array[rows])
+        if missing is None:
+            missing = taken.missing
+        if missing is not None and missing.any():
+            taken.values = taken.values if self.is_time else taken.values.astype(object)
+            taken.values[missing] = None
+        elif taken.values.dtype.kind == "U":
+            taken.values = taken.values.astype(object)
+        return self.write(Column(taken.values, missing))
+
+    def write(self, results: Column, aggregate: AnyAggregate | None = None) -> Any:
+        return from_column(results, self.masked)
+
+
+source = ArraySource
+
+
+class ArrayRolling(Eager[Array, dict[str, Array]]):
+    """An N-d array is flattened, and its many series become the groups of one plan."""
+
+    __slots__ = ("_axis", "_order", "_shape")
+
+    def __init__(self, data: Any, call: Call, made: Schedule | None = None) -> None:
+        column = Column(data) if type(data) is np.ndarray and data.dtype.kind == "f" and data.ndim else None
+        column, axis = column or to_column(data, "data"), call.axis
+        self._shape = shape = column.values.shape
+        if not ((type(axis) is int or is_integer(axis)) and -len(shape) <= axis < len(shape)):
+            raise InvalidValueError(f"axis={axis!r} is not an axis of data with {len(shape)} dimensions")
+        self._axis = axis % len(shape)
+        self._order: Any = "C"
+        if len(shape) > 1:
+            self._order = "F" if column.values.flags.f_contiguous else "C"  # so that nothing is copied
+            column = column.apply(lambda array: array.ravel(self._order))
+        masked = call.masked or (type(data) is not np.ndarray and isinstance(data, np.ma.MaskedArray))
+        super().__init__(data, ArraySource(None, "data", column, masked), shape[axis], call, made)
+
+    def agg(self, aggregate: Any = None, /, *others: Any, **named: Any) -> Any:
+        only, window = self._only, self._schedule.plans.get(None)
+        assert isinstance(only, ArraySource)
+        column = only.column
+        is_simple = window and len(self._shape) == 1 and not (others or named or only.masked)
+        if is_simple and column.values.dtype.kind in "fiub" and aggregate is not None and type(aggregate) is not list:
+            (results,) = run(window[1], [Request(resolve(aggregate), [column])], window[0])  # type: ignore[index]
+            return results.values if type(results) is Column else _values(results)
+        return super().agg(aggregate, *others, **named)
+
+    def _other(self, given: Any) -> Source:
+        column = to_column(given, "the other column") if len(self._shape) > 1 else None
+        if column is None:
+            return super()._other(given)
+        if column.values.shape != self._shape:
+            raise InvalidValueError(f"the other column has shape {column.values.shape} but the data has {self._shape}")
+        return ArraySource(None, "the other column", column.apply(lambda array: array.ravel(self._order)))
+
+    def _own(self, source: Source) -> Source:
+        return ArraySource(None, source.argument, source.column)
+
+    def _stacked(self, plan: Plan) -> Plan:
+        if len(self._shape) == 1:
+            return plan
+        if self._order == "F":  # its transpose is in C order
+            return StackedPlan(plan, self._shape[::-1], len(self._shape) - 1 - self._axis)
+        return StackedPlan(plan, self._shape, self._axis)
+
+    def _written(self, *arguments: Any) -> Any:
+        results = super()._written(*arguments)
+        if isinstance(results, tuple) or len(self._shape) == 1:
+            return results
+        outputs = next(iter(self._schedule.plans.values()))[1].outputs
+        return results.reshape((*self._shape[: self._axis], outputs, *self._shape[self._axis + 1 :]), order=self._order)
+
+    def has(self, name: Hashable) -> bool:
+        return False
+
+
+def _values(results: Any) -> Any:
+    return results.values if isinstance(results, Column) else type(results)(*map(_values, results))
+
+
+rolling = ArrayRolling

@@ -1,0 +1,108 @@
+"""Stable sorts: by counting for groups, and by NumPy's SIMD sort for times."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from twostack.batch.threads import share, threads_for
+from twostack.column import Array, Indices
+from twostack.jit.kernel import Kernel, is_warm, read_only
+
+ROWS_PER_THREAD = 100_000
+_GLANCE = 1024  # disorder usually shows this soon
+
+
+class Groups(NamedTuple):
+    codes: Array
+    """Each row's group, an integer from 0. Some may not occur."""
+    limit: int
+    """A number above every code."""
+
+
+def is_sorted(values: Array, offsets: Indices | None = None) -> bool:
+    """Whether the values never decrease, except where a group begins."""
+    for some in values[:_GLANCE], values:
+        falls = some[1:] < some[:-1]
+        if offsets is not None and len(offsets) > 2:
+            falls[offsets[offsets.searchsorted(1) : offsets.searchsorted(len(some))] - 1] = False
+        if np.count_nonzero(falls):
+            return False
+        if len(some) == len(values):
+            break
+    return True
+
+
+def stable_order(values: Array) -> Indices | None:
+    """The stable argsort of numbers; None if they are in order already.
+
+    Sorting words is many times faster than argsort, so each word holds a value's leading bits and then its row.
+    """
+    if is_sorted(values):
+        return None
+    if len(values) < _GLANCE:
+        return values.argsort(kind="stable")
+    if values.dtype.kind == "f":  # flipping a negative float's magnitude makes its bits sort as an integer's do
+        bits = (values.astype(np.float64, copy=False) + 0.0).view(np.int64)
+        values = bits ^ (bits >> 63 & (2**63 - 1))
+    words = np.subtract(values, values.min(), dtype=np.uint64, casting="unsafe")
+    row_bits = len(values).bit_length()
+    dropped = max(int(words.max()).bit_length() + row_bits - 64, 0)
+    words >>= dropped
+    words <<= row_bits
+    words |= np.arange(len(values), dtype=np.uint64)
+    words.sort()
+    words &= (1 << row_bits) - 1
+    order = words.view(np.int64)
+    if dropped and not is_sorted(nearly := values.take(order)):
+        return order.take(nearly.argsort(kind="stable"))
+    return order
+
+
+@Kernel
+def _count(codes: Array, counts: Indices) -> None:
+    for code in codes:
+        counts[np.uint64(code)] += 1
+
+
+@Kernel
+def _deal(codes: Array, first: int, places: Indices, order: Indices, times: Any, dealt_times: Any) -> None:
+    """Put each row in its group's next place. Unsigned indices spare Numba its test for negative ones."""
+    for row in range(len(codes)):
+        code = np.uint64(codes[row])
+        place = np.uint64(places[code])
+        places[code] += 1
+        order[place] = first + row
+        if len(times):
+            dealt_times[place] = times[row]
+
+
+def deal(
+    groups: Groups, times: Array | None, jit: bool, most_threads: int | None
+) -> tuple[Indices | None, Indices, Array | None]:
+    """The rows in order of group (None if they are so), the groups' offsets, and the 8-byte times in that order."""
+    codes, limit = groups
+    rows = len(codes)
+    if is_sorted(codes):
+        return None, np.append(codes.searchsorted(np.arange(limit, dtype=codes.dtype)), rows), times
+    offsets = np.zeros(limit + 1, np.int64)
+    if not (jit and is_warm(_deal, rows // 8)):  # NumPy is slower, but by far less than Python is at aggregating
+        found = stable_order(codes)
+        np.cumsum(np.bincount(codes.astype(np.intp, copy=False), minlength=limit), out=offsets[1:])
+        return found, offsets, None if times is None else times[found]
+
+    codes = read_only(np.ascontiguousarray(codes))
+    threads = threads_for(rows, max(ROWS_PER_THREAD, 2 * limit), most_threads)
+    shares = [slice(rows * k // threads, rows * (k + 1) // threads) for k in range(threads)]
+    counts = np.zeros((threads, limit + 8), np.int64)  # the padding keeps threads off each other's cache lines
+    share(lambda k: _count.native(codes[shares[k]], counts[k]), range(threads), threads)
+    np.cumsum(counts[:, :limit].sum(axis=0), out=offsets[1:])
+    places = counts.cumsum(axis=0) - counts
+    places[:, :limit] += offsets[:-1]
+    words = read_only(np.empty(0, np.int64) if times is None else times.view(np.int64))
+    order, dealt = np.empty(rows, np.int64), np.empty_like(words)
+
+    def work(k: int) -> None:
+        _deal.native(codes[shares[k]], shares[k].start, places[k], order, words[shares[k]], dealt)
+
+    share(work, range(threads), threads)
+    return order, offsets, None if times is None else dealt.view(times.dtype)

@@ -1,0 +1,132 @@
+"""Windows that are not simply one for each row: at given times, by the calendar, or between explicit bounds."""
+
+import math
+from dataclasses import dataclass
+from datetime import tzinfo
+from fractions import Fraction
+from typing import Any
+
+import numpy as np
+
+from twostack.batch.calendar import months_later
+from twostack.batch.sorting import is_sorted, stable_order
+from twostack.batch.times import HIGHEST, LOWEST, TimeWindows, shifted
+from twostack.batch.tree import tree_ranges
+from twostack.batch.windows import Ranges, groups_between, row_ranges
+from twostack.column import Column, Indices
+from twostack.errors import InvalidTypeError, InvalidValueError
+from twostack.window import Bounds
+
+
+def _groups_of(windows: TimeWindows, first: int, stop: int) -> Indices:
+    group, cuts = groups_between(windows.queries[1] if windows.queries else windows.offsets, first, stop)
+    return np.repeat(np.arange(group, group + len(cuts) - 1), np.diff(cuts))
+
+
+@dataclass
+class LastRows:
+    """`length` rows, the last of them `lead` past the newest row that each of the `instants` sees."""
+
+    instants: TimeWindows
+    length: int
+    lead: int
+
+    @property
+    def results(self) -> int:
+        return self.instants.results
+
+    def ranges(self, first: int, stop: int) -> Ranges:
+        instants = self.instants
+        assert instants.queries is not None
+        seen = instants.search(first, instants.queries[0][first:stop], inclusive=instants.closed[1])
+        groups = _groups_of(instants, first, stop)
+        return row_ranges(seen + (self.lead - 1), self.length, instants.offsets[groups], instants.offsets[groups + 1])
+
+
+@dataclass
+class Sampled:
+    """Windows at the times of some of the rows, each of which sees no later row of its own time."""
+
+    at_their_times: TimeWindows
+    anchors: Indices
+
+    @property
+    def results(self) -> int:
+        return len(self.anchors)
+
+    def ranges(self, first: int, stop: int) -> Ranges:
+        ranges = self.at_their_times.ranges(first, stop)
+        np.minimum(ranges.end, self.anchors[first:stop] + 1, out=ranges.end)
+        if isinstance(self.at_their_times, CalendarWindows):  # its lines depend on the ends
+            return tree_ranges(ranges.start, ranges.end, self.at_their_times.origins(first, stop))
+        return ranges
+
+
+@dataclass
+class CalendarWindows(TimeWindows):
+    """Windows that reach back some `months` and then `size`. A tick is a microsecond or a nanosecond.
+
+    A month before 29 March at noon is later than a month before 30 March at midnight, so starts can move backwards.
+    """
+
+    months: int = 0
+    tick: int = 1
+    zone: tzinfo | None = None
+
+    def origins(self, first: int, stop: int) -> Indices:
+        return self.offsets[_groups_of(self, first, stop)]
+
+    def ranges(self, first: int, stop: int) -> Ranges:
+        own = (self.queries[0] if self.queries else self.times)[first:stop]
+        whole, per_micro = math.floor(self.shift), 1000 // self.tick
+        micros, finer = np.divmod(shifted(own, whole), per_micro)
+        earlier = months_later(Column(micros.view("M8[us]"), None, self.zone), -self.months)
+        earlier = np.clip(earlier, LOWEST // per_micro + 1, HIGHEST // per_micro) * per_micro + finer
+        edges, inclusive = self.edge(earlier, Fraction(self.shift - whole - self.size), not self.closed[0])
+
+        groups = _groups_of(self, first, stop)
+        falls = np.flatnonzero((edges[1:] < edges[:-1]) & (groups[1:] == groups[:-1])) + 1
+        if len(falls):  # a search only goes forwards, so it takes each group's edges in order
+            order = np.lexsort((edges, groups))
+            start = np.empty_like(order)
+            start[order] = self.search(first, edges[order], inclusive)
+        else:
+            start = self.search(first, edges, inclusive)
+        end = self.ends(first, stop)
+        return tree_ranges(np.minimum(start, end), end, self.offsets[groups])
+
+
+@dataclass
+class Listed:
+    """Windows whose ranges are all known."""
+
+    known: Ranges
+
+    @property
+    def results(self) -> int:
+        return len(self.known.start)
+
+    def ranges(self, first: int, stop: int) -> Ranges:
+        return type(self.known)(*(edge[first:stop].copy() for edge in self.known))
+
+
+def bounded(bounds: Bounds, rows: int) -> tuple[Listed, Indices | None]:
+    """The windows, in an order that keeps together those which share partial folds, and the place of each."""
+    start, end = _row_numbers(bounds.start, "start"), _row_numbers(bounds.end, "end")
+    if len(start) != len(end):
+        raise InvalidValueError(f"Bounds has {len(start)} starts but {len(end)} ends: give one of each for a window")
+    if len(wrong := np.flatnonzero((start < 0) | (end < start) | (end > rows))):
+        raise InvalidValueError(
+            f"window {wrong[0]} of Bounds is rows {start[wrong[0]]}:{end[wrong[0]]}: "
+            f"each needs 0 <= start <= end <= {rows}, the length of the data"
+        )
+    ranges = tree_ranges(start, end, 0)
+    order = None if is_sorted(ranges.line) else stable_order(ranges.line)
+    return Listed(ranges if order is None else type(ranges)(*(edge[order] for edge in ranges))), order
+
+
+def _row_numbers(edge: Any, name: str) -> Indices:
+    numbers = np.asarray(edge)
+    if numbers.ndim != 1 or (numbers.dtype.kind not in "iu" and len(numbers)) or np.ma.is_masked(edge):
+        raise InvalidTypeError(f"the {name} of Bounds must be a flat array of integers, with none missing")
+    return numbers.astype(np.int64)

@@ -1,0 +1,214 @@
+"""Naming, running and delivering the aggregates of data in memory."""
+
+from collections.abc import Hashable, Iterator, Mapping, Sequence
+from typing import Any, NamedTuple
+
+from twostack.aggregate import Joined
+from twostack.aggregates import AnyAggregate, resolve
+from twostack.batch.plan import Plan
+from twostack.batch.run import Request, explain, run
+from twostack.errors import InvalidTypeError, InvalidValueError
+from twostack.frames.call import Call
+from twostack.frames.methods import Result, Rolling, Table
+from twostack.frames.schedule import Schedule, schedule
+from twostack.frames.source import Source, column_names, column_of, is_name, level_names, source_of
+from twostack.frames.standins import StandIn, decoded, stand_ins
+
+
+class Entry(NamedTuple):
+    """An aggregate that was asked for."""
+
+    name: Hashable
+    aggregate: AnyAggregate
+    sources: Sequence[Source]
+
+
+def joined(*parts: Hashable) -> Hashable:
+    """A result's name, from those of its column, its field and its size. A name that stands alone stays as it is."""
+    given = [part for part in parts if part is not None]
+    return given[0] if len(given) == 1 else "_".join(map(str, given))
+
+
+def flattened(name: Hashable, results: Any) -> Iterator[tuple[Hashable, Any]]:
+    """The columns of a result, of which a join has several."""
+    if isinstance(results, tuple):
+        for field, part in zip(results._fields, results, strict=True):  # type: ignore[attr-defined]
+            yield from flattened(joined(name, field), part)
+    else:
+        yield name, results
+
+
+def as_columns(named: Sequence[tuple[Hashable, Any]]) -> dict[Hashable, Any]:
+    if len(columns := dict(named)) < len(named):
+        names = [name for name, _ in named]
+        twice = next(name for name in names if names.count(name) > 1)
+        raise InvalidValueError(f"two columns of the result would be named {twice!r}: rename one, as in agg(name=...)")
+    return columns
+
+
+class Eager(Rolling[Result, Table]):
+    """Windows over a column or a table in memory. A library's subclass says how its results are put together."""
+
+    __slots__ = ("_call", "_data", "_named", "_only", "_rows", "_schedule", "_stand_ins")
+
+    def __init__(self, data: Any, only: Source | None, rows: int, call: Call, made: Schedule | None = None) -> None:
+        """`only` is the data as a column; None if it is a table."""
+        self._data, self._only, self._rows, self._call = data, only, rows, call
+        self._named: dict[Hashable, Source] = {}
+        self._stand_ins: dict[Any, StandIn] = {}
+        if call.dim is not None:
+            raise InvalidValueError(f"dim={call.dim!r} is for xarray objects: for an array, use axis=")
+        self._schedule = made or schedule(self, rows, call)
+
+    def _as_column(self, results: Any) -> Any:
+        return results
+
+    def _as_table(self, columns: dict[Hashable, Any]) -> Any:
+        return columns
+
+    def _stacked(self, plan: Plan) -> Plan:
+        return plan
+
+    def _aligned(self, given: Any, argument: str) -> Any:
+        """A column that was passed beside the data, with its rows in the data's order."""
+        return given
+
+    def _other(self, given: Any) -> Source:
+        return self.lookup(given, "the other column")
+
+    def _values(self, given: Any, argument: str) -> Source:
+        return self.lookup(given, argument)
+
+    @property
+    def is_table(self) -> bool:
+        return self._only is None
+
+    def has(self, name: Any) -> bool:
+        return is_name(name) and name in [*(column_names(self._data) or ()), *level_names(self._data)]
+
+    def index_of(self, data: Any = None) -> Source | None:
+        return None
+
+    def lookup(self, given: Any, argument: str) -> Source:
+        if isinstance(given, str) and not self.is_table and not level_names(self._data):
+            raise InvalidTypeError(f"{argument} is the name {given!r}, but the data is not a table: pass the values")
+        if isinstance(given, str) or self.has(given):
+            if given not in self._named:
+                self._named[given] = column_of(self._data, given, argument)
+            return self._named[given]
+        source = source_of(self._aligned(given, argument), argument)
+        if source.shape != (self._rows,):
+            raise InvalidValueError(f"{argument} has shape {source.shape} but the data has {self._rows} rows")
+        return source
+
+    def agg(self, aggregate: Any = None, /, *others: Any, **named: Any) -> Any:
+        plans, entries = self._schedule.plans, self._entries(aggregate, others, named)
+        self._stand_ins = {}
+        results = {label: self._results(entries, label) for label in plans}
+        if self._only is not None and entries[0].name is None and None in plans:
+            found = results[None][0]
+            if not isinstance(found, tuple) or type(self)._as_table is Eager._as_table:
+                return self._as_column(found)
+        own = self._only.name or None if self._only is not None else None
+        columns = list(self._grid_columns())
+        for k, entry in enumerate(entries):
+            name = own if entry.name is None and not isinstance(entry.aggregate, Joined) else entry.name
+            for label, found in results.items():
+                columns += [(joined(part, label), column) for part, column in flattened(name, found[k])]
+        return self._as_table(as_columns(columns))
+
+    def explain(self, aggregate: Any = None, /, *others: Any, **named: Any) -> str:
+        entries = self._entries("mean" if aggregate is None and not named else aggregate, others, named)
+        lines = []
+        for entry in entries:
+            for label in self._schedule.plans:
+                prefix = "" if (name := joined(entry.name, label)) == "" else f"{name} = "
+                lines += [prefix + line for line in self._explained(entry, label).splitlines()]
+        return "\n".join(lines)
+
+    def grid(self) -> Table:
+        if self._schedule.grid is None:
+            raise InvalidValueError("only a step of a duration or a Span makes a grid: pass one, as in step='1min'")
+        return self._as_table(as_columns(list(self._grid_columns())))  # type: ignore[no-any-return]
+
+    def _grid_columns(self) -> Iterator[tuple[Hashable, Any]]:
+        made = self._schedule
+        if made.grid is not None and made.on is not None:
+            yield made.on[0], self._own(made.on[1]).write(made.grid.times)
+            for name, key in made.by:
+                yield name, self._own(key).take(made.grid.members)
+
+    def _own(self, source: Source) -> Source:
+        """The column as one of the data's library."""
+        raise NotImplementedError
+
+    def _request(self, entry: Entry) -> tuple[Request, StandIn]:
+        inputs = stand_ins(entry.aggregate, entry.sources, self._call.jit, self._stand_ins)
+        return Request(entry.aggregate, [each.column for each in inputs], entry.sources[0].nullable), inputs[0]
+
+    def _results(self, entries: Sequence[Entry], label: str | None) -> list[Any]:
+        """Each entry's results for one of the sizes, as the library holds them."""
+        (options, plan), asked = self._schedule.plans[label], [self._request(entry) for entry in entries]
+        found = run(self._stacked(plan), [request for request, _ in asked], options)
+        return [self._written(found[k], each.aggregate, each.sources[0], asked[k][1]) for k, each in enumerate(entries)]
+
+    def _explained(self, entry: Entry, label: str | None) -> str:
+        options, plan = self._schedule.plans[label]
+        return explain(self._stacked(plan), [self._request(entry)[0]], options)
+
+    def _written(self, results: Any, aggregate: AnyAggregate, source: Source, stand_in: StandIn) -> Any:
+        if isinstance(aggregate, Joined):
+            parts = zip(results, aggregate.parts, strict=True)
+            return aggregate.record(*[self._written(found, part, source, stand_in) for found, part in parts])
+        if aggregate.picks and stand_in.rows is not None:
+            return decoded(results, source, stand_in.rows)
+        return source.write(results, aggregate)
+
+    def _entries(self, aggregate: Any, others: Sequence[Any], named: Mapping[str, Any]) -> list[Entry]:
+        if (aggregate is None) == (not named):
+            raise InvalidTypeError(
+                "agg() takes either an aggregate, as in agg('max') or agg(ts.Std(ddof=0)), "
+                "or named ones, as in agg(high=('price', 'max'))"
+            )
+        if named:
+            return [self._named_entry(name, wanted) for name, wanted in named.items()]
+        if isinstance(aggregate, list) and aggregate and all(isinstance(each, str) for each in aggregate):
+            each_one = [(name, entry) for name in aggregate for entry in self._entries(name, others, {})]
+            return [entry._replace(name=joined(entry.name, name)) for name, entry in each_one]
+        aggregate = resolve(aggregate)
+        if self._only is not None:
+            return [Entry(None, aggregate, [self._only, *map(self._other, others)])]
+        shared = [None if column_names(other) is not None else self._other(other) for other in others]
+        entries = []
+        for name in self._numeric_columns([other for other in others if is_name(other)]):
+            paired = [
+                source or self._other(column_of(self._aligned(other, "the other table"), name, "the pairs").native)
+                for other, source in zip(others, shared, strict=True)
+            ]
+            entries.append(Entry(name, aggregate, [self._named[name], *paired]))
+        return entries
+
+    def _numeric_columns(self, taken: Sequence[Hashable]) -> list[Hashable]:
+        made, names = self._schedule, column_names(self._data) or []
+        keys = [*made.by, *([made.on] if made.on and not made.on_index else [])]
+        spared = [*taken, *(name for name, _ in keys), *[self._call.tiebreak] * is_name(self._call.tiebreak)]
+        for name in names:
+            if name not in self._named:
+                self._named[name] = column_of(self._data, name, "the table")
+        if not (numeric := [name for name in names if name not in spared and self._named[name].is_number]):
+            raise InvalidValueError(
+                "the table has no numeric column but on and by: name one, as in agg(n=('id', 'count'))"
+            )
+        return numeric
+
+    def _named_entry(self, name: str, wanted: Any) -> Entry:
+        is_pair = isinstance(wanted, tuple) and len(wanted) == 2
+        if self._only is not None:
+            others, aggregate = ([self._other(wanted[0])], wanted[1]) if is_pair else ([], wanted)
+            return Entry(name, resolve(aggregate), [self._only, *others])
+        if not is_pair:
+            raise InvalidTypeError(f"{name}={wanted!r} must say which column: write {name}=(column, aggregate)")
+        several = isinstance(wanted[0], list | tuple) and len(wanted[0]) and not self.has(wanted[0])
+        columns = wanted[0] if several else [wanted[0]]
+        first, *rest = [self._values(column, name) for column in columns]
+        return Entry(name, resolve(wanted[1]), [self._own(first), *rest])

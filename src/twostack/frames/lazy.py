@@ -1,0 +1,114 @@
+"""Polars' expressions and lazy frames. They run the eager code: first on no rows, to learn the types of the results."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import polars as pl
+
+from twostack.batch.queries import parse_step
+from twostack.errors import InvalidTypeError
+from twostack.frames import polars as eager
+from twostack.frames.call import Call
+from twostack.frames.methods import Rolling
+from twostack.window import Bounds
+
+_ASKS = "on", "by", "tiebreak"
+
+
+def _dry(call: Call) -> Call:
+    """A call whose results have the same types, and that needs no rows."""
+    return call._replace(size=1) if isinstance(call.size, Bounds) else call
+
+
+def _conformed(results: Any, types: Any) -> Any:
+    try:
+        return results.cast(types)
+    except pl.exceptions.PolarsError:
+        raise InvalidTypeError(
+            f"a lazy query expected results of type {types}: give the aggregate their type, as in returns=str"
+        ) from None
+
+
+class FrameRolling(Rolling[pl.LazyFrame, pl.LazyFrame]):
+    def __init__(self, frame: pl.LazyFrame, call: Call) -> None:
+        for name in _ASKS:
+            given = getattr(call, name)
+            if given is not None and not all(isinstance(each, str) for each in _listed(given)):
+                raise InvalidTypeError(f"{name} must name columns of a LazyFrame: add the values with with_columns()")
+        self._frame, self._call = frame, call
+        self._empty = eager.rolling(pl.DataFrame(schema=frame.collect_schema()), _dry(call))
+
+    def agg(self, aggregate: Any = None, /, *others: Any, **named: Any) -> Any:
+        schema = self._empty.agg(aggregate, *others, **named).schema
+
+        def compute(frame: pl.DataFrame) -> Any:
+            return _conformed(eager.rolling(frame, self._call).agg(aggregate, *others, **named), dict(schema))
+
+        # A filter or a slice that Polars moved ahead of this would change the windows.
+        return self._frame.map_batches(
+            compute, schema=schema, predicate_pushdown=False, projection_pushdown=False, slice_pushdown=False
+        )
+
+    def explain(self, aggregate: Any = None, /, *others: Any, **named: Any) -> str:
+        return f"when the query runs; for a few rows:\n{self._empty.explain(aggregate, *others, **named)}"
+
+
+def _listed(given: Any) -> list[Any]:
+    is_several = isinstance(given, list | tuple) and all(isinstance(each, str | pl.Expr | pl.Series) for each in given)
+    return list(given) if is_several else [given]
+
+
+def _expression(given: Any) -> pl.Expr:
+    if isinstance(given, str | pl.Expr):
+        return pl.col(given) if isinstance(given, str) else given
+    return pl.lit(pl.Series(given))
+
+
+class ExpressionRolling(Rolling[pl.Expr, pl.Expr]):
+    """Several results come as the fields of a struct."""
+
+    def __init__(self, values: pl.Expr, call: Call) -> None:
+        call.windows(), parse_step(call.step)  # refuse bad arguments now, not when the query runs
+        self._values, self._call = values, call
+
+    def agg(self, aggregate: Any = None, /, *others: Any, **named: Any) -> Any:
+        inputs: list[pl.Expr] = []
+
+        def wanted(given: Any) -> Callable[[list[pl.Series]], pl.Series]:
+            """Ask the query for a column, and return how to find it among those that it gives."""
+            inputs.append(_expression(given))
+            place = len(inputs)
+            return lambda columns: columns[place]
+
+        call = self._call
+        asks = {name: list(map(wanted, _listed(given))) for name in _ASKS if (given := getattr(call, name)) is not None}
+        extra = list(map(wanted, others))
+        pairs = {name: (wanted(each[0]), each[1]) for name, each in named.items() if isinstance(each, tuple)}
+
+        def compute(call: Call, columns: list[pl.Series]) -> pl.Series:
+            found = {name: [find(columns) for find in finders] for name, finders in asks.items()}
+            given: dict[str, Any] = {name: each if name == "by" else each[0] for name, each in found.items()}
+            paired = {name: (find(columns), each) for name, (find, each) in pairs.items()}
+            window = eager.rolling(columns[0], call._replace(**given))
+            results = window.agg(aggregate, *(find(columns) for find in extra), **(named | paired))
+            return results if isinstance(results, pl.Series) else results.to_struct(columns[0].name)
+
+        def typed(known: list[tuple[pl.Expr, Any]], expression: pl.Expr, dtype: Any) -> pl.Expr:
+            known = [*known, (expression, dtype)]
+            if len(known) <= len(inputs):
+                return inputs[len(known) - 1].pipe_with_dtype(partial(typed, known))
+            empty = [pl.Series(each.meta.output_name(), dtype=kind) for each, kind in known]
+            returns = compute(_dry(call), empty).dtype
+            return pl.map_batches(
+                [each for each, _ in known], lambda columns: _conformed(compute(call, list(columns)), returns), returns
+            )
+
+        return self._values.pipe_with_dtype(partial(typed, []))
+
+    def explain(self, aggregate: Any = None, /, *others: Any, **named: Any) -> str:
+        return "an expression's path depends on its values: explain the same call on a Series or a DataFrame"
+
+
+def rolling(data: pl.Expr | pl.LazyFrame, call: Call) -> Rolling[Any, Any]:
+    return ExpressionRolling(data, call) if isinstance(data, pl.Expr) else FrameRolling(data, call)

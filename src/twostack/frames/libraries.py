@@ -1,0 +1,28 @@
+"""Which of our modules handles some data. The name of its type tells, so no library is imported to ask."""
+
+from functools import lru_cache
+from importlib import import_module
+from typing import Any
+
+CONTAINERS = {
+    "pandas": "twostack.frames.pandas",
+    "polars": "twostack.frames.polars",
+    "pyarrow": "twostack.frames.arrow",
+    "xarray": "twostack.frames.xarray",
+}
+"""Each has `rolling(data, call)` and `source(column, argument)`."""
+
+ENGINES = {
+    "dask": "twostack.engines.dask",
+    "dask_expr": "twostack.engines.dask",
+    "pyspark": "twostack.engines.spark",
+}
+"""Each has `rolling(data, call)`, which returns a subclass of `Rolling`."""
+
+
+@lru_cache(maxsize=256)
+def handler(kind: type, *, engines: bool = False) -> Any:
+    """The module for data of this type, or of a subclass from elsewhere."""
+    modules = CONTAINERS | ENGINES if engines else CONTAINERS
+    libraries = (base.__module__.partition(".")[0] for base in kind.__mro__)
+    return import_module(next((modules[name] for name in libraries if name in modules), "twostack.frames.numpy"))

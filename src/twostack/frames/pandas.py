@@ -1,0 +1,182 @@
+"""pandas' columns and tables: plain, nullable and backed by Arrow."""
+
+from collections.abc import Hashable
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from twostack.aggregate import NUMBERS
+from twostack.aggregates import AnyAggregate
+from twostack.batch.sorting import Groups
+from twostack.column import Column, Flags, Indices
+from twostack.errors import InvalidValueError
+from twostack.frames import typed
+from twostack.frames.call import Call
+from twostack.frames.eager import Eager
+from twostack.frames.numpy import to_column
+from twostack.frames.source import Source, not_a_column, source_of
+
+_NULLABLE = {"f": pd.arrays.FloatingArray, "i": pd.arrays.IntegerArray, "u": pd.arrays.IntegerArray}
+_NULLABLE["b"] = pd.arrays.BooleanArray
+
+
+class PandasSource(Source):
+    __slots__ = ("_dtype",)
+
+    def __init__(self, native: Any, argument: str) -> None:
+        if not isinstance(native, pd.Series):
+            if not isinstance(native, pd.Index | pd.api.extensions.ExtensionArray):
+                raise not_a_column(native, argument)
+            native = pd.Series(native, copy=False)
+        super().__init__(native, argument)
+        self._dtype = native.dtype
+
+    @property
+    def _arrow(self) -> Source | None:
+        """The Arrow column behind it, if it is of an Arrow type."""
+        is_arrow = isinstance(self._dtype, pd.ArrowDtype)
+        return source_of(self.native.array.__arrow_array__(), self.argument) if is_arrow else None
+
+    @property
+    def _holds_objects(self) -> bool:
+        return type(self._dtype) is np.dtypes.ObjectDType
+
+    @property
+    def nullable(self) -> bool:
+        return getattr(self._dtype, "na_value", None) is pd.NA
+
+    @property
+    def is_number(self) -> bool:
+        return self._dtype.kind in "fiub" or (self._holds_objects and self.column.kind in NUMBERS)
+
+    @property
+    def is_time(self) -> bool:
+        return (self.column.values if self._holds_objects else self.native).dtype.kind in "mM"
+
+    def read(self) -> Column:
+        native, dtype = self.native, self._dtype
+        if isinstance(dtype, np.dtype):
+            return to_column(native.values, self.argument)
+        if isinstance(dtype, pd.DatetimeTZDtype):
+            return Column(native.to_numpy(f"M8[{dtype.unit}]"), None, dtype.tz)
+        if isinstance(dtype, pd.PeriodDtype):
+            return Column(native.dt.to_timestamp().to_numpy())
+        if arrow := self._arrow:
+            return arrow.column
+        is_typed = self.nullable or isinstance(dtype, pd.StringDtype)
+        return typed.read(native) if is_typed else to_column(native.to_numpy(), self.argument)
+
+    def absent(self) -> Flags | None:
+        if self.is_number:
+            return super().absent()
+        missing = self.native.isna().to_numpy()
+        return missing if missing.any() else None
+
+    def groups(self, jit: bool) -> Groups:
+        if self._dtype.kind in "fiubmM":
+            return super().groups(jit)
+        if isinstance(self._dtype, pd.CategoricalDtype):
+            return Groups(np.add(self.native.array.codes, 1, dtype=np.int32), len(self._dtype.categories) + 1)
+        if arrow := self._arrow:
+            return arrow.groups(jit)
+        codes, distinct = pd.factorize(self.native.array, use_na_sentinel=False)
+        return Groups(codes, len(distinct) + 1)
+
+    def sorting(self, rows: Indices) -> Indices:
+        values = self.native.array.take(rows)
+        is_unordered = isinstance(self._dtype, pd.CategoricalDtype) and not self._dtype.ordered
+        return (np.asarray(values) if is_unordered else values).argsort()  # type: ignore[no-any-return]
+
+    def take(self, rows: Indices, missing: Flags | None = None) -> Any:
+        if self._holds_objects:
+            return self.native.values[rows] if missing is None else np.where(missing, None, self.native.values[rows])
+        return self.native.array.take(rows if missing is None else np.where(missing, -1, rows), allow_fill=True)
+
+    def write(self, results: Column, aggregate: AnyAggregate | None = None) -> Any:
+        picked = aggregate is not None and aggregate.picks
+        if isinstance(self._dtype, pd.ArrowDtype) and (picked or results.values.dtype != object):
+            arrow: Any = self._arrow
+            return pd.arrays.ArrowExtensionArray(arrow.write(results, aggregate))
+        array = to_array(results)
+        return array.astype(self._dtype, copy=False) if picked and self.nullable else array
+
+
+def to_array(results: Column) -> Any:
+    """Numbers are of a nullable type if they have flags."""
+    values, missing = results.values, results.missing
+    if missing is not None and values.dtype.kind in _NULLABLE:
+        return _NULLABLE[values.dtype.kind](values, missing)
+    if results.zone is not None:
+        return pd.DatetimeIndex(values, tz="UTC").tz_convert(results.zone).array
+    return values
+
+
+source = PandasSource
+
+
+class PandasRolling(Eager[Any, Any]):
+    __slots__ = ()
+
+    def index_of(self, data: Any = None) -> Source | None:
+        data = self._data if data is None else data
+        index = data if isinstance(data, pd.Index) else getattr(data, "index", None)
+        if isinstance(index, pd.MultiIndex):
+            times = [k for k, level in enumerate(index.levels) if level.dtype.kind in "mM"]
+            index = index.get_level_values(times[0]) if len(times) == 1 else None
+        if isinstance(index, pd.PeriodIndex):
+            index = index.to_timestamp()
+        return PandasSource(index, "the index") if isinstance(index, pd.Index) else None
+
+    def _aligned(self, given: Any, argument: str) -> Any:
+        index = getattr(self._data, "index", None)
+        if index is None or not isinstance(given, pd.Series | pd.DataFrame) or given.index.equals(index):
+            return given
+        if len(given) == len(index) and given.index.is_unique and index.is_unique and index.isin(given.index).all():
+            return given.reindex(index)
+        raise InvalidValueError(
+            f"{argument} has other index labels than the data: reindex it, or pass .to_numpy() to match by position"
+        )
+
+    def _index(self) -> Any:
+        made, at = self._schedule, self._call.at
+        own = self._data if isinstance(self._data, pd.Index) else getattr(self._data, "index", None)
+        if made.at is not None:
+            if isinstance(at, pd.Series | pd.DataFrame | pd.Index):
+                return at if isinstance(at, pd.Index) else at.index
+            return pd.Index(to_array(made.at.column)) if made.on_index else None
+        if made.grid is not None or own is None:
+            return None
+        if made.kept is not None:
+            return own[:: self._call.step] if not (made.on or made.by or self._call.tiebreak) else own.take(made.kept)
+        return own if next(iter(made.plans.values()))[1].outputs == len(own) else None
+
+    def _as_column(self, results: Any) -> Any:
+        index = self._index()
+        if self._schedule.grid is not None:  # a column has nowhere else to say which results these are
+            (name, times), *keys = self._grid_columns()
+            levels, names = [*(key for _, key in keys), times], [*(key for key, _ in keys), name]
+            index = pd.MultiIndex.from_arrays(levels, names=names) if keys else self._time_index(times)
+        return pd.Series(results, index, name=getattr(self._data, "name", None), copy=False)
+
+    def _time_index(self, times: Any) -> Any:
+        assert self._schedule.on is not None
+        return pd.Index(times, name=self._schedule.on[1].name)
+
+    def _as_table(self, columns: dict[Hashable, Any]) -> Any:
+        made = self._schedule
+        if made.grid is not None and made.on is not None and made.on_index:
+            return pd.DataFrame(columns, self._time_index(columns.pop(made.on[0])), copy=False)
+        table = pd.DataFrame(columns, self._index(), copy=False)
+        if self.is_table and table.columns.nlevels == self._data.columns.nlevels:
+            table.columns.names = self._data.columns.names
+        return table
+
+    def _own(self, source: Source) -> Source:
+        if isinstance(source, PandasSource):
+            return source
+        return PandasSource(pd.Series(to_array(source.column), copy=False), source.argument)
+
+
+def rolling(data: Any, call: Call) -> PandasRolling:
+    return PandasRolling(data, None if isinstance(data, pd.DataFrame) else source(data, "data"), len(data), call)

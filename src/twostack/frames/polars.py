@@ -1,0 +1,126 @@
+"""Polars' columns and tables."""
+
+from collections.abc import Hashable
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from twostack.aggregates import AnyAggregate
+from twostack.aggregates.sequences import Collect
+from twostack.batch.sorting import Groups
+from twostack.column import Column, Flags, Indices, zone_name
+from twostack.frames import typed
+from twostack.frames.call import Call
+from twostack.frames.eager import Eager
+from twostack.frames.methods import Rolling
+from twostack.frames.source import Source, not_a_column
+
+_FLOATS = {pl.Float32, pl.Float64}
+_PLAIN = _FLOATS | {pl.Int8, pl.Int16, pl.Int32, pl.Int64, pl.UInt8, pl.UInt16, pl.UInt32, pl.UInt64}
+_TIMES = {pl.Datetime, pl.Date, pl.Duration}
+_DECLARED: dict[type | None, Any] = {str: pl.String, bytes: pl.Binary, tuple: pl.List(pl.Float64)}
+_SHORT = 20_000
+
+
+class PolarsSource(Source):
+    __slots__ = ("_kind",)
+    native: pl.Series
+
+    def __init__(self, native: Any, argument: str) -> None:
+        if not isinstance(native, pl.Series):
+            raise not_a_column(native, argument)
+        super().__init__(native, argument)
+        self._kind = type(native.dtype)
+
+    @property
+    def is_number(self) -> bool:
+        return self._kind in _PLAIN or self._kind in (pl.Boolean, pl.Float16, pl.Int128, pl.UInt128, pl.Null)
+
+    @property
+    def is_time(self) -> bool:
+        return self._kind in _TIMES
+
+    def read(self) -> Column:
+        native = self.native
+        if self._kind in _FLOATS or (self._kind in _PLAIN and not native.has_nulls()):
+            return Column(native.to_numpy())
+        if self.is_time:
+            return Column(native.to_numpy(), None, typed.zone_of(getattr(native.dtype, "time_zone", None)))
+        return typed.read(native)
+
+    def absent(self) -> Flags | None:
+        return super().absent() if self.is_number or self._kind is pl.Object else typed.nulls(self.native)
+
+    def groups(self, jit: bool) -> Groups:
+        if self._kind is pl.String:
+            return source(self.native.cast(pl.Categorical(pl.Categories.random())), self.argument).groups(jit)
+        if self._kind in (pl.Categorical, pl.Enum):
+            return source(self.native.to_physical(), self.argument).groups(jit)
+        if self.is_number or self.is_time or self._kind is pl.Object:
+            return super().groups(jit)
+        return source(self.native.rank("dense"), self.argument).groups(jit)
+
+    def sorting(self, rows: Indices) -> Indices:
+        return super().sorting(rows) if self._kind is pl.Object else self.native.gather(rows).arg_sort().to_numpy()
+
+    def take(self, rows: Indices, missing: Flags | None = None) -> pl.Series:
+        return self.native.gather(_with_nulls(pl.Series(rows), missing))
+
+    def write(self, results: Column, aggregate: AnyAggregate | None = None) -> pl.Series:
+        series, own = to_series(results, self.native.name), self.native.dtype
+        if aggregate is not None and aggregate.picks:
+            return series if type(series.dtype) is self._kind else series.cast(own)
+        if aggregate is not None and results.values.dtype == object and series.dtype in (pl.Null, pl.List(pl.Null)):
+            is_collected = isinstance(aggregate, Collect)  # with no values to tell its type by
+            return series.cast(pl.List(own) if is_collected else _DECLARED.get(aggregate.returns, series.dtype))
+        return series
+
+
+def _with_nulls(series: pl.Series, missing: Flags | None) -> pl.Series:
+    return series if missing is None or not missing.any() else series.set(pl.Series(missing), None)
+
+
+def to_series(results: Column, name: str) -> pl.Series:
+    values, missing = results.values, results.missing
+    if values.dtype.kind == "f" and missing is not None and len(values) < _SHORT:
+        series = pl.Series(name, values, nan_to_null=True)  # several times quicker than setting nulls
+        if series.null_count() == np.count_nonzero(missing):
+            return series
+    if values.dtype.kind in "OUT":
+        return _from_objects(name, results.to_list())
+    if values.dtype.kind in "mM" and values.dtype != "M8[D]":
+        values = values.astype(np.result_type(values.dtype, f"{values.dtype.kind}8[ms]"), copy=False)
+    series = _with_nulls(pl.Series(name, values), missing)
+    return series if results.zone is None else series.dt.convert_time_zone(zone_name(results.zone))
+
+
+def _from_objects(name: str, items: list[Any]) -> pl.Series:
+    kinds = set(map(type, items)) - {type(None)}
+    try:
+        return pl.Series(name, [item and list(item) for item in items] if kinds == {tuple} else items)
+    except (TypeError, pl.exceptions.PolarsError):
+        return pl.Series(name, items, pl.Object)
+
+
+source = PolarsSource
+
+
+class PolarsRolling(Eager[Any, pl.DataFrame]):
+    __slots__ = ()
+
+    def _as_table(self, columns: dict[Hashable, Any]) -> pl.DataFrame:
+        return pl.DataFrame({str(name): column for name, column in columns.items()})
+
+    def _own(self, source: Source) -> Source:
+        return (
+            source if isinstance(source, PolarsSource) else PolarsSource(to_series(source.column, ""), source.argument)
+        )
+
+
+def rolling(data: Any, call: Call) -> Rolling[Any, Any]:
+    if isinstance(data, pl.Expr | pl.LazyFrame):
+        from twostack.frames import lazy
+
+        return lazy.rolling(data, call)
+    return PolarsRolling(data, None if isinstance(data, pl.DataFrame) else source(data, "data"), len(data), call)

@@ -1,0 +1,200 @@
+"""`size`, `on`, `by`, `at` and `step`, turned into plans once for all the aggregates of a call."""
+
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass, replace
+from functools import lru_cache
+from typing import Any, Protocol
+
+import numpy as np
+
+from twostack.batch.arrange import Arrangement, arrange
+from twostack.batch.keys import group_objects, group_together, members
+from twostack.batch.options import Options
+from twostack.batch.plan import Plan, make_plan
+from twostack.batch.queries import Grid, Kept, grid, keep, parse_step
+from twostack.batch.sorting import Groups
+from twostack.column import Array, Indices
+from twostack.errors import InvalidTypeError, InvalidValueError
+from twostack.frames.call import Call
+from twostack.frames.source import Source, column_names, column_of, is_name, level_names, source_of
+from twostack.frames.standins import ranks
+from twostack.window import Bounds, Expanding, Span
+
+
+class Container(Protocol):
+    def lookup(self, given: Any, argument: str) -> Source:
+        """The column that an argument names or is, with a value for each row."""
+
+    def has(self, name: Any) -> bool:
+        """Whether it has a column of this name."""
+
+    def index_of(self, data: Any = None) -> Source | None:
+        """Its own index, or that of some other data, if that could serve as `on`."""
+
+
+@dataclass(slots=True)
+class Schedule:
+    plans: dict[str | None, tuple[Options, Plan]]
+    """By the label of each size."""
+    on: tuple[Hashable, Source] | None = None
+    by: Sequence[tuple[Hashable, Source]] = ()
+    """The columns, with the names that they have in `at` and in the results of a `step`."""
+    on_index: bool = False
+    kept: Indices | None = None
+    """The input rows that have a result, if not all do."""
+    grid: Grid | None = None
+    at: Source | None = None
+
+
+def schedule(container: Container, rows: int, call: Call) -> Schedule:
+    if type(call.size) is int and call.on is call.by is call.at is call.step is call.tiebreak is None:
+        try:
+            return _plain(rows, *call)
+        except TypeError:  # an argument cannot be hashed, or is wrong: the long way says which
+            pass
+    windows, step = call.windows(), parse_step(call.step)
+    options = next(iter(windows.values()))
+    if isinstance(options.size, Bounds):
+        return _explicit(options, options.size, rows, call, step)
+    if step is not None and call.at is not None:
+        raise InvalidValueError("step and at both say where the results are: give only one of them")
+
+    made = Schedule({}, None, _keys(container, call.by, rows))
+    needs_times = call.at is not None or not isinstance(step, int | None)
+    if call.on is not None:
+        on = container.lookup(call.on, "on")
+        made.on = _name(call.on, on, "on"), on
+    elif needs_times or not all(isinstance(each.size, int | Expanding) for each in windows.values()):
+        made.on, made.on_index = _index(container, [step, *(each.size for each in windows.values())]), True
+    keys = [_groups(key, call.jit) for _, key in made.by]
+    tiebreak = None if call.tiebreak is None else _sortable(container.lookup(call.tiebreak, "tiebreak"), call.jit)
+
+    wanted: Arrangement | Kept | None = None
+    groups = group_together(keys, call.jit) if keys else None
+    if call.at is not None:
+        made.at, their_keys = _at(container, call.at, made)
+        groups, their_groups = _matched(made.by, keys, their_keys, call.jit) if keys else (None, None)
+        wanted = arrange(options, made.at.shape[0], made.at.column, their_groups, argument="at")
+    data = arrange(options, rows, made.on and made.on[1].column, groups, tiebreak)
+    if isinstance(step, int):
+        wanted = keep(data, step)
+        made.kept = wanted.rows
+    elif step is not None:
+        made.grid = grid(options, data, step)
+        wanted = made.grid.queries
+    made.plans = {label: (each, make_plan(each, data, wanted)) for label, each in windows.items()}
+    return made
+
+
+@lru_cache(maxsize=256, typed=True)
+def _plain(rows: int, *arguments: Any) -> Schedule:
+    """N rows and nothing else. Planning would be much of a small call's time, and such a plan holds no data."""
+    options = Call(*arguments).windows()[None]
+    return Schedule({None: (options, make_plan(options, arrange(options, rows)))})
+
+
+def _explicit(options: Options, bounds: Bounds, rows: int, call: Call, step: object) -> Schedule:
+    for name in "on", "by", "at", "closed", "center", "shift", "tiebreak":
+        if (value := getattr(call, name)) is not None and not (isinstance(value, int) and value == 0):
+            raise InvalidValueError(f"Bounds says exactly which rows each window holds, so leave out {name}=")
+    if not isinstance(step, int | None):
+        raise InvalidValueError(f"step={call.step!r} needs times, which Bounds has none of: give a number of rows")
+    kept = None
+    if step is not None and np.ndim(bounds.start) == np.ndim(bounds.end) == 1:
+        kept = np.arange(0, rows, step) if len(bounds.start) == rows else None
+        options = replace(options, size=Bounds(*(np.asanyarray(edge)[::step] for edge in (bounds.start, bounds.end))))
+    return Schedule({None: (options, make_plan(options, arrange(options, rows)))}, kept=kept)
+
+
+def _name(given: Any, source: Source, default: str) -> Hashable:
+    if isinstance(given, str) or (is_name(given) and source.name == given):
+        return given  # type: ignore[no-any-return]
+    return default if source.name in (None, "") else source.name
+
+
+def _index(container: Container, lengths: Sequence[object]) -> tuple[Hashable, Source]:
+    index = container.index_of()
+    if index is None or not (index.is_time or (index.is_number and any(isinstance(x, Span) for x in lengths))):
+        raise InvalidValueError("a duration, a Span or at= needs each row's time or place on the axis: pass on=")
+    return _name(None, index, "on"), index
+
+
+def _keys(container: Container, by: Any, rows: int) -> list[tuple[Hashable, Source]]:
+    """One key or several. A list is several if it holds columns, or their names, rather than a key for each row."""
+    if by is None:
+        return []
+    several = isinstance(by, list | tuple) and not container.has(by)
+    if several and len(by) == rows:
+        several = rows > 0 and all(container.has(key) or (np.ndim(key) and not isinstance(key, tuple)) for key in by)
+    elif several:
+        several = not by or any(container.has(key) or np.ndim(key) for key in by[:100]) or _are_names(container, by)
+    given = list(by) if several else [by]
+    keys = [container.lookup(key, "by") for key in given]
+    defaults = ["by"] if len(keys) == 1 else [f"by_{k}" for k in range(len(keys))]
+    return [(_name(*each), each[1]) for each in zip(given, keys, defaults, strict=True)]
+
+
+def _are_names(container: Container, by: Sequence[Any]) -> bool:
+    return getattr(container, "is_table", False) and all(isinstance(key, str) for key in by)
+
+
+def _groups(key: Source, jit: bool) -> Groups:
+    try:
+        return key.groups(jit)
+    except TypeError as error:
+        raise InvalidTypeError(f"{key.argument} cannot be a key ({error}): use numbers, strings or dates") from None
+
+
+def _sortable(source: Source, jit: bool) -> Array:
+    """Numbers in the order of a column's values, with the missing ones last."""
+    if source.is_number and source.absent() is None and source.column.values.dtype.kind in "if":
+        return source.column.values
+    column, rows = ranks(source, jit)
+    return column.values if column.missing is None else np.where(column.missing, len(rows), column.values)
+
+
+def _at(container: Container, at: Any, made: Schedule) -> tuple[Source, list[Source]]:
+    """The times and the keys that `at` asks for."""
+    assert made.on is not None
+    if hasattr(at, "collect_schema") and hasattr(at, "collect"):
+        at = at.collect()
+    if (names := column_names(at)) is not None:
+        has_own = made.on[0] in [*names, *level_names(at)]
+        index = container.index_of(at) if made.on_index and not has_own else None
+        columns = [index or column_of(at, made.on[0], "at"), *(column_of(at, name, "at") for name, _ in made.by)]
+    elif not made.by:
+        columns = [source_of(at, "at")]
+    elif isinstance(at, tuple) and len(at) == 1 + len(made.by) and all(map(np.ndim, at)):
+        columns = [source_of(each, "at") for each in at]
+    else:
+        wanted = ", ".join(repr(name) for name, _ in [made.on, *made.by])
+        raise InvalidValueError(f"with by=, at needs each time's key too: pass a table of {wanted}, or (times, keys)")
+    if len(columns[0].shape) != 1 or any(column.shape != columns[0].shape for column in columns):
+        raise InvalidValueError(f"at must be flat columns of one length, not of shapes {[c.shape for c in columns]}")
+    return columns[0], columns[1:]
+
+
+def _matched(
+    by: Sequence[tuple[Hashable, Source]], keys: Sequence[Groups], theirs: Sequence[Source], jit: bool
+) -> tuple[Groups, Groups]:
+    """The groups of the data and those of `at`, numbered alike."""
+    joint = []
+    for (name, key), groups, their_key in zip(by, keys, theirs, strict=True):
+        their_groups = _groups(their_key, jit)
+        ours, others = _distinct(key, groups), _distinct(their_key, their_groups)
+        kinds = [{isinstance(value, str) for value in side if value is not None} for side in (ours, others)]
+        if all(kinds) and kinds[0].isdisjoint(kinds[1]):
+            raise InvalidTypeError(f"{name!r} holds strings in only one of the data and at: give them the same type")
+        numbers, limit = group_objects(ours + others)
+        sides = numbers[: len(ours)].take(groups.codes), numbers[len(ours) :].take(their_groups.codes)
+        joint.append(Groups(np.concatenate(sides), limit))
+    codes, limit = group_together(joint, jit)
+    return Groups(codes[: len(keys[0].codes)], limit), Groups(codes[len(keys[0].codes) :], limit)
+
+
+def _distinct(key: Source, groups: Groups) -> list[Any]:
+    """The Python value of each code."""
+    rows, values = members(groups), np.full(groups.limit, None)
+    found = source_of(key.take(rows[rows >= 0]), key.argument).column.to_list()
+    values[rows >= 0] = np.fromiter(found, object, len(found))
+    return values.tolist()  # type: ignore[no-any-return]
