@@ -39,6 +39,7 @@ def test_the_hash_is_the_same_in_another_process():
         [0, 0.0, -0.0],
         [2.5, Fraction(5, 2), Decimal("2.5")],
         [2**63, 2.0**63],
+        [-math.inf, Decimal("-inf")],
         [int(1e308), 1e308],
         [Fraction(1, 10), Decimal("0.1")],
         [date(2020, 1, 2), datetime(2020, 1, 2), np.datetime64("2020-01-02"), pd.Timestamp("2020-01-02")],

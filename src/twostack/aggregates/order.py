@@ -2,6 +2,7 @@
 
 import math
 import numbers
+import sys
 from collections import Counter
 from collections.abc import Hashable
 from datetime import UTC, datetime
@@ -13,7 +14,7 @@ import numpy as np
 from twostack.aggregate import Kinds
 from twostack.aggregates.registry import Builtin, builtin
 from twostack.column import Column
-from twostack.errors import InvalidTypeError, InvalidValueError, unknown_name
+from twostack.errors import IntegerOverflowError, InvalidTypeError, InvalidValueError, unknown_name
 from twostack.structures import Sliding
 from twostack.structures.counts import Counts, Leaderboard, check_comparable
 from twostack.structures.interpolation import INTERPOLATIONS, LOWER, blend, locate
@@ -29,7 +30,9 @@ def number(aggregate: object, value: Any) -> float:
     if type(value) is float:
         return value + 0.0
     if isinstance(value, int | np.integer | np.bool_) and not isinstance(value, np.timedelta64):
-        return int(value)
+        if abs(value := int(value)) > sys.float_info.max:
+            raise IntegerOverflowError(f"{aggregate!r} cannot hold an integer of {value.bit_length()} bits: scale it")
+        return value
     if isinstance(value, float | np.floating):
         return float(value) + 0.0
     raise InvalidTypeError(f"{aggregate!r} cannot aggregate {value!r}: convert it to float or int")

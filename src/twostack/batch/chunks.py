@@ -15,8 +15,8 @@ from twostack.batch.threads import share, threads_for
 from twostack.batch.windows import Ranges, RowWindows, Scattered, Windows
 from twostack.column import Column
 
-CHUNK_RESULTS = 1 << 15
-CHUNK_WINDOWS = 6  # a chunk rereads its first window, so it is never shorter than this many
+CHUNK_RESULTS = 1 << 16
+CHUNK_WINDOWS = 3  # a chunk rereads its first window, so it is never shorter than this many
 SWEEP_ROWS_PER_THREAD = 20_000
 LANE_WORK_PER_THREAD = 1_000_000  # rows times the operations in a combine
 

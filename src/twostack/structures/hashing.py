@@ -1,5 +1,6 @@
 """The 64-bit hash behind `approx_nunique`. It is the same in every process, and snapshots depend on it."""
 
+import math
 import numbers
 import struct
 import sys
@@ -61,9 +62,10 @@ def words_of(column: Column) -> Array:
 
 
 def _number_word(number: Any) -> int:
-    if -(2**63) <= number < 2**64 and number == int(number):
+    is_finite = number == number and abs(number) != math.inf
+    if is_finite and -(2**63) <= number < 2**64 and number == int(number):
         return int(number) & _MASK
-    if isinstance(number, float | np.floating) or (abs(number) <= sys.float_info.max and float(number) == number):
+    if not is_finite or (abs(number) <= sys.float_info.max and float(number) == number):
         return int.from_bytes(struct.pack("<d", number), "little") ^ _FRACTIONAL
     return _digest(b"%x/%x" % number.as_integer_ratio(), b"ratio")
 
