@@ -58,6 +58,8 @@ from twostack.errors import UnknownNameError as UnknownNameError
 from twostack.frames.methods import Rolling as Rolling
 from twostack.frames.rolling import expanding as expanding
 from twostack.frames.rolling import rolling as rolling
+from twostack.live.windows import KeyedWindow as KeyedWindow
+from twostack.live.windows import Window as Window
 from twostack.queues.daba import Daba as Daba
 from twostack.queues.subtract import SubtractOnEvict as SubtractOnEvict
 from twostack.queues.two_stacks import TwoStacks as TwoStacks

@@ -87,14 +87,21 @@ def native_fold(
 
     A `numbered` aggregate reads one more column, of row numbers. `result` overrides the type of the results.
     """
+    return traced(aggregate, kinds, skipna, result)[1]
+
+
+def traced(
+    aggregate: Aggregate[Any, Any, Any], kinds: Kinds, skipna: bool, result: type | None = None
+) -> tuple[Admission, NativeFold | str]:
+    """`native_fold`, after the admission that holds what it read."""
     try:
         memo = _memo(aggregate, kinds, skipna, result)
     except TypeError:  # it cannot be hashed
         memo = []
     if not memo or not memo[0].is_current():
         admission = Admission()
-        memo[:] = admission, _trace(admission, aggregate, kinds, skipna, result)
-    return memo[1]  # type: ignore[no-any-return]
+        memo[:] = admission, trace_admitted(admission, aggregate, kinds, skipna, result)
+    return memo[0], memo[1]
 
 
 @lru_cache(maxsize=1024)
@@ -102,8 +109,8 @@ def _memo(*key: object) -> list[Any]:
     return []
 
 
-def _trace(
-    admission: Admission, aggregate: Aggregate[Any, Any, Any], kinds: Kinds, skipna: bool, result: type | None
+def trace_admitted(
+    admission: Admission, aggregate: Aggregate[Any, Any, Any], kinds: Kinds, skipna: bool, result: type | None = None
 ) -> NativeFold | str:
     if other := next((kind for kind in kinds if kind not in NUMBERS), None):
         return f"the values are of type {other.__name__}, not numbers"

@@ -1,0 +1,18 @@
+"""Windows that take one event at a time. A window keeps its raw rows; everything else is derived and can be dropped.
+
+windows    the public classes
+stream     what a call does, all or nothing
+rules      the arguments, checked, and where a window's edges fall
+clock      reading times, and which events are too late or too early
+values     the type of the values, and widening it
+recipe     an aggregate made ready for values of one type
+stacks     the two stacks over one key's rows, in Python or compiled
+tracks     one key's rows in Python
+store      every key's rows in Python
+arena      the same in arrays, for compiled code
+driver     the compiled code
+history    rows on their way between stores, batch and snapshots
+blocks     many events at once
+snapshot   what a snapshot holds
+codec      its bytes
+"""

@@ -1,0 +1,147 @@
+"""Reading many events at once, and handing back their results."""
+
+from collections.abc import Sequence
+from datetime import datetime, timedelta
+from typing import Any
+
+import numpy as np
+
+from twostack.aggregate import NUMBERS, Aggregate, Joined, Kinds
+from twostack.batch.fold import python_rows
+from twostack.batch.keys import members
+from twostack.batch.results import from_python
+from twostack.column import Column, Flags, Indices, objects
+from twostack.errors import InvalidTypeError, InvalidValueError
+from twostack.frames.numpy import from_column
+from twostack.frames.source import source_of
+from twostack.live.rules import Rules
+from twostack.live.values import converted, plain, to_columns, to_row, widened
+
+
+def _column(data: Any, argument: str) -> Column:
+    return data if isinstance(data, Column) else source_of(data, argument).column
+
+
+def flat(data: Any, argument: str, count: int | None = None) -> Column:
+    column = _column(data, argument)
+    if column.values.ndim != 1 or count not in (None, len(column.values)):
+        wanted = "a flat list or array" if count is None else f"one for each of the {count} values"
+        raise InvalidValueError(f"{argument} has shape {column.values.shape}: give {wanted}")
+    return column
+
+
+def _is_array(data: Any) -> bool:
+    return isinstance(data, Column) or (hasattr(data, "__array__") and not isinstance(data, np.generic))
+
+
+def _items(data: Any, argument: str) -> list[Any]:
+    if _is_array(data):
+        return flat(data, argument).to_list()
+    if isinstance(data, str | bytes | dict | set) or not hasattr(data, "__iter__"):
+        raise InvalidTypeError(
+            f"{argument} must be a list or an array, not a {type(data).__name__}: for one, use update"
+        )
+    return data if type(data) is list else list(data)
+
+
+def read_values(rules: Rules, held: Kinds, values: Any) -> tuple[list[Column], Kinds, list[Column]]:
+    """The columns as `to_columns` would hold them, the window's kinds with them, and the columns as given."""
+    if type(values) is tuple and values and all(_is_array(each) or type(each) is list for each in values):
+        given = [flat(values[0], "values")]
+        given += [flat(each, "a column of values", len(given[0].values)) for each in values[1:]]
+    elif _is_array(values):
+        whole = _column(values, "values")
+        width = whole.values.shape[1] if whole.values.ndim == 2 else 0
+        given = [whole.apply(lambda array, k=k: array[:, k]) for k in range(width)] or [flat(whole, "values")]  # type: ignore[misc]
+    else:
+        values = _items(values, "values")
+        given = [flat(values, "values")] if set(map(type, values)) <= {float, int, type(None)} else []
+    if given and (found := _numbers(rules, held, given)):
+        return *found, given
+    rows, kinds = python_rows(given, False) if given else values, held
+    if set(map(type, rows)) <= {str, type(None)}:
+        seen: Any = [(str,)] * any(row is not None for row in rows)
+    else:
+        rows, seen = zip(*[to_row(rules.aggregate, row) for row in rows], strict=True)
+    for new in () if rules.dtype else dict.fromkeys(seen):
+        kinds = widened(rules.aggregate, kinds, new)
+    if kinds != (str,) or set(seen) != {kinds}:
+        rows = [converted(row, kinds) for row in rows]
+    return to_columns(rows, kinds), kinds, given
+
+
+def _numbers(rules: Rules, held: Kinds, given: list[Column]) -> tuple[list[Column], Kinds] | None:
+    """The quick way, for arrays of numbers that need no look at each."""
+    if not all(column.values.dtype.kind in "fiub" and column.values.dtype != np.uint64 for column in given):
+        return None
+    new = tuple([column.kind for column in given])
+    missing = given[0].missing
+    if len(given) > 1 or new != held:
+        flags = [absent for column in given if (absent := column.absent()) is not None]
+        missing = np.logical_or.reduce(flags) if flags else None
+        if not len(given[0].values) or (missing is not None and missing.all()):
+            return to_columns([None] * len(given[0].values), held), held
+    kinds = rules.dtype or widened(rules.aggregate, held, new)
+    if len(kinds) != len(new) or any(a not in NUMBERS[: NUMBERS.index(b) + 1] for a, b in zip(kinds, new, strict=True)):
+        return None
+    columns: list[Any] = [column.values.astype(kind, copy=False) for column, kind in zip(given, kinds, strict=True)]
+    return [Column(values, missing) for values in columns], kinds
+
+
+def read_keys(keys: Any, count: int, jit: bool) -> tuple[list[Any], Indices]:
+    """The distinct keys, and each event's place among them."""
+    if type(keys) is np.ndarray and keys.dtype.kind in "OT":
+        keys = keys.tolist()
+    source = source_of(keys, "keys") if _is_array(keys) and not isinstance(keys, Column) else None
+    items = [] if source else _items(keys, "keys")
+    if (shape := source.shape if source else (len(items),)) != (count,):
+        raise InvalidValueError(f"keys has shape {shape}: give one for each of the {count} values")
+    if source and count:
+        groups = source.groups(jit)
+        rows = members(groups)
+        found, places = read_keys(_items(source.take(rows[rows >= 0]), "keys"), int((rows >= 0).sum()), jit)
+        return found, places.take(np.cumsum(rows >= 0) - 1).take(groups.codes)
+    try:
+        seen = dict.fromkeys(items, 0)
+    except TypeError as error:
+        raise unhashable(error) from None
+    distinct: dict[Any, int] = {}
+    for key in seen:
+        seen[key] = distinct.setdefault(key if type(key) is str else plain(key), len(distinct))
+    return list(distinct), np.fromiter(map(seen.__getitem__, items), np.int64, count)
+
+
+def unhashable(error: TypeError) -> InvalidTypeError:
+    return InvalidTypeError(f"a key must be hashable ({error}): use a string, a number or a tuple")
+
+
+def from_results(
+    aggregate: Aggregate[Any, Any, Any], kinds: Kinds, results: list[Any], given: Sequence[Column], masked: bool
+) -> Any:
+    """Python's results as batch would give them: a `Column`, or for a join a named tuple."""
+    if isinstance(aggregate, Joined):
+        parts = [[None if each is None else each[at] for each in results] for at in range(len(aggregate.parts))]
+        pairs = zip(aggregate.parts, parts, strict=True)
+        return aggregate.record(*[from_results(part, kinds, each, given, masked) for part, each in pairs])
+    declared = aggregate.result_type(kinds or (float,))
+    if declared in (datetime, timedelta) and all(result is None for result in results):
+        return Column(np.full(len(results), "NaT", "M8[us]" if declared is datetime else "m8[us]"), _all(len(results)))
+    return from_python(results, declared, given or [Column(objects([]))], masked)
+
+
+def _all(count: int) -> Flags:
+    return np.ones(count, bool)
+
+
+def delivered(results: Any, untimed: Flags | None, masked: bool) -> Any:
+    """Arrays, with a missing result put in for each event that had no time."""
+    if not isinstance(results, Column):
+        return type(results)(*[delivered(part, untimed, masked) for part in results])
+    if untimed is not None:
+        whole = Column(np.zeros(len(untimed), results.values.dtype), untimed.copy())
+        whole.values[~untimed] = results.values
+        whole.missing[~untimed] = False if results.missing is None else results.missing  # type: ignore[index]
+        results = whole
+    if results.missing is not None and (kind := results.values.dtype.kind) in "fmMO":
+        results.values[results.missing] = np.nan if kind == "f" else None
+    return from_column(results, masked)

@@ -1,0 +1,72 @@
+"""Rows in arrays, on their way between a store, batch and a snapshot."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from twostack.column import Array, Column, Flags, Indices
+
+
+@dataclass
+class History:
+    """The rows that some keys still need, key after key, each key's in order. Every key has at least one."""
+
+    keys: list[Any]
+    sizes: Indices
+    positions: Array
+    numbers: Indices
+    """Each row's number among all the window's events; any at all, if the aggregate is not `numbered`."""
+    columns: list[Column]
+
+    @property
+    def ends(self) -> Indices:
+        return np.cumsum(self.sizes)
+
+    def take(self, rows: Indices, sizes: Indices) -> "History":
+        """Some of its rows, `sizes` of them for each key."""
+        columns = [column.apply(lambda array: array[rows]) for column in self.columns]
+        keys = self.keys if sizes.all() else [key for key, size in zip(self.keys, sizes, strict=True) if size]
+        return History(keys, sizes[sizes > 0], self.positions[rows], self.numbers[rows], columns)
+
+    def where(self, kept: Flags) -> "History":
+        before = np.concatenate([[0], np.cumsum(kept)])
+        return self.take(np.flatnonzero(kept), np.diff(before[self.ends], prepend=0))
+
+    def in_order(self, order: list[int]) -> "History":
+        """With its keys rearranged."""
+        sizes = self.sizes[order]
+        return replace(self.take(runs(self.ends[order] - sizes, sizes), sizes), keys=[self.keys[at] for at in order])
+
+
+@dataclass
+class Block:
+    """Events in order of arrival. Each has a time, if the window takes times."""
+
+    keys: list[Any]
+    codes: Indices | None
+    """Each event's place in `keys`; None if there is one key."""
+    positions: Array | None
+    columns: list[Column]
+    first_number: int
+    numbers: Indices | None = None
+    """None if they count up from `first_number`."""
+    in_order: bool = True
+    """Whether no event is older than the clock."""
+    dropped: Flags | None = None
+    horizons: Array | None = None
+    """The horizon at each event, if any is dropped."""
+
+    def __len__(self) -> int:
+        return len(self.columns[0].values)
+
+    def numbered(self) -> Indices:
+        return np.arange(self.first_number, self.first_number + len(self)) if self.numbers is None else self.numbers
+
+
+def runs(starts: Indices, sizes: Indices) -> Indices:
+    """`range(start, start + size)` for each, end to end."""
+    if len(sizes) == 1:
+        return np.arange(starts[0], starts[0] + sizes[0])
+    rows: Indices = np.repeat(starts - (np.cumsum(sizes) - sizes), sizes)
+    return rows + np.arange(len(rows))

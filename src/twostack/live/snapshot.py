@@ -1,0 +1,180 @@
+"""What a snapshot holds: the arguments, the clock and the raw rows. docs/snapshots.md specifies it."""
+
+import hashlib
+import struct
+from dataclasses import fields
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from twostack.aggregate import Joined, Kinds, Mapped, Premapped
+from twostack.aggregates.registry import BUILTINS
+from twostack.column import Array, Column
+from twostack.errors import InvalidTypeError, InvalidValueError
+from twostack.live.clock import Clock
+from twostack.live.codec import Packed, decode, encode
+from twostack.live.history import History, runs
+from twostack.live.rules import Rules
+from twostack.live.values import KINDS, converted, plain, to_columns
+from twostack.structures import digest
+from twostack.structures.hyperloglog import RANK_BITS, TOP_RANK
+from twostack.window import Duration
+
+MAGIC = b"TWOSTACK"
+VERSION = 1
+
+_HEAD = struct.Struct("<8sI")
+_CHECKSUM = hashlib.sha256().digest_size
+_KINDS = {kind.__name__: kind for kind in KINDS}
+
+
+class Saved(NamedTuple):
+    clock: Clock
+    kinds: Kinds
+    history: History
+
+
+def _described(aggregate: Any) -> tuple[Any, ...]:
+    """By the public names, which outlast any change to the classes."""
+    if isinstance(aggregate, Joined):
+        return "join", *zip(aggregate.names, map(_described, aggregate.parts), strict=True)
+    if isinstance(aggregate, Mapped | Premapped):
+        return "map" if isinstance(aggregate, Mapped) else "premap", _described(aggregate.inner)
+    if type(aggregate) in BUILTINS.values():
+        return aggregate.name, *sorted((each.name, plain(getattr(aggregate, each.name))) for each in fields(aggregate))
+    return ("custom",)
+
+
+def _arguments(rules: Rules) -> dict[str, Any]:
+    unit = "rows" if rules.by_rows else "ns" if isinstance(rules.size, Duration) else "span"
+    return {
+        "keyed": rules.keyed,
+        "agg": _described(rules.aggregate),
+        "size": (rules.size if rules.by_rows else rules.length, unit),
+        "min_periods": int(rules.least),
+        "closed": str(rules.given.closed or "right"),
+        "skipna": bool(rules.given.skipna),
+        "time_unit": plain(rules.given.time_unit),
+        "lateness": rules.lateness,
+        "on_late": str(rules.given.on_late),
+        "max_ahead": rules.max_ahead,
+        "dtype": rules.dtype and tuple(kind.__name__ for kind in rules.dtype),
+        "algorithm": str(rules.given.algorithm),
+    }
+
+
+def _packed(array: Array) -> Any:
+    tag = {"float64": b"D", "int64": b"Q", "int32": b"I", "bool": b"B"}.get(array.dtype.name)
+    return Packed(tag, array) if tag else tuple(array.tolist())
+
+
+def write(rules: Rules, saved: Saved) -> bytes:
+    clock, kinds, history = saved
+    if len(history.keys) > 1:  # so that the bytes do not depend on when idle keys were cleared away
+        names = list(map(encode, history.keys))
+        history = history.in_order(sorted(range(len(names)), key=names.__getitem__))
+    absent = history.columns[0].absent()
+    present = slice(None) if absent is None else ~absent
+    values = [column.values[present] for column in history.columns]
+    body = (
+        tuple(_arguments(rules).items()),
+        (clock.now, clock.zoned, clock.events, clock.dropped),
+        tuple(kind.__name__ for kind in kinds),
+        tuple(history.keys),
+        _packed(history.sizes),
+        _packed(history.positions[history.ends - 1] if rules.by_rows else history.positions),
+        None if absent is None else _packed(absent),
+        _packed(history.numbers[present]) if rules.aggregate.numbered else None,
+        tuple([_packed(each.astype(np.int32) if digest(rules.aggregate) else each) for each in values]),
+    )
+    signed = _HEAD.pack(MAGIC, VERSION) + encode(body)
+    return signed + hashlib.sha256(signed).digest()
+
+
+def read(rules: Rules, snapshot: Any) -> Saved:
+    if not isinstance(snapshot, bytes | bytearray | memoryview):
+        raise InvalidTypeError(f"restore takes the bytes that snapshot() gave, not a {type(snapshot).__name__}")
+    data = bytes(snapshot)
+    if not data.startswith(MAGIC) or len(data) < _HEAD.size + _CHECKSUM:
+        raise InvalidValueError("these bytes are not a whole snapshot: restore from what snapshot() gave")
+    if hashlib.sha256(memoryview(data)[:-_CHECKSUM]).digest() != data[-_CHECKSUM:]:
+        raise InvalidValueError("the snapshot is damaged, as its checksum is wrong: restore from another copy")
+    if (version := _HEAD.unpack_from(data)[1]) != VERSION:
+        raise InvalidValueError(f"the snapshot has format version {version}, not {VERSION}: upgrade twostack")
+    try:
+        arguments, *state = decode(data[_HEAD.size : -_CHECKSUM])
+        theirs = dict(arguments)
+        other = [(name, ours) for name, ours in _arguments(rules).items() if encode(theirs[name]) != encode(ours)]
+        if not other:
+            return _checked(rules, *state)
+    except Exception as error:
+        raise InvalidValueError(f"the snapshot is malformed ({error}): restore from another copy") from error
+    name, ours = other[0]
+    raise InvalidValueError(
+        f"the snapshot is of a window with {name}={theirs[name]!r}, and this one has {name}={ours!r}:"
+        " restore it into a window built with the same arguments"
+    )
+
+
+def _require(condition: object, what: str) -> None:
+    if not condition:
+        raise ValueError(f"bad {what}")
+
+
+def _checked(rules: Rules, *state: Any) -> Saved:
+    """A checksum shows only that nothing was damaged. Compiled code relies on the rest."""
+    ticking, names, keys, sizes, positions, absent, numbers, values = state
+    clock, kinds = Clock(*ticking), tuple([_KINDS[name] for name in names])
+    axis = (int,) if rules.by_rows or isinstance(rules.size, Duration) else (int, float)
+    _require(
+        clock.now is None or (type(clock.now) in axis and clock.now - clock.now == 0 and not rules.by_rows), "clock"
+    )
+    _require(all(type(n) is int and 0 <= n < 2**61 for n in (clock.events, clock.dropped)), "count")
+    _require(clock.zoned is None or type(clock.zoned) is bool, "zone")
+    _require(kinds == (rules.dtype or kinds), "type")
+    if kinds:
+        rules.aggregate.check(kinds)
+    _require(type(keys) is tuple and len(set(keys)) == len(keys) and (rules.keyed or keys in ((), (None,))), "keys")
+    _require(sizes.dtype == np.int64 and len(sizes) == len(keys) and (sizes > 0).all(), "sizes")
+    count = sum(sizes.tolist())
+    _require(count == (len(values[0]) if absent is None else len(absent)) <= clock.events, "sizes")
+    present = np.ones(count, bool) if absent is None else absent == 0
+    history = History(list(keys), sizes, _unpacked(positions, axis), np.zeros(count, np.int64), [])
+    _check_positions(rules, clock, history)
+    if rules.aggregate.numbered:
+        _require(numbers.dtype == np.int64 and len(numbers) == present.sum(), "numbers")
+        _require(((numbers >= 0) & (numbers < clock.events)).all(), "numbers")
+        history.numbers[present] = numbers
+    _require(kinds or not present.any(), "type")
+    stored = (int,) if (small := digest(rules.aggregate)) else kinds or (float,)
+    for each, kind in zip(values, stored, strict=True):
+        dense = _unpacked(each, (kind,))
+        _require(len(dense) == present.sum(), "values")
+        if small:
+            ranks = dense % (1 << RANK_BITS)
+            _require(((dense > 0) & (ranks > 0) & (ranks <= TOP_RANK)).all(), "digests")
+            small.needed(dense)  # it raises for a register that the sketch lacks
+        history.columns.append(Column(np.zeros(count, dense.dtype), None if present.all() else ~present))
+        history.columns[-1].values[present] = dense
+    return Saved(clock, kinds, history)
+
+
+def _unpacked(field: Any, kinds: Kinds) -> Array:
+    """A column whose items are of one of these kinds, and none missing."""
+    if type(field) is tuple:
+        _require(all(plain(item) is not None and not isinstance(item, np.ndarray) for item in field), "values")
+        return to_columns([converted(item, kinds[:1]) for item in field], kinds[:1])[0].values
+    array: Array = field.astype({"u": bool, "i": np.int64, "f": float}[field.dtype.kind], copy=False)
+    _require(Column(array).kind in kinds and Column(array).absent() is None, "values")
+    return array
+
+
+def _check_positions(rules: Rules, clock: Clock, history: History) -> None:
+    positions, sizes = history.positions, history.sizes
+    if rules.by_rows:
+        kept = [min(newest + 1, rules.rows_kept) for newest in positions.tolist()]
+        _require(kept == sizes.tolist() and (positions < clock.events).all(), "row counts")
+        history.positions = runs(positions + 1 - sizes, sizes)
+    elif len(positions) or len(sizes):
+        _require(len(positions) == sizes.sum() and -np.inf < positions.min() <= positions.max() <= clock.now, "times")
+        _require(np.isin(np.flatnonzero(positions[1:] < positions[:-1]) + 1, history.ends).all(), "order of times")

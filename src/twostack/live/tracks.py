@@ -1,0 +1,219 @@
+"""One key's rows in Python, and what is derived from them.
+
+A track `add`s rows and answers at any instant from its newest row on. Rows leave only in `trim`, so until then
+`remove` can undo each `add`, and after a failure `forget` drops whatever was derived.
+"""
+
+from bisect import bisect_left, bisect_right
+from collections import deque
+from itertools import chain
+from typing import Any
+
+from twostack.aggregate import Aggregate
+from twostack.counted import Counted
+from twostack.live.recipe import Recipe
+from twostack.live.rules import Position, Rules
+from twostack.live.stacks import NO_LINE, make_way, shift, total
+from twostack.queues.daba import Daba
+
+
+def edges(rules: Rules, positions: Any, instant: Position) -> tuple[int, int, int]:
+    """Where the window that ends at `instant` starts, has its line, and ends."""
+    if rules.by_rows:
+        end = len(positions) - (not rules.holds_newer)
+        start = max(end - rules.length, 0)
+        return start, max(end - 1 - (instant - (not rules.holds_newer)) % (rules.length or 1), start), end
+    end = len(positions) if rules.holds_newer else bisect_left(positions, instant)
+    start = bisect_left(positions, rules.oldest(instant), 0, end)
+    return start, bisect_left(positions, rules.line(instant), start, end), end
+
+
+def first_needed(rules: Rules, positions: Any) -> int:
+    """The first row that a later result can hold."""
+    if rules.by_rows:
+        return max(len(positions) - rules.rows_kept, 0)
+    return bisect_left(positions, rules.oldest(positions[-1]), 0, len(positions) - 1)
+
+
+class Track:
+    """Two stacks."""
+
+    __slots__ = ("marks", "positions", "rows", "stack")
+    stack: Any
+
+    def __init__(self, positions: list[Position], rows: list[Any]) -> None:
+        self.positions: Any = positions
+        self.rows: Any = rows
+        self.forget()
+
+    def forget(self) -> None:
+        self.stack = self.marks = None
+
+    def add(self, recipe: Recipe, position: Position, row: Any) -> int:
+        """Returns the row's place."""
+        positions = self.positions
+        at = bisect_right(positions, position) if positions and position < positions[-1] else len(positions)
+        if recipe.fold and not recipe.rules.holds_newer:  # refuse a bad value now, not at every call after this one
+            recipe.counted.unit(row)
+        positions.insert(at, position)
+        self.rows.insert(at, row)
+        if self.marks:
+            self.stack.append(None)
+            make_way(self.marks, at)
+        return at
+
+    def remove(self, at: int) -> None:
+        del self.positions[at], self.rows[at]
+
+    def result(self, recipe: Recipe, instant: Position) -> Any:
+        return recipe.finish(self._total(recipe, *edges(recipe.rules, self.positions, instant)))
+
+    def _total(self, recipe: Recipe, start: int, line: int, end: int) -> Any:
+        if not self.marks:
+            self.stack, self.marks = [None] * len(self.rows), [0, NO_LINE, 0]  # type: ignore[assignment]
+        return total(recipe.fold, self.rows, self.stack, self.marks, start, line, end)
+
+    def trim(self, recipe: Recipe) -> None:
+        gone = first_needed(recipe.rules, self.positions)
+        if 3 * gone > len(self.rows):  # seldom enough that moving the rest costs O(1) a row
+            self._cut(recipe, gone)
+        if len(self.rows) == 1:  # most keys may have one event, and nothing is saved by remembering more of it
+            self.forget()
+
+    def _cut(self, recipe: Recipe, gone: int) -> None:
+        del self.positions[:gone], self.rows[:gone]
+        if self.marks:
+            del self.stack[:gone]
+            shift(self.marks, -gone)
+
+    def needed(self, recipe: Recipe) -> tuple[Any, Any]:
+        """The positions and the rows that a later result can hold."""
+        first = first_needed(recipe.rules, self.positions)
+        return self.positions[first:], self.rows[first:]
+
+
+class SlidingTrack(Track):
+    """Sliding structures that hold the `present` rows of `rows[low:high]`, and two stacks for any other parts."""
+
+    __slots__ = ("held", "high", "keys", "low", "present")
+    held: Any
+    keys: Any
+
+    def forget(self) -> None:
+        self.stack = self.marks = self.held = self.keys = None
+        self.low = self.high = self.present = 0
+
+    def _keys(self, recipe: Recipe) -> Any:
+        return [_key(recipe, row) for row in self.rows]
+
+    def add(self, recipe: Recipe, position: Position, row: Any) -> int:
+        key = _key(recipe, row)
+        at = super().add(recipe, position, row)
+        if self.held:
+            self.keys.insert(at, key)
+            if at < self.high:
+                self.high += 1
+                if at <= self.low:
+                    self.low += 1
+                elif key:
+                    recipe.slider.push(self.held, key)  # type: ignore[union-attr]
+                    self.present += 1
+        return at
+
+    def _slide(self, recipe: Recipe, start: int, end: int) -> None:
+        slider: Any = recipe.slider
+        if not self.held:
+            self.keys = self._keys(recipe)
+        keys, low, high = self.keys, self.low, self.high
+        if not self.held or start >= high or end <= low:
+            inside = [key for key in keys[start:end] if key]
+            self.held, self.present = slider.build(inside), len(inside)
+        else:
+            for row in chain(range(low, start), range(end, high)):
+                if key := keys[row]:
+                    slider.pop(self.held, key)
+                    self.present -= 1
+            for row in chain(range(start, low), range(high, end)):
+                if key := keys[row]:
+                    slider.push(self.held, key)
+                    self.present += 1
+        self.low, self.high = start, end
+
+    def result(self, recipe: Recipe, instant: Position) -> Any:
+        start, line, end = edges(recipe.rules, self.positions, instant)
+        self._slide(recipe, start, end)
+        state = recipe.fold and self._total(recipe, start, line, end)
+        if self.present < recipe.least or (self.present < end - start and not recipe.rules.given.skipna):
+            return None
+        newest, folded = self.keys[end - 1] if start < end else None, state and recipe.counted.finalize(state, 0)
+        return recipe.tidy(recipe.slider.eval(self.held, newest, folded))  # type: ignore[union-attr]
+
+    def _cut(self, recipe: Recipe, gone: int) -> None:
+        if self.held:
+            self._slide(recipe, max(self.low, gone), max(self.high, gone))
+            del self.keys[:gone]
+            self.low -= gone
+            self.high -= gone
+        super()._cut(recipe, gone)
+
+
+def _key(recipe: Recipe, row: Any) -> Any:
+    return None if row is None else recipe.slider.key(row[0] if recipe.numbered else row)  # type: ignore[union-attr]
+
+
+def _queue(counted: Counted) -> Daba[list[Any], Any]:
+    """It evaluates to a state. Each row comes in a list, so that the queue does not look into it."""
+    return Daba(Aggregate(counted.empty, lambda boxed: counted.unit(boxed[0]), counted.combine))
+
+
+class DabaTrack:
+    """No call does more than O(1) work for each row that enters or leaves. Events are (position, row), in order.
+
+    The queue holds those `inside`. Before them are those `gone` since the last trim, and after them those `waiting`
+    for the window's newer edge to pass.
+    """
+
+    __slots__ = ("gone", "inside", "positions", "queue", "waiting")
+
+    def __init__(self, positions: list[Position], rows: list[Any]) -> None:
+        self.gone: list[Any] = []
+        self.inside: deque[Any] = deque()
+        self.waiting = deque(zip(positions, rows, strict=True))
+        self.queue: Any = None
+        self.positions = positions[-1:]
+
+    def forget(self) -> None:
+        self.waiting = deque(chain(self.gone, self.inside, self.waiting))
+        self.gone, self.inside, self.queue = [], deque(), None
+
+    def add(self, recipe: Recipe, position: Position, row: Any) -> int:
+        if not recipe.rules.holds_newer:
+            recipe.counted.unit(row)
+        self.waiting.append((position, row))
+        self.positions = [position]
+        return -1
+
+    def remove(self, at: int) -> None:
+        self.waiting.pop()
+        self.positions = [self.waiting[-1][0]] if self.waiting else []
+
+    def result(self, recipe: Recipe, instant: Position) -> Any:
+        rules, inside, waiting = recipe.rules, self.inside, self.waiting
+        queue = self.queue = _queue(recipe.counted) if self.queue is None else self.queue
+        oldest = instant + 1 - rules.rows_kept if rules.by_rows else rules.oldest(instant)
+        while inside and inside[0][0] < oldest:
+            queue.pop()
+            self.gone.append(inside.popleft())
+        while waiting and (rules.holds_newer or waiting[0][0] < instant):
+            if is_inside := waiting[0][0] >= oldest:
+                queue.push([waiting[0][1]])
+            (inside if is_inside else self.gone).append(waiting.popleft())
+        return recipe.finish(queue.eval())
+
+    def trim(self, recipe: Recipe) -> None:
+        del self.gone[: None if self.inside or self.waiting else -1]
+
+    def needed(self, recipe: Recipe) -> tuple[Any, Any]:
+        positions, rows = zip(*chain(self.gone, self.inside, self.waiting), strict=True)
+        first = first_needed(recipe.rules, positions)
+        return positions[first:], rows[first:]
