@@ -94,6 +94,8 @@ def from_objects(items: Sequence[Any]) -> Column:
     types = set(map(type, items))
     if types <= {float, type(None)}:
         return Column(np.array(items, float))
+    if types <= {str, type(None)}:
+        return Column(values := objects(items), np.equal(values, None) if type(None) in types else None)  # type: ignore[call-overload]
     if types in ({int}, {bool}):
         missing, present = np.zeros(len(items), bool), items
     else:

@@ -1,17 +1,16 @@
 import math
 import statistics
 from collections import Counter
+from dataclasses import dataclass
 from datetime import date
 
 import numpy as np
 import pytest
 
 import twostack as ts
-from twostack.batch import chunks
-from twostack.batch.slide import Slide
-from twostack.batch.windows import Ranges
-from twostack.column import Column
+from twostack.batch import chunks, pointwise, slide
 from twostack.structures import Sliding
+from twostack.structures.ordered import Ordered
 from twostack.structures.sweeps import windows
 from twostack.testing.oracle import recompute
 
@@ -91,7 +90,7 @@ def test_bursts_and_lulls_agree_with_numpy_and_the_standard_library(seconds):
 
 def test_the_cursor_crosses_gaps_of_several_levels():
     values = np.arange(600_000) % 2 * 1.0
-    assert (ts.rolling(values, len(values), min_periods=1).median() == values / 2).all()
+    assert (ts.expanding(values).median() == values / 2).all()
 
 
 def test_infinities_and_huge_values_interpolate():
@@ -138,6 +137,8 @@ def test_strings_dates_and_objects(pool):
         ts.join(low="p25", high="p75").map(lambda r: r.high - r.low),
         ts.join(mid="median", top="max", at="argmax").map(lambda r: r.top - r.mid + r.at),
         ts.Rank().map(lambda rank: -rank),
+        ts.NUnique().map(lambda count: 1 / count if count > 10 else None),
+        ts.join(at="rank", mid="median").map(lambda r: r.mid if r.at is None else r.at),
         ts.Median().premap(abs).premap(lambda x: x - 1),
         ts.NUnique().premap(lambda x: f"{x:.0f}"),
         ts.Mode().premap(round),
@@ -151,6 +152,13 @@ def test_map_premap_and_join(aggregate):
     np.testing.assert_array_equal(results, np.array(recompute(aggregate, values, 12, min_periods=3), float))
 
 
+def test_a_map_and_a_premap_of_numbers_are_compiled(monkeypatch):
+    monkeypatch.setattr(slide, "_items", None)
+    monkeypatch.setattr(pointwise, "python_rows", None)
+    spread = ts.join(low="p0", high="p100").premap(abs).map(lambda r: r.high - r.low)
+    np.testing.assert_array_equal(ts.rolling([1.0, -4.0, 9.0], 2).agg(spread), [np.nan, 3, 5])
+
+
 def test_quantiles_of_one_column_are_sorted_once(monkeypatch):
     calls, native = [], windows._pack.native
     monkeypatch.setattr(windows._pack, "native", lambda *arguments: calls.append(native(*arguments)))
@@ -159,11 +167,13 @@ def test_quantiles_of_one_column_are_sorted_once(monkeypatch):
 
 
 def test_a_sliding_aggregate_of_ones_own_needs_no_sweep():
+    @dataclass(frozen=True)
     class Shortest(Sliding):
-        key, structure = staticmethod(len), ts.Median.structure
+        def key(self, value):
+            return len(value)
 
-        def __init__(self):
-            pass
+        def structure(self, keys):
+            return Ordered(keys)
 
         def read(self, structure, newest):
             return structure[0]
@@ -171,16 +181,23 @@ def test_a_sliding_aggregate_of_ones_own_needs_no_sweep():
     assert ts.rolling(["ccc", "a", "bb", "dddd"], 2).agg(Shortest()).tolist()[1:] == [1, 1, 2]
 
 
-@pytest.mark.parametrize("is_compiled", [True, False])
 @pytest.mark.parametrize("travel", [0, 3, 1000])
 @pytest.mark.parametrize("kind", ["noise", "edges"])
-def test_windows_in_any_order(kind, travel, is_compiled, monkeypatch):
+def test_windows_in_any_order(kind, travel, monkeypatch):
     monkeypatch.setattr(windows, "_SHORT_TRAVEL", travel)
     values = sample(kind, 255)
     start, end = np.sort(np.random.default_rng(5).integers(0, 256, (2, 120)), axis=0)
     start[:3], end[:3] = (0, 255, 0), (0, 255, 255)
-    slide = Slide(EVERY.parts, (float,), [object] * len(EVERY.parts), 0, skipna=True, compiled=is_compiled)
-    for results, part in zip(
-        slide([Column(values)], Ranges(start, start, end), forward=False), EVERY.parts, strict=True
-    ):
-        assert repr(results.values.tolist()) == repr(recompute(part, values, ts.Bounds(start, end), min_periods=0))
+    bounds = ts.Bounds(start, end)
+    for results, part in zip(both_ways(values, bounds, min_periods=0), EVERY.parts, strict=True):
+        expected = np.array(recompute(part, values, bounds, min_periods=0), float)
+        assert repr(results.tolist()) == repr(expected.tolist())
+
+
+@pytest.mark.parametrize("size", [3, ts.Bounds([2, 0, 1], [2, 0, 1]), ts.Bounds([2, 0, 1], [3, 3, 2])], ids=repr)
+@pytest.mark.parametrize(
+    "values", [np.full(3, np.nan), np.ma.masked_all(3, int), np.ma.array([1, 2, 3], mask=[1, 0, 1])]
+)
+def test_windows_with_no_values(values, size):
+    both_ways(values, size, min_periods=0)
+    both_ways(values, size, min_periods=1)

@@ -30,9 +30,9 @@ def number(aggregate: object, value: Any) -> float:
     if type(value) is float:
         return value + 0.0
     if isinstance(value, int | np.integer | np.bool_) and not isinstance(value, np.timedelta64):
-        if abs(value := int(value)) > sys.float_info.max:
-            raise IntegerOverflowError(f"{aggregate!r} cannot hold an integer of {value.bit_length()} bits: scale it")
-        return value
+        if abs(whole := int(value)) > sys.float_info.max:
+            raise IntegerOverflowError(f"{aggregate!r} cannot hold an integer of {whole.bit_length()} bits: scale it")
+        return whole
     if isinstance(value, float | np.floating):
         return float(value) + 0.0
     raise InvalidTypeError(f"{aggregate!r} cannot aggregate {value!r}: convert it to float or int")

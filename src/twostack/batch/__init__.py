@@ -16,6 +16,7 @@ fold      the two-stack kernel for any windows, in Python or compiled
 tree      the same where the windows move backwards
 lanes     the same for windows of N rows, in SIMD lanes
 slide     the aggregates that have a sliding structure
+pointwise the `map` and `premap` around those
 results   the types that results come in
 threads   the pool
 """

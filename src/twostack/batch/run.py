@@ -13,7 +13,7 @@ from twostack.batch.fold import FaultError, NativeSweep, PythonSweep
 from twostack.batch.options import Options
 from twostack.batch.plan import Plan
 from twostack.batch.results import blank, dtype_for, from_python
-from twostack.batch.slide import Slide, can_sweep, swept_dtype
+from twostack.batch.slide import Slide, can_sweep
 from twostack.batch.threads import threads_for
 from twostack.batch.windows import RowWindows
 from twostack.column import Column
@@ -126,17 +126,14 @@ def _slide_jobs(parts: Sequence[_Part], plan: Plan, options: Options) -> Iterato
     alike: dict[object, list[_Part]] = {}
     for part in parts:
         sources = [(id(column.values), id(column.missing)) for column in part.columns]
-        alike.setdefault((part.least, *sources), []).append(part)
+        alike.setdefault((part.least, part.nullable, *sources), []).append(part)
     for group in alike.values():
-        first, aggregates = group[0], [part.aggregate for part in group]
-        compiled = {_why_python(part, plan, options) for part in group} == {None}
-        dtypes = [
-            swept_dtype(a, first.kinds, first.columns, first.nullable) if compiled else object for a in aggregates
-        ]
-        for part, dtype in zip(group, dtypes, strict=True):
+        first, compiled = group[0], {_why_python(part, plan, options) for part in group} == {None}
+        own = replace(options, jit=compiled, nullable=first.nullable)
+        slide = Slide([part.aggregate for part in group], first.columns, first.kinds, first.least, own)
+        for part, dtype in zip(group, slide.dtypes, strict=True):
             flagged = part.nullable and dtype is not object
             part.results = blank(plan.outputs, dtype, flagged=flagged, all_missing=plan.windows.results < plan.outputs)
-        slide = Slide(aggregates, first.kinds, dtypes, first.least, skipna=options.skipna, compiled=compiled)
         yield Job(first.columns, slide.numbered, slide, [part.results for part in group])
 
 

@@ -3,19 +3,20 @@
 import math
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any
+from itertools import chain
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from twostack.aggregate import NUMBERS, Aggregate, Kinds, Premapped
-from twostack.aggregates import resolve
+from twostack.aggregate import NUMBERS, Kinds, Premapped
 from twostack.batch.fold import FaultError, NativeSweep, PythonSweep, python_rows
+from twostack.batch.options import Options
+from twostack.batch.pointwise import compile_assembly, compile_functions, each_row, premapped
 from twostack.batch.results import dtype_for, from_python
 from twostack.batch.windows import Ranges, Scattered
-from twostack.column import Column, Flags, from_objects, objects
-from twostack.jit.fold import native_fold
+from twostack.column import Column, Flags, objects
 from twostack.structures import Slider, Sliding
-from twostack.structures.slider import Functions, Parts, Share, after
+from twostack.structures.slider import Assemble, Parts, Share
 from twostack.structures.sweeps.windows import Windows, any_order
 
 
@@ -23,78 +24,108 @@ def can_sweep(column: Column) -> bool:
     return column.values.dtype != object or column.kind is str
 
 
-def swept_dtype(aggregate: Aggregate[Any, Any, Any], kinds: Kinds, columns: Sequence[Column], nullable: bool) -> Any:
-    """The type of array for a sweep's results: `object` if only they can tell."""
-    kind = aggregate.result_type(kinds)
-    if kind not in NUMBERS or not _is_bare(aggregate):
-        return object
-    if kind is not float and aggregate.returns is not int and columns[0].values.dtype == np.uint64:
-        return object
-    return dtype_for(kind, columns) if nullable or kind is float else np.float64
-
-
-def _is_bare(aggregate: Aggregate[Any, Any, Any]) -> bool:
-    """Whether its results come straight from a structure."""
-    return _is_bare(aggregate.inner) if isinstance(aggregate, Premapped) else isinstance(aggregate, Sliding)
+class _Output(NamedTuple):
+    assemble: Assemble
+    is_bare: bool
+    """Whether its results come straight from a structure, with no `map` or `join` around it."""
+    native: NativeSweep | None
+    dtype: Any
 
 
 class Slide:
     """Evaluates sliding aggregates of the same columns together, so that those of a family share their structure."""
 
     def __init__(
-        self, aggregates: list[Any], kinds: Kinds, dtypes: list[Any], least: float, *, skipna: bool, compiled: bool
+        self, aggregates: list[Any], columns: Sequence[Column], kinds: Kinds, least: float, options: Options
     ) -> None:
-        self._parts = Parts()
-        self._outputs = [(self._parts.add(a), _is_bare(a), dtype) for a, dtype in zip(aggregates, dtypes, strict=True)]
-        self._least, self._skipna, self._compiled = least, skipna, compiled
-        self._premaps = {id(s): _native(s.premaps, kinds) for s in self._parts.shares if s.premaps and compiled}
+        """It is compiled if `options.jit`, and then raises `FaultError` at anything that only Python gets right."""
+        self._least, self._options, self._parts = least, options, Parts()
+        assemblies = [self._parts.add(aggregate) for aggregate in aggregates]
+        shares = self._parts.shares if options.jit else []
+        self._premaps = {id(share): compile_functions(share.premaps, kinds) for share in shares if share.premaps}
+        self._outputs = [self._output(*each, columns, kinds) for each in zip(aggregates, assemblies, strict=True)]
+        self.dtypes = [output.dtype for output in self._outputs]
         self.numbered = any(aggregate.numbered for aggregate in aggregates)
-        self.holds_gil = not compiled or str in kinds or not all([*map(_is_bare, aggregates), *self._premaps.values()])
+        self.holds_gil = object in self.dtypes or str in kinds or not all(self._premaps.values())
+
+    def _output(self, aggregate: Any, assemble: Assemble, columns: Sequence[Column], kinds: Kinds) -> _Output:
+        inner, kind, native = aggregate, aggregate.result_type(kinds), None
+        while isinstance(inner, Premapped):
+            inner = inner.inner
+        is_bare, dtype = isinstance(inner, Sliding), object
+        if self._options.jit and is_bare and kind in NUMBERS:
+            if kind is float or inner.returns is int or columns[0].values.dtype != np.uint64:
+                dtype = dtype_for(kind, columns) if self._options.nullable or kind is float else np.float64
+        elif self._options.jit and not is_bare and kind in (None, float) and self._is_all_compiled():
+            shares = [share.result_kinds((float,) if share.premaps else kinds) for share in self._parts.shares]
+            if native := compile_assembly(assemble, shares):
+                dtype = dtype_for(float, columns)
+        return _Output(assemble, is_bare, native, dtype)
+
+    def _is_all_compiled(self) -> bool:
+        return not self._parts.folded and all(self._premaps.values())
 
     def __call__(self, columns: Sequence[Column], ranges: Ranges) -> list[Column]:
         """Each aggregate's results."""
         values = columns[: len(columns) - self.numbered]
         gaps = [flags for column in values if (flags := column.absent()) is not None]
         absent = np.logical_or.reduce(gaps) if gaps else None
-        windows = Windows(values[0], absent, ranges.start, ranges.end, self._compiled)
+        windows = Windows(values[0], absent, ranges.start, ranges.end, self._options.jit)
         if isinstance(ranges, Scattered):
             windows = any_order(windows)
         short = windows.counts < math.ceil(self._least)
-        if not self._skipna and absent is not None:
+        if not self._options.skipna and absent is not None:
             short |= windows.counts < windows.end - windows.start
         shares = [self._share(share, values, windows, short) for share in self._parts.shares]
         if windows.places is not None:
             shares = [[column.apply(lambda array: array[windows.places]) for column in share] for share in shares]
             short = short[windows.places]
-
-        rows: list[Any] = []
-        if not all(is_bare for _, is_bare, _ in self._outputs):
-            each: list[Any] = [zip(*map(_items, share), strict=True) for share in shares]
-            if folded := self._parts.folded:
-                each.append(PythonSweep(folded, self._skipna, self._least)(columns, ranges)[0].values)
-            rows = [None if gap else row for gap, row in zip(short.tolist(), zip(*each, strict=True), strict=True)]
+        folded = []
+        if self._parts.folded:
+            folded = PythonSweep(self._parts.folded, self._options.skipna, self._least)(columns, ranges)
         return [
-            _as(dtype, assemble(shares)) if is_bare else Column(objects([row and assemble(row) for row in rows]))
-            for assemble, is_bare, dtype in self._outputs
+            _as(output.dtype, output.assemble(shares)) if output.is_bare else _assembled(output, shares, folded, short)
+            for output in self._outputs
         ]
 
     def _share(self, share: Share, values: Sequence[Column], windows: Windows, short: Flags) -> list[Column]:
-        if short.all():
-            return [Column(np.zeros(len(short)), short)] * len(share.readers)
-        if self._compiled and share.premaps:
-            windows = replace(windows, column=_premapped(share, self._premaps[id(share)], values, windows))
-        elif not self._compiled and (share.premaps or not windows.scattered or not can_sweep(windows.column)):
+        """The results of each of its readers."""
+        compiled = self._options.jit
+        if not compiled and (share.premaps or not windows.scattered or not can_sweep(windows.column)):
             return _walk(share, values, windows, short)
+        if not (windows.counts[-1] or windows.counts.any()):
+            blanks = [Column(np.zeros(len(short), reader.returns or float)) for reader in share.readers]
+            return [_flagged(*each, windows, short, self._least) for each in zip(blanks, share.readers, strict=True)]
+        if share.premaps:
+            column = premapped(share, self._premaps[id(share)], values)
+            if not can_sweep(column) or ((spoiled := column.absent()) is not None and (spoiled != windows.gaps).any()):
+                raise FaultError
+            share.joined.check((column.kind,))
+            windows = replace(windows, column=column)
         results = []
         for reader in share.readers:
             result = reader.search(windows) if windows.scattered else None
-            result = result or (reader.sweep(windows) if self._compiled else None)
-            if result is None and self._compiled:
+            if compiled and not (result := result or reader.sweep(windows)):
                 raise FaultError
-            if result is None:
+            if not result:
                 return _walk(share, values, windows, short)
             results.append(_flagged(result, reader, windows, short, self._least))
         return results
+
+
+def _assembled(output: _Output, shares: list[list[Column]], folded: list[Column], short: Flags) -> Column:
+    """Results that pass through a `map`, which is given None or NaN like any other result of a `join`'s part."""
+    readers = list(chain(*shares))
+    if output.native and not short.all():
+        gaps = [flags for reader in readers if (flags := reader.absent()) is not None]
+        if not any((flags != short).any() for flags in gaps):
+            return each_row(output.native, [*readers, Column(np.zeros(len(short)))])
+    parts: list[Any] = [zip(*map(_items, share), strict=True) for share in shares]
+    rows = zip(*parts, *[column.values for column in folded], strict=True)
+    results = [None if gap else output.assemble(row) for gap, row in zip(short.tolist(), rows, strict=True)]
+    if output.native:
+        return Column(np.array(results, float), np.array([result is None for result in results]))
+    return Column(objects(results))
 
 
 def _flagged(result: Column, reader: Sliding, windows: Windows, short: Flags, least: float) -> Column:
@@ -106,29 +137,6 @@ def _flagged(result: Column, reader: Sliding, windows: Windows, short: Flags, le
         else:
             result.values[windows.counts == 0] = empty
     return Column(result.values, missing, result.zone)
-
-
-def _native(premaps: Functions, kinds: Kinds) -> NativeSweep | None:
-    """The functions compiled, if they can be, as an aggregate whose window of one row gives their result."""
-    fold = native_fold(after(premaps, resolve("last")), kinds, True)
-    return None if isinstance(fold, str) or fold.program.result is not float else NativeSweep(fold, 1.0, float, False)
-
-
-def _premapped(share: Share, native: NativeSweep | None, values: Sequence[Column], windows: Windows) -> Column:
-    """The column that the premaps make. Unless it is of one plain type, with no new gaps, Python must do the work."""
-    if native is None:
-        rows = python_rows(values, numbered=False)
-        items = [None if row is None else share.premapped(row) for row in rows]
-        if len(set(map(type, items)) - {type(None)}) > 1 or not can_sweep(column := from_objects(items)):
-            raise FaultError
-    else:
-        edges = np.arange(len(values[0].values) + 1)
-        (column,) = native(values, Ranges(edges[:-1], edges[:-1], edges[1:]))
-    if (spoiled := column.absent()) is not None and (spoiled != windows.gaps).any():
-        raise FaultError
-    for reader in share.readers:
-        reader.check((column.kind,))
-    return column
 
 
 def _walk(share: Share, values: Sequence[Column], windows: Windows, short: Flags) -> list[Column]:

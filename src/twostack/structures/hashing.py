@@ -6,6 +6,7 @@ import struct
 import sys
 from datetime import UTC, date, datetime, time, timedelta
 from decimal import Decimal
+from functools import cache
 from hashlib import blake2b
 from typing import Any
 from uuid import UUID
@@ -58,7 +59,9 @@ def words_of(column: Column) -> Array:
         magnitudes = np.abs(values[whole]).astype(np.uint64)
         words[whole] = np.where(values[whole] < 0, -magnitudes, magnitudes)
         return words
-    return np.array([0 if value is None else word_of(value) for value in column.to_list()], np.uint64)
+    items = column.to_list()
+    hashed = cache(word_of) if column.kind is str else word_of
+    return np.array([0 if value is None else hashed(value) for value in items], np.uint64)
 
 
 def _number_word(number: Any) -> int:

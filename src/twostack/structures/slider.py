@@ -9,7 +9,7 @@ from functools import cached_property
 from operator import itemgetter
 from typing import Any
 
-from twostack.aggregate import Aggregate, Joined, Mapped, Premapped
+from twostack.aggregate import Aggregate, Joined, Kinds, Mapped, Premapped
 from twostack.column import is_missing
 from twostack.structures.sliding import SPOILED, Digest, Sliding
 
@@ -30,6 +30,9 @@ class Share:
     @property
     def joined(self) -> Joined:
         return _joined(self.readers)
+
+    def result_kinds(self, kinds: Kinds) -> Kinds:
+        return tuple([reader.result_type(kinds) or object for reader in self.readers])
 
     def premapped(self, value: Any) -> Any:
         for function in self.premaps:
@@ -65,7 +68,7 @@ class Parts:
             inner, function = self.add(aggregate.inner, premaps), aggregate.function
             return lambda results: None if (result := inner(results)) is None else function(result)
         if isinstance(aggregate, Joined):
-            parts, record = [self.add(part, premaps) for part in aggregate.parts], aggregate.record
+            parts, record = tuple([self.add(part, premaps) for part in aggregate.parts]), aggregate.record
             return lambda results: record(*[part(results) for part in parts])
         at = self._families.setdefault((aggregate.family, *map(id, premaps)), len(self.shares))
         if at == len(self.shares):

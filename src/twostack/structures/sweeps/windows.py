@@ -3,7 +3,7 @@
 import math
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -84,8 +84,8 @@ class Windows:
         return np.fromiter(map(codes.__getitem__, texts), np.int64, len(texts)), np.array(list(codes), object)
 
     @property
-    def key_type(self) -> type:
-        return np.int32 if len(self.column.values) < 2**29 else np.int64
+    def key_type(self) -> np.dtype[Any]:
+        return np.dtype(np.int32 if len(self.column.values) < 2**29 else np.int64)
 
     def whole(self, keys: Array) -> Segments:
         """All the rows as one segment, for a structure that has keys of its own and needs no values."""
