@@ -1,0 +1,130 @@
+"""Writing results, a block at a time."""
+
+import csv
+import gzip
+import io
+import json
+import sys
+import tempfile
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from typing import IO, cast
+
+import polars as pl
+
+from twostack.cli.faults import Refusal, printable, quoted
+from twostack.cli.files import replacing, withheld
+
+Write = Callable[[pl.DataFrame], None]
+
+_SEPARATORS = {"": ",", ".csv": ",", ".txt": ",", ".tsv": "\t"}
+_JSON_LINES = (".jsonl", ".ndjson")
+_FORMULA = r"^[=+\-@\t\r]"
+_HARMLESS = r"^(-+|[-+]?[0-9]*\.?[0-9]+)$"
+
+
+def output_format(path: str | None) -> tuple[str, bool]:
+    """The suffix that names the format, and whether to zip it."""
+    name = (path or "").lower()
+    suffix, zipped = Path(name.removesuffix(".gz")).suffix, name.endswith(".gz")
+    if suffix not in (*_SEPARATORS, *_JSON_LINES) and (suffix != ".parquet" or zipped):
+        raise Refusal(f"--output {quoted(path)} names no format: end it in .csv, .tsv, .jsonl (.gz too) or .parquet")
+    return suffix, zipped
+
+
+@contextmanager
+def writing(path: str | None, titles: dict[str, str], *, at_once: bool, verbatim: bool) -> Iterator[Write]:
+    """A function that writes these columns of a block. Unless `at_once`, nothing shows before the end."""
+    suffix, zipped = output_format(path)
+    with ExitStack() as stack:
+        file: IO[bytes] = sys.stdout.buffer
+        if path is not None or not at_once:
+            file = stack.enter_context(withheld() if path is None else replacing(path))
+        if zipped:
+            file = cast(IO[bytes], stack.enter_context(gzip.GzipFile("", "wb", 6, file, mtime=0)))
+        if suffix == ".parquet":
+            write = stack.enter_context(_parquet(file, list(titles.values())))
+        elif suffix in _JSON_LINES:
+            write = _json_lines(file)
+        else:
+            terminal = path is None and sys.stdout.isatty()
+            write = _csv(file, list(titles.values()), _SEPARATORS[suffix], verbatim, terminal)
+        yield lambda block: write(pl.DataFrame({title: block[name] for name, title in titles.items()}))
+
+
+def _csv(file: IO[bytes], titles: list[str], separator: str, verbatim: bool, terminal: bool) -> Write:
+    def guarded(text: pl.Series) -> pl.Series:
+        if text.dtype != pl.String:
+            return text
+        if not verbatim and (formulas := text.str.contains(_FORMULA)).any():
+            text = ("'" + text).zip_with(formulas & ~text.str.contains(_HARMLESS), text)
+        if terminal and text.str.contains(r"\p{Cc}").any():
+            text = pl.Series([cell and printable(cell) for cell in text], dtype=pl.String)
+        return text
+
+    def write(block: pl.DataFrame) -> None:
+        columns = [guarded(_flat(column)).alias(str(index)) for index, column in enumerate(block)]
+        buffer = io.BytesIO()
+        pl.DataFrame(columns).write_csv(
+            buffer,
+            include_header=False,
+            separator=separator,
+            datetime_format=_time_format(block),
+            null_value='""' if block.width == 1 else "",  # a blank line is no row
+        )
+        file.write(buffer.getbuffer())
+        file.flush()
+
+    header = io.StringIO()
+    csv.writer(header, delimiter=separator, lineterminator="\n").writerow(guarded(pl.Series(titles)))
+    file.write(header.getvalue().encode(errors="replace"))
+    file.flush()
+    return write
+
+
+def _time_format(block: pl.DataFrame) -> str | None:
+    """One for all of a block's times, or None if some have an offset and some do not."""
+    zoned = {dtype.time_zone is not None for dtype in block.dtypes if isinstance(dtype, pl.Datetime)}
+    return None if len(zoned) > 1 else "%F %T%.f" + "%:z" * (True in zoned)
+
+
+def _flat(column: pl.Series) -> pl.Series:
+    """A CSV cell holds a list as JSON."""
+    if column.dtype == pl.Duration:
+        return column.dt.to_string()
+    if column.dtype != pl.List:
+        return column
+    return pl.Series(
+        [cell and json.dumps(cell, default=str, ensure_ascii=False) for cell in column.to_list()], dtype=pl.String
+    )
+
+
+def _json_lines(file: IO[bytes]) -> Write:
+    def write(block: pl.DataFrame) -> None:
+        text = block.write_ndjson()
+        infinite = [column for column in block if column.dtype.is_float() and column.is_infinite().any()]
+        if infinite:  # Polars would write null
+            records = [json.loads(line) for line in text.split("\n")[:-1]]
+            for column in infinite:
+                for record, value in zip(records, column, strict=True):
+                    record[column.name] = value
+            text = "".join(json.dumps(each, ensure_ascii=False, separators=(",", ":")) + "\n" for each in records)
+        file.write(text.encode())
+
+    return write
+
+
+@contextmanager
+def _parquet(file: IO[bytes], titles: list[str]) -> Iterator[Write]:
+    """Blocks wait on disk, since a pipe's types may yet widen."""
+    with tempfile.TemporaryDirectory() as folder:
+        parts: list[pl.LazyFrame] = []
+
+        def write(block: pl.DataFrame) -> None:
+            part = Path(folder, f"{len(parts)}.arrow")
+            block.write_ipc(part)
+            parts.append(pl.scan_ipc(part))
+
+        yield write
+        pl.concat(parts or [pl.LazyFrame(schema=titles)], how="vertical_relaxed").sink_parquet(file)

@@ -1,0 +1,159 @@
+"""A picture of the input and the results, from a bounded number of points however many rows there are."""
+
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from importlib.util import find_spec
+from pathlib import Path
+from typing import IO, Any
+
+import polars as pl
+
+from twostack.cli.faults import Refusal, printable, quoted
+from twostack.cli.files import replacing
+from twostack.cli.layout import Layout
+from twostack.cli.reading.table import LINE
+
+MAX_KEYS = 8
+_BUCKETS = 2_000  # more than a panel has pixels across
+_FORMATS = ("png", "svg", "pdf", "jpg", "jpeg")
+_COLOURS = ["#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9"]  # Okabe and Ito's, safe if colour-blind
+_STYLE: Any = {
+    "text.parse_math": False,  # a $ in a name is a $
+    "text.usetex": False,
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "axes.grid": True,
+    "axes.xmargin": 0,
+    "axes.formatter.useoffset": False,
+    "date.converter": "concise",
+    "grid.color": "#ececec",
+}
+
+
+def plot_format(path: str) -> str:
+    suffix = Path(path).suffix.lower()[1:]
+    if suffix not in _FORMATS:
+        raise Refusal(f"--plot {quoted(path)} names no format: end it in .png, .svg or .pdf")
+    if find_spec("matplotlib") is None:
+        raise Refusal('--plot needs Matplotlib: install twostack with its extra, as in pip install ".[plot]"')
+    return suffix
+
+
+class Plot:
+    """A row of panels for each of the first keys, or without keys a column of them."""
+
+    def __init__(self, layout: Layout) -> None:
+        self._layout = layout
+        self._points: dict[str, pl.DataFrame] = {}
+        self._keys: list[str] = []
+        self._more_keys = False
+        self._rows: dict[str, int] = {}
+
+    def add(self, block: pl.DataFrame) -> None:
+        """Take in a block of input, or of results."""
+        layout = self._layout
+        names = [name for name in block.columns if name not in (*layout.labels, LINE)]
+        row = pl.int_range(pl.len()) + self._rows.get(names[0], 0)
+        self._rows[names[0]] = self._rows.get(names[0], 0) + block.height
+        key = pl.concat_str(pl.col(layout.keys).cast(pl.String).fill_null("(none)"), separator=", ")
+        block = block.select(*names, x=layout.time or row, key=key if layout.keys else pl.lit("")).drop_nulls("x")
+        fresh = [key for key in block["key"].unique(maintain_order=True).head(2 * MAX_KEYS) if key not in self._keys]
+        self._more_keys |= len(self._keys) + len(fresh) > MAX_KEYS
+        self._keys = (self._keys + fresh)[:MAX_KEYS]
+        block = block.select(
+            pl.exclude("key"), key=pl.col("key").replace_strict(self._keys, range(len(self._keys)), default=None)
+        )
+        for name in names:
+            if block[name].dtype.is_numeric() or block[name].dtype == pl.Boolean:
+                y = pl.col(name).cast(pl.Float64)
+                points = block.select("key", "x", y=pl.when(y.is_finite()).then(y)).drop_nulls("key")
+                self._points[name] = _thinned(
+                    pl.concat([self._points.get(name, points[:0]), points], how="vertical_relaxed")
+                )
+
+    def draw(self, file: IO[bytes], form: str) -> None:
+        from matplotlib import rc_context
+        from matplotlib.figure import Figure
+
+        panels, keys = self._panels(), self._keys or [""]
+        rows, columns = (len(keys), len(panels)) if self._layout.keys else (len(panels), 1)
+        with rc_context(_STYLE), warnings.catch_warnings(action="ignore"):  # such as of a letter that the font lacks
+            figure = Figure((max(10, 5 * columns), max(4, 1 + 1.8 * rows)), layout="constrained")
+            grid = figure.subplots(rows, columns, sharex=True, squeeze=False)
+            for index, key in enumerate(keys):
+                for axes, names in zip(grid[index] if self._layout.keys else grid[:, 0], panels, strict=True):
+                    self._draw_panel(axes, names, index)
+                    axes.set_title(_label(key), loc="left", fontsize="medium", fontweight="bold")
+            figure.suptitle(self._heading(), x=0.01, ha="left")
+            figure.supxlabel(self._title(self._layout.time) if self._layout.time else "row", fontsize="medium")
+            figure.savefig(file, format=form, dpi=150)
+
+    def _panels(self) -> list[list[str]]:
+        """A result that stays within its input's range shares its panel."""
+        panels: dict[str, list[str]] = {}
+        for name, measure in self._layout.measures.items():
+            source = measure.inputs[0]
+            if source in self._points:
+                panels.setdefault(self._title(source), [source])
+            if name in self._points:
+                panels.setdefault(self._title(source if self._within(name, source) else name), []).append(name)
+        return list(panels.values()) or [[]]
+
+    def _within(self, name: str, source: str) -> bool:
+        if source not in self._points:
+            return False
+        inner, outer = self._points[name]["y"], self._points[source]["y"]
+        return bool(inner.is_between(outer.min(), outer.max()).all())
+
+    def _draw_panel(self, axes: Any, names: list[str], key: int) -> None:
+        results, lines = list(self._layout.measures), []
+        for name in names:
+            points = self._points[name].filter(key=key).sort("x", maintain_order=True)
+            x = points["x"].dt.replace_time_zone(None) if points["x"].dtype == pl.Datetime else points["x"]
+            colour, width = (
+                (_COLOURS[results.index(name) % len(_COLOURS)], 1.3) if name in results else ("#b9bec4", 0.6)
+            )
+            alone = points["y"].is_not_null() & points["y"].shift().is_null() & points["y"].shift(-1).is_null()
+            style = {"color": colour, "linewidth": width, "marker": "." if alone.any() else ""}
+            lines += axes.plot(x.to_numpy(), points["y"].to_numpy(), markevery=alone.to_numpy(), **style)
+        if names and key == 0:  # given by hand, since Matplotlib leaves out a label that starts with _
+            place = {"loc": "lower right", "bbox_to_anchor": (1, 1), "borderaxespad": 0, "ncols": min(len(names), 4)}
+            legend = axes.legend(lines, ["-"] * len(names), frameon=False, **place)
+            for text, name in zip(legend.get_texts(), names, strict=True):
+                text.set_text(self._title(name))
+
+    def _title(self, name: str) -> str:
+        return _label((self._layout.measures.get(name) or self._layout.fields[name]).title)
+
+    def _heading(self) -> str:
+        sizes = dict.fromkeys(each.size for each in self._layout.measures.values())
+        heading = "Window: " + ", ".join(size.text + " rows" * isinstance(size.value, int) for size in sizes)
+        if self._layout.keys:
+            heading += ", by " + ", ".join(map(self._title, self._layout.keys))
+        return heading + f" (the first {MAX_KEYS} keys)" * self._more_keys
+
+
+@contextmanager
+def plotting(path: str, layout: Layout) -> Iterator[Plot]:
+    with replacing(path) as file:
+        yield (plot := Plot(layout))
+        plot.draw(file, plot_format(path))
+
+
+def _thinned(points: pl.DataFrame) -> pl.DataFrame:
+    """The lowest and the highest point of each sliver of the axis, so that no spike is lost."""
+    if points.height <= 4 * _BUCKETS:
+        return points
+    x = pl.col("x").to_physical().cast(pl.Float64)
+    bucket = ((x - x.min()) / (x.max() - x.min()) * _BUCKETS).cast(pl.Int64, strict=False)
+    ends = [
+        pl.col("row").get(end.fill_null(0)).alias(str(i))
+        for i, end in enumerate([pl.col("y").arg_min(), pl.col("y").arg_max()])
+    ]
+    kept = points.with_row_index("row").group_by("key", bucket).agg(ends)
+    return points[pl.concat([kept["0"], kept["1"]]).unique().sort()]
+
+
+def _label(text: str) -> str:
+    return printable(text if len(text) <= 50 else text[:47] + "...")

@@ -1,0 +1,133 @@
+"""CSV and its kin. Polars splits the blocks that are regular; the csv module takes the rest, and names any fault."""
+
+import csv
+import io
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from itertools import chain, islice
+
+import polars as pl
+
+from twostack.cli.faults import BadRow, Refusal
+from twostack.cli.reading.table import (
+    MAX_COLUMNS,
+    MAX_TITLE_ROWS,
+    TOO_WIDE,
+    Header,
+    Table,
+    choose_header,
+    numbered,
+    refuse_header,
+    text_block,
+)
+from twostack.cli.reading.text import MAX_LINE_BYTES
+
+_SEPARATORS = "\t;,|"  # a file of one column gets the first, which leaves its decimal commas alone
+
+
+def read_delimited(blocks: Iterator[bytes], wanted: Sequence[str], separator: str | None) -> Table:
+    csv.field_size_limit(MAX_LINE_BYTES)
+    top, rows = b"", []
+    for block in blocks:
+        top += block
+        rows = _top_rows(top, separator or _SEPARATORS)
+        if header := choose_header([row for row in rows if len(row.names) <= MAX_COLUMNS], wanted):
+            body = b"".join(top.split(b"\n", header.line)[header.line :])
+            return Table(header, _Splitter(header).blocks(chain([body], blocks)))
+        if any(len(row.names) > MAX_COLUMNS for row in rows):
+            raise Refusal(TOO_WIDE)
+        if top.count(b"\n") > MAX_TITLE_ROWS or len(top) > MAX_LINE_BYTES or any(map(_is_data, rows)):
+            break  # without waiting for an open pipe to end
+    raise refuse_header(rows, wanted)
+
+
+def _top_rows(top: bytes, separators: str) -> list[Header]:
+    lines = [line.decode() for line in islice(io.BytesIO(top), MAX_TITLE_ROWS + 1)]
+    rows = []
+    for separator in separators:
+        reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
+        with suppress(csv.Error):
+            for cells in reader:
+                rows.append(Header(cells, reader.line_num, separator))
+    return sorted(rows, key=lambda row: row.line)
+
+
+def _is_data(row: Header) -> bool:
+    return len(row.names) > 1 and (row.figures[0] or sum(row.figures) > 1)
+
+
+class _Splitter:
+    def __init__(self, header: Header) -> None:
+        self.separator = header.separator or ","
+        self.width = len(header.names)
+        self.last_named = max(index for index, name in enumerate(header.names) if name.strip())
+        self.line = header.line + 1
+        self.first_width: int | None = None
+        self.unfinished = b""  # a row whose quoted cell runs on into the next block
+
+    def blocks(self, texts: Iterator[bytes]) -> Iterator[pl.LazyFrame]:
+        for text in texts:
+            if not self.unfinished and (block := self._regular(text)) is not None:
+                self.first_width = self.first_width or self.width
+                yield numbered(block, self.line).lazy()
+                self.line += block.height
+            else:
+                yield from self._irregular(self.unfinished + text)
+        if self.unfinished:
+            raise BadRow(self.line, "a quote is opened and never closed: close it, or remove it")
+
+    def _regular(self, text: bytes) -> pl.DataFrame | None:
+        """The block, if each line is a full row."""
+        separator, quotes = self.separator.encode(), b'"' in text
+        if not text or (quotes and (b' "' in text or text.count(b'"') % 2)):
+            return None
+        names = [str(index) for index in range(self.width)]
+        try:  # the header also keeps Polars from taking a first cell such as "x^" for the start of zipped data
+            block = pl.read_csv(
+                self.separator.join(names).encode() + b"\n" + text, separator=self.separator, infer_schema=False
+            )
+        except pl.exceptions.PolarsError:
+            return None
+        surplus = text.count(separator) - block.height * (self.width - 1)
+        if quotes:
+            surplus -= sum(int(cells.str.count_matches(self.separator, literal=True).sum()) for cells in block)
+        return None if surplus or block.height != text.count(b"\n") or _has_blank_row(block) else block
+
+    def _irregular(self, text: bytes) -> Iterator[pl.LazyFrame]:
+        lines = io.StringIO(text.decode(), newline="\n").readlines()
+        reader = csv.reader(lines, delimiter=self.separator, skipinitialspace=True, strict=True)
+        rows, numbers, done, fault = [], [], 0, None
+        try:
+            for cells in reader:
+                if "".join(cells).strip() or (self.width == 1 and '"' in lines[done]):
+                    rows.append(self._fitted(cells, self.line + done))
+                    numbers.append(self.line + done)
+                done = reader.line_num
+        except BadRow as error:
+            fault = error
+        except csv.Error as error:
+            if "end of data" not in str(error) or sum(map(len, lines[done:])) > MAX_LINE_BYTES:
+                fault = BadRow(self.line + done, 'its quotes do not pair up: inside a quoted cell, write " as ""')
+        self.line += done
+        self.unfinished = "".join(lines[done:]).encode()
+        yield text_block(rows, numbers, self.width).lazy()
+        if fault:
+            raise fault
+
+    def _fitted(self, cells: list[str], line: int) -> list[str]:
+        """Empty cells at the end may differ from the header's, but only as the first row's do."""
+        self.first_width = self.first_width or len(cells)
+        if len(cells) == self.width:
+            return cells
+        if len(cells) == self.first_width > self.last_named and not "".join(cells[self.width :]).strip():
+            return (cells + [""] * self.width)[: self.width]
+        fix = "remove or complete the line" if len(cells) < self.width else f"quote cells that hold {self.separator!r}"
+        raise BadRow(line, f"{len(cells)} cell{'s' * (len(cells) > 1)} where the header has {self.width}: {fix}")
+
+
+def _has_blank_row(block: pl.DataFrame) -> bool:
+    for name in block.columns:
+        block = block.filter(block[name].str.contains(r"\S").fill_null(False).not_())
+        if block.is_empty():
+            return False
+    return True

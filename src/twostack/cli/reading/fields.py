@@ -1,0 +1,106 @@
+"""Finding the columns that the options name, and the time if they do not."""
+
+import polars as pl
+
+from twostack.cli.faults import Refusal, quoted
+from twostack.cli.layout import Field, Layout, Use, lay_out, uses
+from twostack.cli.options import Options, Request
+from twostack.cli.reading.cells import Cells
+from twostack.cli.reading.numbers import LOOKS_NUMERIC
+from twostack.cli.reading.table import LINE, Header
+from twostack.cli.reading.times import is_clock, spelling
+from twostack.cli.reading.values import holds_dates
+
+
+def wanted(options: Options) -> list[str]:
+    """The names that the header must have."""
+    return [request.columns for request in options.requests] + options.by + ([options.on] if options.on else [])
+
+
+def find_layout(options: Options, header: Header, sample: pl.DataFrame) -> Layout:
+    """`sample` is the first rows, if there are any."""
+    texts = {header.find(name) for listed in options.dialect.text for name in header.split(listed)}
+    inputs = [_inputs(request, header, texts) for request in options.requests]
+    keys = [Field(name, (header.find(name),), Use.TEXT) for listed in options.by for name in header.split(listed)]
+    return lay_out(options, _time(options, header, sample), keys, inputs)
+
+
+def _inputs(request: Request, header: Header, texts: set[int]) -> list[Field]:
+    names, needed = header.split(request.columns), uses(request)
+    if len(names) != len(needed):
+        usage = f"{request.name}:{','.join(['COLUMN'] * len(needed))}"
+        raise Refusal(f"--agg {request.name} is given {quoted(request.columns)}: write {usage}, an --agg for each")
+    places = map(header.find, names)
+    return [
+        Field(name, (place,), Use.TEXT if place in texts and use is not Use.NUMBER else use)
+        for name, place, use in zip(names, places, needed, strict=True)
+    ]
+
+
+def _time(options: Options, header: Header, sample: pl.DataFrame) -> Field | None:
+    columns = [_present(sample, place) for place in range(len(header.names))] if options.on != "" else []
+    if options.on:
+        names = header.split(options.on)
+        places = [header.find(name) for name in names]
+    else:
+        places = _dated(header, columns, options.dialect.time_format)
+        names = [header.names[place].strip() or "time" for place in places]
+    if len(places) > 2:
+        raise Refusal(f"--on {quoted(options.on)} names too many columns: give the time, or date,time")
+    if places:
+        return Field("_".join(names), tuple(places), _time_use(options, names[0], columns[places[0]]))
+    needed = options.needs_duration or options.at or any(size.needs_time for size in options.sizes)
+    if needed and sample.height:
+        raise Refusal(
+            "no column holds dates in a known spelling: name the time with --on,"
+            " and add --time-format, or --time-unit for numbers"
+        )
+    return None
+
+
+def _present(sample: pl.DataFrame, place: int) -> pl.Series:
+    return Cells("", sample[str(place)], sample[LINE]).present().text.drop_nulls()
+
+
+def _dated(header: Header, columns: list[pl.Series], time_format: str | None) -> list[int]:
+    """The only column of dates, and its times of day if they stand apart."""
+    dates = [place for place, cells in enumerate(columns) if holds_dates(cells, time_format)]
+    names = [name.strip() for name in header.names]
+    if len(dates) > 1:
+        listed = " and ".join(quoted(names[place]) for place in dates[:5])
+        raise Refusal(f"{listed} hold dates: choose one with --on, or give --on '' to take the rows as they come")
+    if not dates or _has_clock(columns[dates[0]]):
+        return dates
+    clocks = [place for place, cells in enumerate(columns) if len(cells) and is_clock(_first(cells))]
+    if len(clocks) == 1 and names[clocks[0]].lower() == "time":
+        return dates + clocks
+    if clocks:
+        date, both = names[dates[0]], f"{names[dates[0]]},{names[clocks[0]]}"
+        raise Refusal(f"{quoted(names[clocks[0]])} may be the time of day: give --on {both!r}, or --on {date!r}")
+    return dates
+
+
+def _first(cells: pl.Series) -> str:
+    return str(cells[0])
+
+
+def _has_clock(dates: pl.Series) -> bool:
+    return ":" in _first(dates) or "%H" in (spelling(_first(dates)) or "")
+
+
+def _time_use(options: Options, name: str, cells: pl.Series) -> Use:
+    """Times are dates, or else numbers: of a unit, along an axis, or just in order."""
+    if options.dialect.time_format:
+        return Use.TIME
+    if "time_unit" in options.shared or any(size.needs_time and not size.is_duration for size in options.sizes):
+        return Use.TIME if holds_dates(cells) else Use.NUMBER
+    if cells.is_empty() or holds_dates(cells) or not cells.cast(pl.String).str.contains(LOOKS_NUMERIC)[0]:
+        return Use.TIME
+    if not options.needs_duration:
+        return Use.NUMBER
+    if spelling(_first(cells)):
+        return Use.TIME
+    raise Refusal(
+        f"column {quoted(name)} holds numbers such as {cells[0]}: give --time-unit s, ms, us or ns if they count from"
+        " 1970, or format them as dates if they are a spreadsheet's days"
+    )

@@ -1,0 +1,157 @@
+"""Which format the input has, by its first bytes, and the formats other than CSV."""
+
+import io
+import json
+from collections.abc import Iterator, Sequence
+from itertools import chain, islice
+from typing import Any
+
+import polars as pl
+
+from twostack.cli.faults import BadRow, Refusal, quoted
+from twostack.cli.options import Dialect
+from twostack.cli.reading import text
+from twostack.cli.reading.delimited import read_delimited
+from twostack.cli.reading.source import chunks
+from twostack.cli.reading.table import (
+    LINE,
+    MAX_COLUMNS,
+    MAX_TITLE_ROWS,
+    TOO_WIDE,
+    Header,
+    Table,
+    choose_header,
+    numbered,
+    refuse_header,
+    text_block,
+)
+
+PARQUET_ROWS = 500_000
+_WORKBOOKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
+
+
+def read_table(stream: io.BufferedReader, wanted: Sequence[str], dialect: Dialect) -> Table:
+    """The table that has the wanted columns."""
+    start = stream.peek(5)[:5]
+    parquet = start.startswith(b"PAR1") and not start[4:].decode("latin-1").isprintable()
+    if parquet or start.startswith(_WORKBOOKS):
+        if not stream.seekable():
+            raise Refusal("Parquet and workbooks cannot be read from a pipe: give the file's name")
+        return _read_parquet(stream) if parquet else _read_workbook(stream, wanted, dialect.sheet)
+    blocks = text.lines(chunks(stream), dialect.encoding)
+    top = b""
+    while not top.strip() and (block := next(blocks, None)):
+        top += block
+    opening = b"".join(top.lstrip()[:100].split())
+    if opening.startswith(b"[{"):
+        raise Refusal("this is one JSON array: give JSON Lines, an object to a line, as jq -c '.[]' writes")
+    if opening.startswith((b'{"', b"{}")):
+        return _read_json_lines(top, blocks)
+    return read_delimited(chain([top], blocks), wanted, dialect.separator)
+
+
+def _read_json_lines(top: bytes, rest: Iterator[bytes]) -> Table:
+    records = (_record(line, number) for number, line in enumerate(io.BytesIO(top), 1) if line.strip())
+    names: dict[str, Any] = {}
+    try:
+        for record in islice(records, MAX_TITLE_ROWS):
+            names |= record
+    except BadRow:
+        if not names:  # or else it is reported in its turn
+            raise
+    if len(names) > MAX_COLUMNS:
+        raise Refusal(TOO_WIDE)
+    return Table(Header(list(names)), _json_blocks(chain([top], rest), list(names)))
+
+
+def _json_blocks(texts: Iterator[bytes], names: list[str]) -> Iterator[pl.LazyFrame]:
+    line = 1
+    for lines in texts:
+        try:
+            block = pl.read_ndjson(b" " + lines, schema=dict.fromkeys(names, pl.String))
+        except pl.exceptions.PolarsError:
+            block = pl.DataFrame()
+        if block.height == lines.count(b"\n"):
+            block.columns = [str(index) for index in range(len(names))]
+            yield numbered(block, line).lazy()
+        else:
+            yield from _irregular_json(lines, line, names)
+        line += lines.count(b"\n")
+
+
+def _irregular_json(lines: bytes, first_line: int, names: list[str]) -> Iterator[pl.LazyFrame]:
+    """A block with blank lines, NaN or a fault."""
+    rows, numbers, fault = [], [], None
+    try:
+        for number, line in enumerate(io.BytesIO(lines), first_line):
+            if line.strip():
+                rows.append([_as_text(value) for value in map(_record(line, number).get, names)])
+                numbers.append(number)
+    except BadRow as error:
+        fault = error
+    yield text_block(rows, numbers, len(names)).lazy()
+    if fault:
+        raise fault
+
+
+def _record(line: bytes, number: int) -> dict[str, Any]:
+    try:
+        if isinstance(record := json.loads(line.decode()), dict):
+            json.dumps(record, ensure_ascii=False).encode()  # half a surrogate pair is no text
+            return record
+    except (ValueError, RecursionError):
+        pass
+    raise BadRow(number, f"{quoted(line.decode().strip())} is not a JSON object: write one whole object to a line")
+
+
+def _as_text(value: object) -> str | None:
+    """A typed cell as Polars spells it, so that every format's cells are read alike."""
+    if isinstance(value, bool | list | dict):
+        return json.dumps(value, ensure_ascii=False)
+    if isinstance(value, float) and value.is_integer() and abs(value) < 2**53:
+        return str(int(value))
+    return None if value is None else str(value)
+
+
+def _read_parquet(stream: io.BufferedReader) -> Table:
+    scan = pl.scan_parquet(stream)
+    names = scan.collect_schema().names()
+    rows = scan.select(pl.len()).collect().item()
+    scan = scan.select(pl.nth(index).alias(str(index)) for index in range(len(names)))
+    starts = range(0, max(rows, 1), PARQUET_ROWS)
+    blocks = (scan.slice(start, PARQUET_ROWS).with_row_index(LINE, start + 1) for start in starts)
+    return Table(Header(names), blocks, "row")
+
+
+def _read_workbook(stream: io.BufferedReader, wanted: Sequence[str], sheet: str | None) -> Table:
+    sheets = _sheets(stream, sheet)
+    tops = {
+        name: [Header(row, line) for line, row in enumerate(rows[: MAX_TITLE_ROWS + 1], 1)]
+        for name, rows in sheets.items()
+    }
+    found = {name: header for name, top in tops.items() if (header := choose_header(top, wanted))}
+    if not found:
+        raise refuse_header(list(chain(*tops.values())), wanted)
+    if len(found) > 1:
+        raise Refusal(f"the sheets {', '.join(map(quoted, found))} all have these columns: choose one with --sheet")
+    [(name, header)] = found.items()
+    body = {line: row for line, row in enumerate(sheets[name], 1) if line > header.line and "".join(row).strip()}
+    return Table(header, iter([text_block(list(body.values()), list(body), len(header.names)).lazy()]), "row")
+
+
+def _sheets(stream: io.BufferedReader, only: str | None) -> dict[str, list[list[str]]]:
+    from python_calamine import CalamineError, CalamineWorkbook
+
+    try:
+        book = CalamineWorkbook.from_filelike(stream)
+        if only is not None and only not in book.sheet_names:
+            raise Refusal(f"there is no sheet {quoted(only)}: choose from {', '.join(map(quoted, book.sheet_names))}")
+        return {
+            name: [
+                [_as_text(cell) or "" for cell in row]
+                for row in book.get_sheet_by_name(name, load_merged_cells=False).to_python(skip_empty_area=False)
+            ]
+            for name in (book.sheet_names if only is None else [only])
+        }
+    except CalamineError as error:
+        raise Refusal(f"this is not a workbook that can be read ({error}): unzip it, or save it as xlsx") from None

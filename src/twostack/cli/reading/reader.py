@@ -1,0 +1,146 @@
+"""The one reader of files and pipes."""
+
+import io
+from collections.abc import Iterator
+from contextlib import contextmanager
+from itertools import chain
+
+import polars as pl
+
+from twostack import TwostackError
+from twostack.cli.faults import BadRow, Refusal, Reread, quoted
+from twostack.cli.layout import TIME, Field, Layout
+from twostack.cli.options import Options
+from twostack.cli.reading.cells import Cells
+from twostack.cli.reading.fields import find_layout, wanted
+from twostack.cli.reading.formats import read_table
+from twostack.cli.reading.numbers import Numbers, likely_mark
+from twostack.cli.reading.source import Source
+from twostack.cli.reading.table import FIGURE, LINE, Header, Table, text_block
+from twostack.cli.reading.times import Times
+from twostack.cli.reading.values import Values
+
+_SAMPLE_ROWS = 100
+_SUMMARY = r"(?i)^\s*(grand )?(totals?|sum|summe|gesamt|average|mean)\s*:?\s*$"
+
+
+class Reader:
+    """Turns a source into blocks of typed rows. It learns as it reads, and keeps that for a second reading.
+
+    A file's blocks all have the same types, or `Reread` is raised; a pipe's may widen.
+    """
+
+    def __init__(self, source: Source, options: Options) -> None:
+        self.source = source
+        self.notes: dict[str, str] = {}
+        """What the user should know at the end, by its subject."""
+        self._options = options
+        self._values: dict[str, Values] = {}
+        self._unit = "line"
+
+    def read(self, stream: io.BufferedReader) -> tuple[Layout, Iterator[pl.DataFrame]]:
+        with self.blame():
+            table = read_table(stream, wanted(self._options), self._options.dialect)
+            self._unit = table.unit
+            for listed in wanted(self._options):  # before waiting for a first row
+                for name in table.header.split(listed):
+                    table.header.find(name)
+            sample, blocks = _peek(table)
+            if _starts_with_units(sample):
+                self.notes["units"] = f"{table.unit} {sample[LINE][0]} was taken for a row of units, and skipped"
+                sample, blocks = sample[1:], chain([next(blocks).slice(1)], blocks)
+            layout = find_layout(self._options, table.header, sample)
+            self._values = self._values or {
+                name: self._new_values(field, table.header, sample) for name, field in layout.fields.items()
+            }
+        return layout, self._rows(layout, blocks)
+
+    @contextmanager
+    def blame(self) -> Iterator[None]:
+        """Put the input's name before what is wrong with it."""
+        name = "stdin" if self.source.path == "-" else self.source.path
+        try:
+            yield
+        except BadRow as fault:
+            fault.unit = self._unit
+            raise Refusal(f"{name}, {fault}") from None
+        except TwostackError as error:
+            raise Refusal(f"{name}: {error}") from None
+        except (pl.exceptions.PolarsError, pl.exceptions.PanicException) as error:
+            raise Refusal(f"{name} is damaged ({str(error).splitlines()[0]}): get it again") from None
+
+    def _new_values(self, field: Field, header: Header, sample: pl.DataFrame) -> Values:
+        dialect = self._options.dialect
+        marks = [""] if header.separator is None else [dialect.decimal] if dialect.decimal else [".", ","]
+        numbers = Numbers(marks, likely_mark(sample, header.separator))
+        return Values(field.use, numbers, Times(dialect.time_format), rereads=self.source.is_file)
+
+    def _rows(self, layout: Layout, blocks: Iterator[pl.LazyFrame]) -> Iterator[pl.DataFrame]:
+        needed = {str(place) for field in layout.fields.values() for place in field.places}
+        schema = block = None
+        with self.blame():
+            for block in blocks:
+                for rows in self._until_fault(layout, block.select(*needed, LINE).collect()):
+                    if self.source.is_file and rows.schema != (schema := schema or rows.schema):
+                        raise Reread
+                    yield rows
+            self._refuse_doubt()
+            if self.source.is_file and block is not None and not layout.time:
+                _refuse_summary(block.tail(_SAMPLE_ROWS).collect())
+
+    def _until_fault(self, layout: Layout, block: pl.DataFrame) -> Iterator[pl.DataFrame]:
+        """The block as typed rows. A pipe's rows above a fault are answered, however they were bunched."""
+        if block.is_empty():
+            return
+        try:
+            columns = {name: self._values[name].read(self._cells(name, f, block)) for name, f in layout.fields.items()}
+            if not self.source.is_file:
+                self._refuse_doubt(block[LINE][-1])
+        except BadRow as fault:
+            if not self.source.is_file:
+                yield from self._until_fault(layout, block.filter(block[LINE] < fault.line))
+            raise
+        yield pl.DataFrame(columns | {LINE: block[LINE]})
+
+    def _cells(self, name: str, field: Field, block: pl.DataFrame) -> Cells:
+        parts = []
+        for place in field.places:
+            column = block[str(place)]
+            if len(field.places) > 1 or column.dtype in (pl.Categorical, pl.Enum, pl.Time):
+                column = column.cast(pl.String)
+            parts.append(Cells(field.title, column, block[LINE]))
+        if self._options.dialect.missing and not name.startswith("key"):
+            parts = [part.without(self._options.dialect.missing) for part in parts]
+        if name == TIME and len(parts) == 2:
+            return Cells(field.title, parts[0].present().text + " " + parts[1].present().text, block[LINE])
+        return parts[0]
+
+    def _refuse_doubt(self, last_line: int | None = None) -> None:
+        for values in self._values.values():
+            if (doubt := values.doubt) and (last_line is None or doubt.line <= last_line):
+                raise doubt
+
+
+def _peek(table: Table) -> tuple[pl.DataFrame, Iterator[pl.LazyFrame]]:
+    """The first rows, and all the blocks."""
+    for block in table.blocks:
+        if (sample := block.head(_SAMPLE_ROWS).collect()).height:
+            return sample, chain([block], table.blocks)
+    return text_block([], [], len(table.header.names)), table.blocks
+
+
+def _starts_with_units(sample: pl.DataFrame) -> bool:
+    """Whether the first row has words, and no figure, above several columns of figures."""
+    if sample.height < 2 or sample.drop(LINE).dtypes != [pl.String] * (sample.width - 1):
+        return False
+    top, below = (pl.Series(sample.drop(LINE).row(index), dtype=pl.String) for index in (0, 1))
+    figures = below.str.contains(f"^{FIGURE}$").fill_null(False)
+    words = Cells("", top, sample[LINE]).present().text
+    return figures.sum() > 1 and words.filter(figures).count() > 0 and not words.str.contains(r"^[-+.]?\d").any()
+
+
+def _refuse_summary(last_rows: pl.DataFrame) -> None:
+    """With no time to give it away, a row of totals would pass for data."""
+    for cells in last_rows.select(pl.col(pl.String)):
+        if (found := cells.str.contains(_SUMMARY).fill_null(False)).sum() == 1 and found[-1]:
+            raise BadRow(last_rows[LINE][-1], f"{quoted(cells[-1])} looks like a row of totals: remove it")

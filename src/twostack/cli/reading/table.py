@@ -1,0 +1,111 @@
+"""What every format is read into, and how its columns are found."""
+
+import re
+import unicodedata
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import polars as pl
+
+from twostack.cli.faults import Refusal, quoted
+from twostack.errors import unknown_name
+
+MAX_COLUMNS = 20_000
+MAX_TITLE_ROWS = 1_000
+TOO_WIDE = f"there are more columns than the limit of {MAX_COLUMNS:,}: keep only those that you need"
+LINE = "line"
+FIGURE = r"\s*[-+]?[0-9][-+0-9.,:/ TZ]*"
+
+
+@dataclass(frozen=True)
+class Header:
+    """A row of column names that ends on a line."""
+
+    names: Sequence[str]
+    line: int = 0
+    separator: str | None = None
+
+    @cached_property
+    def _places(self) -> dict[str, list[int]]:
+        places: dict[str, list[int]] = {}
+        for index, name in enumerate(self.names):
+            places.setdefault(_folded(name), []).append(index)
+        places.pop("", None)
+        return places
+
+    @property
+    def named(self) -> int:
+        return sum(map(len, self._places.values()))
+
+    @property
+    def figures(self) -> list[bool]:
+        """Which cells look like numbers or dates rather than names."""
+        return [bool(re.fullmatch(FIGURE, name)) for name in self.names]
+
+    def split(self, listed: str) -> list[str]:
+        """The names in "a,b", unless a column has that very name."""
+        return [name.strip() for name in ([listed] if _folded(listed) in self._places else listed.split(","))]
+
+    def has(self, listed: str) -> bool:
+        return all(_folded(name) in self._places for name in self.split(listed))
+
+    def find(self, name: str) -> int:
+        """A column's place, whatever its letter case and spaces."""
+        places = self._places.get(_folded(name))
+        if not places:
+            raise unknown_name("column", name, [each.strip()[:60] for each in self.names if each.strip()])
+        if len(places) > 1:
+            places = [index for index in places if self.names[index].strip() == name] or places
+        if len(places) > 1:
+            which = " and ".join(f"{index + 1} ({quoted(self.names[index])})" for index in places[:2])
+            raise Refusal(f"{quoted(name)} is ambiguous between columns {which}: spell it exactly, or rename one")
+        return places[0]
+
+
+@dataclass(frozen=True)
+class Table:
+    """Blocks of rows, whose columns are named "0", "1", ... and `LINE`."""
+
+    header: Header
+    blocks: Iterator[pl.LazyFrame]
+    unit: str = "line"
+
+
+def choose_header(rows: Iterable[Header], wanted: Sequence[str]) -> Header | None:
+    """The first row that names every wanted column, unless a fuller row of names below shows it to be a title."""
+    best = None
+    for row in rows:
+        if all(map(row.has, wanted)) and (
+            best is None or (row.named > best.named and (row.line == best.line or not any(row.figures)))
+        ):
+            best = row
+    return best
+
+
+def refuse_header(rows: Sequence[Header], wanted: Sequence[str]) -> Exception:
+    """Why no row would do, judged by the one most like a header."""
+    if not any(row.named for row in rows):
+        return Refusal("the input is empty: it needs at least a row of column names")
+    likeliest = max(rows, key=lambda row: (sum(map(row.has, wanted)), row.named - sum(row.figures)))
+    if any("\0" in name for name in likeliest.names):
+        return Refusal("this is not a table in plain text: if it is UTF-16, give --encoding utf-16-le or utf-16-be")
+    if 2 * sum(likeliest.figures) >= likeliest.named:
+        return Refusal(f"no row names the column {quoted(wanted[0])}: add a header, or keep it with tail -n +1")
+    absent = next(name for listed in wanted for name in likeliest.split(listed) if not likeliest.has(name))
+    return unknown_name("column", absent, [name.strip()[:60] for name in likeliest.names if name.strip()])
+
+
+def text_block(rows: Sequence[Sequence[str | None]], lines: Sequence[int], width: int) -> pl.DataFrame:
+    """Rows that all have this many cells."""
+    columns = zip(*rows, strict=True) if rows else [()] * width
+    cells = [pl.Series(str(index), column, pl.String) for index, column in enumerate(columns)]
+    return pl.DataFrame([*cells, pl.Series(LINE, lines, pl.Int64)])
+
+
+def numbered(block: pl.DataFrame, first_line: int) -> pl.DataFrame:
+    return block.with_columns(pl.int_range(first_line, first_line + block.height, eager=True).alias(LINE))
+
+
+def _folded(name: str) -> str:
+    return " ".join(unicodedata.normalize("NFKC", name).casefold().split())

@@ -1,0 +1,90 @@
+"""Whether a column holds numbers, dates or text, which depends on what it is wanted for."""
+
+import polars as pl
+
+from twostack.cli.faults import BadRow, Refusal, Reread, quoted
+from twostack.cli.layout import Use
+from twostack.cli.reading.cells import Cells, first
+from twostack.cli.reading.numbers import LOOKS_NUMERIC, Numbers
+from twostack.cli.reading.times import Times, spelling
+
+_IDENTIFIER = r"^(0[0-9]|[+]|[0-9]{19}|([0-9]+\.){2})"  # such as a postcode, a phone number or an address
+
+
+class Values:
+    """Reads one column for one use, block after block."""
+
+    def __init__(self, use: Use, numbers: Numbers, times: Times, *, rereads: bool) -> None:
+        self._use, self._numbers, self._times, self._rereads = use, numbers, times, rereads
+        self._kind = use if use in (Use.NUMBER, Use.TIME, Use.TEXT) else None
+        self._started = False
+
+    @property
+    def doubt(self) -> BadRow | None:
+        if self._kind is Use.TEXT:
+            return None
+        return self._numbers.choice.doubt or self._times.choice.doubt
+
+    def read(self, cells: Cells) -> pl.Series:
+        if cells.text.dtype != pl.String:
+            return _typed(cells)
+        if self._use is Use.ORDER:
+            self._settle_order(cells)
+        elif self._use in (Use.LABEL, Use.IDENTITY) and self._kind is not Use.TEXT:
+            self._settle_label(cells)
+        self._started = True
+        if self._kind is Use.TEXT:
+            return _normalized(cells.without([""]).text)
+        if self._use is Use.IDENTITY:
+            return cells.present().text
+        return self._times.read(cells) if self._kind is Use.TIME else self._numbers.read(cells)
+
+    def _settle_order(self, cells: Cells) -> None:
+        if self._kind not in (None, Use.TEXT):
+            return
+        text = cells.present().text
+        number = first(text.str.contains(LOOKS_NUMERIC))
+        if self._kind is Use.TEXT and number is not None:
+            raise cells.fault(number, "is a number below text: correct the text above, or compare all with --text")
+        if self._kind is None and text.count():
+            self._kind = Use.NUMBER if number is not None else Use.TIME if holds_dates(text) else Use.TEXT
+            if self._kind is Use.TEXT and (index := first(text.str.contains(r"^[-+<>~$€£(]*\s*\d"))) is not None:
+                raise cells.fault(index, "is not a number: remove its unit or sign, or compare as text with --text")
+
+    def _settle_label(self, cells: Cells) -> None:
+        text = cells.present().text
+        index = first(~text.str.contains(LOOKS_NUMERIC) | text.str.contains(_IDENTIFIER))
+        if index is None:
+            self._kind = Use.NUMBER if text.count() else self._kind
+            return
+        if self._kind is Use.NUMBER and self._use is Use.LABEL and not self._rereads:
+            raise cells.fault(index, "is text below numbers: correct it, or read them all as text with --text")
+        self._kind = Use.TEXT
+        if self._started and self._rereads:
+            raise Reread
+
+
+def holds_dates(cells: pl.Series, form: str | None = None) -> bool:
+    """Whether most of the first cells are dates. Bare digits are not taken for any."""
+    if cells.dtype != pl.String:
+        return cells.dtype in (pl.Date, pl.Datetime)
+    top = cells.drop_nulls().head(100)
+    if form is not None:
+        return 2 * Times(form).parse(top).count() > len(top)
+    return 2 * sum(not cell.isdigit() and spelling(cell) is not None for cell in top) > len(top)
+
+
+def _normalized(text: pl.Series) -> pl.Series:
+    """An accent may be stored with its letter or after it."""
+    return text if text.str.len_bytes().sum() == text.str.len_chars().sum() else text.str.normalize("NFC")
+
+
+def _typed(cells: Cells) -> pl.Series:
+    values, dtype = cells.text, cells.text.dtype
+    if dtype.is_float() or dtype.is_decimal():
+        return values.cast(pl.Float64)
+    if dtype.is_integer() or dtype in (pl.Date, pl.Datetime, pl.Duration):
+        return values
+    if dtype in (pl.Boolean, pl.Null):
+        return values.cast(pl.Int64)
+    raise Refusal(f"column {quoted(cells.name)} holds {dtype}: choose one of numbers, dates or text")

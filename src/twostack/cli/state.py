@@ -1,0 +1,49 @@
+"""The file of --state: a zip archive of the windows' snapshots."""
+
+import json
+import os
+import zipfile
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from twostack import TwostackError
+from twostack.cli.faults import Refusal
+from twostack.cli.files import replacing, settle
+from twostack.cli.stream import Stream
+
+_ABOUT = "twostack.json"
+
+
+def resume(path: str, stream: Stream) -> None:
+    """Restore the stream, unless this is its first run."""
+    if not os.path.exists(path):
+        return
+    fix = "name another file, or delete this one to start afresh"
+    try:
+        with zipfile.ZipFile(path) as archive:
+            about = json.loads(archive.read(_ABOUT))
+            if about["job"] != stream.job:
+                raise Refusal(f"it was saved for {about['job']}")
+            for name, window in stream.windows.items():
+                window.restore(archive.read(name))
+            stream.resume_at(about["clock"])
+    except TwostackError as error:
+        raise Refusal(f"--state {path} does not fit these options ({error}): {fix}") from None
+    except (zipfile.BadZipFile, zlib.error, KeyError, ValueError, EOFError, RuntimeError):
+        raise Refusal(f"--state {path} is damaged, or is no state: {fix}") from None
+
+
+@contextmanager
+def saving(path: str, stream: Stream) -> Iterator[None]:
+    """Save the stream as it is now, if the block, which gives out its results, succeeds.
+
+    The slow part comes first, so that a kill can hardly fall between the results and the state.
+    """
+    with replacing(path) as file:
+        with zipfile.ZipFile(file, "w") as archive:
+            archive.writestr(_ABOUT, json.dumps({"job": stream.job, "clock": stream.clock}))
+            for name, window in stream.windows.items():
+                archive.writestr(name, window.snapshot())
+        settle(file)
+        yield
