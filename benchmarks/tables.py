@@ -1,0 +1,149 @@
+"""Columns, expressions and groups through each table library, beside that library's own rolling windows."""
+
+import argparse
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pyarrow as pa
+
+import twostack as ts
+from benchmarks.timing import print_header, print_row, race
+
+RANDOM = np.random.default_rng(5)
+
+
+def trades(rows, groups, keys="integers"):
+    """A table in order of time, a second a row within each group on average."""
+    codes = RANDOM.integers(groups, size=rows)
+    names = {
+        "integers": np.arange(groups),
+        "wide integers": RANDOM.integers(2**62, size=groups),
+        "strings": np.array([f"user-{k:06}" for k in RANDOM.permutation(groups)]),
+    }
+    micros = np.cumsum(RANDOM.exponential(1e6 / groups, rows).astype(np.int64) + 1) + 1_700_000_000 * 10**6
+    key = pl.Series(names[keys]).gather(codes)
+    return pl.DataFrame({"time": micros.view("M8[us]"), "key": key, "x": RANDOM.normal(size=rows)})
+
+
+def check(ours, theirs):
+    np.testing.assert_allclose(np.asarray(ours, float), np.asarray(theirs, float), rtol=1e-5, atol=1e-7)
+
+
+def warmed(call):
+    """The call, once it has earned its kernels."""
+    for _ in range(300):
+        if (result := call()) is not None and len(result) > 100_000:
+            break
+    call()
+    return call
+
+
+def column_calls(x, window):
+    """For each container: our call, and the same in its own library."""
+    series, polars, nullable = pd.Series(x), pl.Series("x", x), pd.Series(x, dtype="Float64")
+    frame, arrow = polars.to_frame(), pa.chunked_array([x])
+    mean = ts.rolling(pl.col("x"), window).mean(), pl.col("x").rolling_mean(window)
+    return {
+        "pandas": (lambda: ts.rolling(series, window).mean(), lambda: series.rolling(window).mean()),
+        "pandas, nullable": (lambda: ts.rolling(nullable, window).mean(), lambda: nullable.rolling(window).mean()),
+        "Polars": (lambda: ts.rolling(polars, window).mean(), lambda: polars.rolling_mean(window)),
+        "Polars expression": (lambda: frame.select(mean[0])["x"], lambda: frame.select(mean[1])["x"]),
+        "Arrow": (lambda: ts.rolling(arrow, window).mean(), None),
+    }
+
+
+def columns():
+    print_header("Mean of 100 rows", "Rows", "µs", "Over the bare array", "Its library's µs", "Ratio")
+    for rows in 1_000, 100_000, 10_000_000:
+        x = RANDOM.normal(size=rows)
+        bare = warmed(lambda x=x: ts.rolling(x, 100).mean())
+        print_row("NumPy", rows, race({"bare": bare})["bare"] * 1e6, "", "", "")
+        for name, (ours, theirs) in column_calls(x, 100).items():
+            check(warmed(ours)(), bare())
+            times = race({"ours": ours, "bare": bare} | ({"theirs": theirs} if theirs else {}))
+            own = [times["theirs"] * 1e6, times["theirs"] / times["ours"]] if theirs else ["", ""]
+            print_row(name, rows, times["ours"] * 1e6, times["ours"] / times["bare"], *own)
+
+
+def compare(setting, rows, ours, theirs):
+    check(warmed(ours)(), theirs())
+    times = race({"ours": ours, "theirs": theirs}, rounds=5)
+    print_row(*setting, times["ours"] / rows * 1e9, times["theirs"] / rows * 1e9, times["theirs"] / times["ours"])
+
+
+def grouped_calls(table):
+    x = pl.col("x")
+    return {
+        "mean of 20 rows": (
+            lambda: ts.rolling(table, 20, by="key").agg(x=("x", "mean"))["x"],
+            lambda: table.select(x.rolling_mean(20).over("key"))["x"],
+        ),
+        "std of 1min": (
+            lambda: ts.rolling(table, "1min", on="time", by="key").agg(x=("x", "std"))["x"],
+            lambda: table.select(x.rolling_std_by("time", "1m").over("key"))["x"],
+        ),
+    }
+
+
+def groups(rows=2_000_000):
+    print_header("Polars table", "Groups", "Keys", "ns/row", "Polars' ns/row", "Ratio")
+    settings = [(10, "integers"), (1000, "integers"), (1000, "wide integers"), (1000, "strings")]
+    for count, keys in [*settings, (100_000, "integers"), (100_000, "strings")]:
+        for name, (ours, theirs) in grouped_calls(trades(rows, count, keys)).items():
+            if count < 100_000 or "rows" in name:
+                compare([name, count, keys], rows, ours, theirs)
+
+
+def many(rows=2_000_000):
+    """Polars takes seconds over these, so they have a table of their own."""
+    print_header("Polars table", "Groups", "Keys", "ns/row", "Polars' ns/row", "Ratio")
+    for keys in "integers", "strings":
+        compare(["std of 1min", 100_000, keys], rows, *grouped_calls(trades(rows, 100_000, keys))["std of 1min"])
+
+
+def others(rows=2_000_000):
+    print_header("1,000 groups", "Peer", "ns/row", "Peer's ns/row", "Ratio")
+    table, x = trades(rows, 1000, "strings"), pl.col("x")
+    frame, shuffled = table.to_pandas(), table.sample(fraction=1, shuffle=True, seed=1)
+    volatility = ts.rolling(x, "1min", on="time", by="key").std()
+    theirs = x.rolling_std_by("time", "1m").over("key")
+    for name, data in ("expression, std of 1min", table), ("the same, shuffled", shuffled):
+        calls = [lambda data=data, each=each: data.lazy().select(each).collect()["x"] for each in (volatility, theirs)]
+        compare([name, "Polars"], rows, *calls)
+    compare(
+        ["mean of 20 rows", "pandas"],
+        rows,
+        lambda: ts.rolling(frame, 20, by="key").mean()["x"],
+        lambda: frame.groupby("key")["x"].rolling(20).mean().droplevel(0).sort_index(),
+    )
+    years = table.with_columns(time=pl.col("time").min() + (pl.col("time") - pl.col("time").min()) * 100_000)
+    compare(
+        ["mean of 1mo", "Polars"],
+        rows,
+        lambda: ts.rolling(years, "1mo", on="time", by="key").mean()["x"],
+        lambda: years.select(x.rolling_mean_by("time", "1mo").over("key"))["x"],
+    )
+
+
+def small(rows=1000):
+    print_header("1,000 rows", "Library", "ns/row", "Its library's ns/row", "Ratio")
+    table = trades(rows, 10, "strings")
+    times, x, series = table["time"], table["x"], table.to_pandas().set_index("time")["x"]
+    ours, theirs = lambda: ts.rolling(x, "5s", on=times).mean(), lambda: x.rolling_mean_by(times, "5s")
+    compare(["mean of 5s", "Polars"], rows, ours, theirs)
+    compare(["mean of 5s", "pandas"], rows, lambda: ts.rolling(series, "5s").mean(), lambda: series.rolling("5s").mean())
+    for name, calls in grouped_calls(table).items():
+        compare([f"10 groups, {name}", "Polars"], rows, *calls)
+
+
+def main():
+    parts = {part.__name__: part for part in (columns, groups, many, others, small)}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("parts", nargs="*", default=list(parts), help=", ".join(parts))
+    for name in parser.parse_args().parts:
+        parts[name]()
+
+
+if __name__ == "__main__":
+    main()
