@@ -93,7 +93,11 @@ def test_any_time_can_be_on(convert, name):
 
 def test_strings_run_compiled(convert, compiled):
     window = ts.rolling(convert(TABLE), 3, min_periods=1)
-    wanted = {"top": ("text", "max"), "who": (("text", "time"), "min_by"), "ends": ("time", ts.join(a="min", n="count"))}
+    wanted = {
+        "top": ("text", "max"),
+        "who": (("text", "time"), "min_by"),
+        "ends": ("time", ts.join(a="min", n="count")),
+    }
     assert "Python" not in window.explain(**wanted)
     found = window.agg(**wanted)
     assert listed(found["top"]) == ["b", "b", "b", "b", "é", "é", "é"]
@@ -113,7 +117,9 @@ def test_no_rows(convert):
     for options in {}, {"step": 2}, {"step": "1d"}, {"at": table}:
         window = ts.rolling(table, ["1d", "1mo", 2], on="time", by=["text", "int"], **options)
         assert len(window.agg(a=("float", "std"), b=("text", "max"), c=("text", "concat"), d=("time", "last"))) == 0
-    asked = ts.rolling(table, "1d", on="time", by="text", at=convert(TABLE[:2])).agg(n=("int", "count"), s=("text", "max"))
+    asked = ts.rolling(table, "1d", on="time", by="text", at=convert(TABLE[:2])).agg(
+        n=("int", "count"), s=("text", "max")
+    )
     assert (listed(asked["n"]), listed(asked["s"])) == ([0, None], [None, None])
 
 
@@ -151,7 +157,7 @@ def test_reported_cases_in_chunks(case):
     chunked = pa.chunked_array([values[i : i + k] for i in range(0, len(values), k)], case["dtype"])
     for column in chunked, pl.from_arrow(chunked, rechunk=False):
         found = ts.rolling(column, case["window"], min_periods=case["min_periods"]).agg(case["agg"])
-        assert listed(found) == pytest.approx(case["expected"], rel=1e-14)
+        np.testing.assert_allclose(np.array(listed(found), float), np.array(case["expected"], float), rtol=1e-14)
 
 
 def test_pandas_indexes():
@@ -182,7 +188,10 @@ def test_expressions_match_eager_calls():
     for lazy in query, ts.rolling(table.lazy(), **options).agg(**named):
         assert lazy.collect_schema() == expected.schema
         assert_frame_equal(lazy.collect(), expected)
-        assert_frame_equal(lazy.filter(pl.col("int_sum") > 3).tail(1).collect(engine="streaming"), expected.filter(pl.col("int_sum") > 3).tail(1))
+        assert_frame_equal(
+            lazy.filter(pl.col("int_sum") > 3).tail(1).collect(engine="streaming"),
+            expected.filter(pl.col("int_sum") > 3).tail(1),
+        )
 
 
 def test_expressions_of_several_columns_and_results():

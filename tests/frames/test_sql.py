@@ -61,14 +61,19 @@ def test_durations_and_months(table, size):
     check(roll(table, size), table, f"b.t > a.t - interval '{LENGTHS[size]}' and b.place <= a.place")
 
 
-@pytest.mark.parametrize(("closed", "older", "newer"), [("left", ">=", "b.t < a.t"), ("both", ">=", "b.place <= a.place"), ("neither", ">", "b.t < a.t")])
+@pytest.mark.parametrize(
+    ("closed", "older", "newer"),
+    [("left", ">=", "b.t < a.t"), ("both", ">=", "b.place <= a.place"), ("neither", ">", "b.t < a.t")],
+)
 @pytest.mark.parametrize("size", ["7d", "1mo"])
 def test_closed(table, size, closed, older, newer):
     check(roll(table, size, closed=closed), table, f"b.t {older} a.t - interval '{LENGTHS[size]}' and {newer}")
 
 
 def test_shift_and_center(table):
-    check(roll(table, "36h", center=True), table, "b.t > a.t - interval '18 hours' and b.t <= a.t + interval '18 hours'")
+    check(
+        roll(table, "36h", center=True), table, "b.t > a.t - interval '18 hours' and b.t <= a.t + interval '18 hours'"
+    )
     end = "(a.t - interval '24 hours')"
     check(roll(table, "1mo", shift="-1d"), table, f"b.t > {end} - interval '1 month' and b.t <= {end}")
 

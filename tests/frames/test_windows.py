@@ -61,9 +61,13 @@ def window_at(rows, time, key, size, shift, closed, center):
     if isinstance(size, int):
         stop = sum(t < time or (newer and t == time) for t, _ in group) + (shift or 0) + center * ((size - 1) // 2)
         return [row for _, row in group[max(stop - (size - 1 + older + newer), 0) : max(stop, 0)]]
-    length, ahead = ({"1s": 1, "3s": 3, "2500ms": 2.5, "1h": 3600, None: 0, "2s": 2, "-1500ms": -1.5}[x] for x in (size, shift))
+    length, ahead = (
+        {"1s": 1, "3s": 3, "2500ms": 2.5, "1h": 3600, None: 0, "2s": 2, "-1500ms": -1.5}[x] for x in (size, shift)
+    )
     end = time + ahead + center * length / 2
-    return [r for t, r in group if (t > end - length or (older and t == end - length)) and (t < end or (newer and t == end))]
+    return [
+        r for t, r in group if (t > end - length or (older and t == end - length)) and (t < end or (newer and t == end))
+    ]
 
 
 @quickly
@@ -84,10 +88,12 @@ def test_a_duration_as_the_step(rows, window, closed, step):
         asked += [(n * step, key) for n in range(int(-(-min(times) // step)), int(-(-max(times) // step)) + 1)]
     on, by = seconds([t for t, _ in rows]), np.array([k for _, k in rows], object)
     options = {"on": on, "by": by, "closed": closed, "step": f"{step}s", **window}
-    assert members(len(rows), **options) == [window_at(rows, *each, closed=closed, center=False, **window) for each in asked]
+    assert members(len(rows), **options) == [
+        window_at(rows, *each, closed=closed, center=False, **window) for each in asked
+    ]
     grid = ts.rolling(np.arange(len(rows)), **options).grid()
     assert (grid["on"].astype("M8[ms]").astype(int) / 1000).tolist() == [t for t, _ in asked]
-    assert grid["by"].tolist() == [k for _, k in asked]
+    assert [k if k == k else None for k in grid["by"]] == [k for _, k in asked]
 
 
 @quickly
@@ -156,7 +162,9 @@ def test_spans_with_at_and_step():
 
 
 @pytest.mark.parametrize("order", "CF")
-@pytest.mark.parametrize("options", [{}, {"step": 2}, {"step": "2s"}, {"at": seconds([9, 1, None])}, {"by": [1, 0] * 3}])
+@pytest.mark.parametrize(
+    "options", [{}, {"step": 2}, {"step": "2s"}, {"at": seconds([9, 1, None])}, {"by": [1, 0] * 3}]
+)
 def test_each_series_of_an_array_is_rolled_alike(order, options):
     x = np.asarray(np.random.default_rng(4).normal(size=(2, 6, 3)), order=order)
 

@@ -5,7 +5,7 @@ import re
 from collections.abc import Callable
 from dataclasses import dataclass, fields
 from decimal import Decimal
-from typing import Any, ClassVar, TypeVar, dataclass_transform
+from typing import TYPE_CHECKING, Any, ClassVar, TypeVar, dataclass_transform
 
 from twostack.aggregate import NUMBERS, Aggregate, Joined, Kinds, Output, State, Value
 from twostack.errors import InvalidTypeError, InvalidValueError, unknown_name
@@ -20,6 +20,10 @@ class Builtin(Aggregate[Value, State, Output]):
     arity: ClassVar[int | None] = 1
     takes: ClassVar[Kinds | None] = NUMBERS
     returns: type | None = float
+
+    if TYPE_CHECKING:  # a type checker gives a dataclass with no fields its base's __init__
+
+        def __init__(self) -> None: ...
 
 
 BUILTINS: dict[str, type[Builtin[Any, Any, Any]]] = {}

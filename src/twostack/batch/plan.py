@@ -138,6 +138,8 @@ def _time_windows(options: Options, data: Arrangement, at: Arrangement | None) -
 
 def _calendar_windows(options: Options, size: Calendar, data: Arrangement, at: Arrangement | None) -> TimeWindows:
     assert data.times is not None
+    if data.times.values.dtype.kind == "m":
+        raise InvalidTypeError("on holds durations, which have no months: convert it to dates or datetimes")
     if options.center:
         raise InvalidValueError("center=True needs a fixed size, as half a month is not one: write days, as in '30d'")
     own = data.times if at is None or at.times is None else at.times

@@ -84,7 +84,8 @@ class ArrowSource(Source):
 def to_array(results: Column) -> Any:
     values, missing = results.values, results.missing
     if values.dtype.kind in "fiu" and missing is not None:  # Arrow's own way looks at the flags one at a time
-        buffers = [pa.py_buffer(np.packbits(~missing, bitorder="little")), pa.py_buffer(np.ascontiguousarray(values))]
+        bits = np.packbits(missing, bitorder="little")
+        buffers = [pa.py_buffer(np.invert(bits, out=bits)), pa.py_buffer(np.ascontiguousarray(values))]
         return pa.Array.from_buffers(pa.from_numpy_dtype(values.dtype), len(values), buffers)
     if values.dtype.kind in "mM" and values.dtype != "M8[D]":
         values = values.astype(np.result_type(values.dtype, f"{values.dtype.kind}8[s]"), copy=False)

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 from twostack.aggregate import Joined
 from twostack.aggregates import AnyAggregate, resolve
+from twostack.aggregates.registry import Builtin
 from twostack.batch.plan import Plan
 from twostack.batch.run import Request, explain, run
 from twostack.errors import InvalidTypeError, InvalidValueError
@@ -66,6 +67,10 @@ class Eager(Rolling[Result, Table]):
     def _as_table(self, columns: dict[Hashable, Any]) -> Any:
         return columns
 
+    def _is_flat(self, only: Source) -> bool:
+        """Whether the column is one series of numbers."""
+        return only.is_number
+
     def _stacked(self, plan: Plan) -> Plan:
         return plan
 
@@ -102,7 +107,12 @@ class Eager(Rolling[Result, Table]):
         return source
 
     def agg(self, aggregate: Any = None, /, *others: Any, **named: Any) -> Any:
-        plans, entries = self._schedule.plans, self._entries(aggregate, others, named)
+        plans, only = self._schedule.plans, self._only
+        if only and not (others or named) and isinstance(aggregate, Builtin) and None in plans and self._is_flat(only):
+            options, plan = plans[None]  # most calls are like this, and a small one cannot afford the long way
+            (found,) = run(plan, [Request(aggregate, [only.column], only.nullable)], options)
+            return self._as_column(only.write(found, aggregate))
+        entries = self._entries(aggregate, others, named)
         self._stand_ins = {}
         results = {label: self._results(entries, label) for label in plans}
         if self._only is not None and entries[0].name is None and None in plans:

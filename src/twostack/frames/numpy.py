@@ -6,10 +6,9 @@ from typing import Any
 import numpy as np
 
 from twostack.aggregate import NUMBERS
-from twostack.aggregates import AnyAggregate, resolve
+from twostack.aggregates import AnyAggregate
 from twostack.batch.keys import group_objects
 from twostack.batch.plan import Plan
-from twostack.batch.run import Request, run
 from twostack.batch.sorting import Groups
 from twostack.batch.stacked import StackedPlan
 from twostack.column import Array, Column, Flags, Indices, from_objects
@@ -130,15 +129,8 @@ class ArrayRolling(Eager[Array, dict[str, Array]]):
         masked = call.masked or (type(data) is not np.ndarray and isinstance(data, np.ma.MaskedArray))
         super().__init__(data, ArraySource(None, "data", column, masked), shape[axis], call, made)
 
-    def agg(self, aggregate: Any = None, /, *others: Any, **named: Any) -> Any:
-        only, window = self._only, self._schedule.plans.get(None)
-        assert isinstance(only, ArraySource)
-        column = only.column
-        is_simple = window and len(self._shape) == 1 and not (others or named or only.masked)
-        if is_simple and column.values.dtype.kind in "fiub" and aggregate is not None and type(aggregate) is not list:
-            (results,) = run(window[1], [Request(resolve(aggregate), [column])], window[0])  # type: ignore[index]
-            return results.values if type(results) is Column else _values(results)
-        return super().agg(aggregate, *others, **named)
+    def _is_flat(self, only: Source) -> bool:
+        return len(self._shape) == 1 and only.column.values.dtype.kind in "fiub"
 
     def _other(self, given: Any) -> Source:
         column = to_column(given, "the other column") if len(self._shape) > 1 else None
@@ -167,10 +159,6 @@ class ArrayRolling(Eager[Array, dict[str, Array]]):
 
     def has(self, name: Hashable) -> bool:
         return False
-
-
-def _values(results: Any) -> Any:
-    return results.values if isinstance(results, Column) else type(results)(*map(_values, results))
 
 
 rolling = ArrayRolling

@@ -57,13 +57,15 @@ class PandasSource(Source):
     def read(self) -> Column:
         native, dtype = self.native, self._dtype
         if isinstance(dtype, np.dtype):
-            return to_column(native.values, self.argument)
+            return to_column(native.values, self.argument) if self._holds_objects else Column(native.values)
         if isinstance(dtype, pd.DatetimeTZDtype):
             return Column(native.to_numpy(f"M8[{dtype.unit}]"), None, dtype.tz)
         if isinstance(dtype, pd.PeriodDtype):
             return Column(native.dt.to_timestamp().to_numpy())
         if arrow := self._arrow:
             return arrow.column
+        if self.nullable and dtype.kind in "fiub" and not native.array.isna().any():
+            return Column(native.array.to_numpy(dtype.numpy_dtype))
         is_typed = self.nullable or isinstance(dtype, pd.StringDtype)
         return typed.read(native) if is_typed else to_column(native.to_numpy(), self.argument)
 
@@ -84,6 +86,8 @@ class PandasSource(Source):
         return Groups(codes, len(distinct) + 1)
 
     def sorting(self, rows: Indices) -> Indices:
+        if arrow := self._arrow:
+            return arrow.sorting(rows)
         values = self.native.array.take(rows)
         is_unordered = isinstance(self._dtype, pd.CategoricalDtype) and not self._dtype.ordered
         return (np.asarray(values) if is_unordered else values).argsort()  # type: ignore[no-any-return]
@@ -99,7 +103,7 @@ class PandasSource(Source):
             arrow: Any = self._arrow
             return pd.arrays.ArrowExtensionArray(arrow.write(results, aggregate))
         array = to_array(results)
-        return array.astype(self._dtype, copy=False) if picked and self.nullable else array
+        return pd.array(array, self._dtype, copy=False) if picked and self.nullable else array
 
 
 def to_array(results: Column) -> Any:

@@ -54,7 +54,7 @@ class PolarsSource(Source):
 
     def groups(self, jit: bool) -> Groups:
         if self._kind is pl.String:
-            return source(self.native.cast(pl.Categorical(pl.Categories.random())), self.argument).groups(jit)
+            return source(_categorical(self.native), self.argument).groups(jit)
         if self._kind in (pl.Categorical, pl.Enum):
             return source(self.native.to_physical(), self.argument).groups(jit)
         if self.is_number or self.is_time or self._kind is pl.Object:
@@ -75,6 +75,13 @@ class PolarsSource(Source):
             is_collected = isinstance(aggregate, Collect)  # with no values to tell its type by
             return series.cast(pl.List(own) if is_collected else _DECLARED.get(aggregate.returns, series.dtype))
         return series
+
+
+def _categorical(strings: pl.Series) -> pl.Series:
+    dtype = pl.Categorical(pl.Categories.random())  # the default categories are global, and would keep every string
+    if len(strings) < 10 * _SHORT:
+        return strings.cast(dtype)
+    return strings.to_frame().lazy().cast(dtype).collect(engine="streaming").to_series()  # on every core
 
 
 def _with_nulls(series: pl.Series, missing: Flags | None) -> pl.Series:

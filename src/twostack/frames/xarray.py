@@ -4,6 +4,7 @@ from collections.abc import Hashable, Sequence
 from dataclasses import replace
 from typing import Any
 
+import pandas as pd
 import xarray as xr
 
 from twostack.errors import InvalidValueError, unknown_name
@@ -12,6 +13,7 @@ from twostack.frames.eager import Eager, Entry
 from twostack.frames.libraries import handler
 from twostack.frames.methods import Rolling
 from twostack.frames.numpy import ArrayRolling, ArraySource
+from twostack.frames.pandas import to_array
 from twostack.frames.source import Source, source_of
 
 
@@ -53,6 +55,9 @@ class XarrayRolling(Eager[Any, xr.Dataset]):
         self._dim = _dimension(data, call)
         only = source(data, "data") if isinstance(data, xr.DataArray) else None
         super().__init__(data, only, data.sizes[self._dim], call._replace(dim=None, axis=0))
+
+    def _is_flat(self, only: Source) -> bool:
+        return False
 
     def has(self, name: Any) -> bool:
         return isinstance(name, str) and name in _names(self._data)
@@ -120,8 +125,10 @@ class XarrayRolling(Eager[Any, xr.Dataset]):
         if made.kept is not None:
             coords = like.isel({dim: made.kept}).coords
         elif made.at or made.grid or results.shape != like.shape:
-            labels = self._grid_columns() if made.at is None or made.on is None else [(made.on[0], made.at.native)]
-            along = {name: (dim, getattr(values, "values", values)) for name, values in labels}
+            labels = (
+                self._grid_columns() if made.at is None or made.on is None else [(made.on[0], to_array(made.at.column))]
+            )
+            along = {name: (dim, pd.Index(values)) for name, values in labels}
             coords = {name: each.variable for name, each in coords.items() if dim not in each.dims} | along
         return xr.DataArray(results, coords, like.dims, like.name, like.attrs)
 
@@ -130,7 +137,7 @@ class XarrayRolling(Eager[Any, xr.Dataset]):
 
     def _as_table(self, columns: dict[Hashable, Any]) -> xr.Dataset:
         variables = {name: column for name, column in columns.items() if isinstance(column, xr.DataArray)}
-        labels = {name: (self._dim, column) for name, column in columns.items() if name not in variables}
+        labels = {name: (self._dim, pd.Index(column)) for name, column in columns.items() if name not in variables}
         return xr.Dataset(variables, None if variables else labels, self._data.attrs if self.is_table else None)
 
 
