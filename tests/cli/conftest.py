@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import pytest
 
 from twostack.cli import main
-from twostack.cli.reading import source
+from twostack.cli.reading import reader, source
 
 
 @dataclass
@@ -55,5 +55,6 @@ def chunk_bytes(monkeypatch):
     def choose(size):
         monkeypatch.setattr(source, "CHUNK_BYTES", size)
         monkeypatch.setattr(source, "_PIPE_BYTES", size)
+        monkeypatch.setattr(reader, "SAMPLE_ROWS", 2)
 
     return choose

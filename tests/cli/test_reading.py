@@ -105,7 +105,7 @@ FILES_ONLY = {
 @pytest.mark.parametrize("name", SAVED | FILES_ONLY)
 @pytest.mark.parametrize("size", [1 << 20, 48])
 def test_gives_the_clean_result(command, chunk_bytes, monkeypatch, name, size):
-    chunk_bytes(1 << 20 if name == "units" else size)
+    chunk_bytes(size)
     monkeypatch.setattr(formats, "PARQUET_ROWS", size // 12)
     assert command((SAVED | FILES_ONLY)[name], JOB).rows == [line.split(",") for line in EXPECTED.splitlines()]
 

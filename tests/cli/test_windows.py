@@ -31,13 +31,19 @@ def request(name):
 @pytest.mark.parametrize("window", ["--window 4 --min-periods 2", "--window 20s", "--window 20s --closed left"])
 @pytest.mark.parametrize("by", ["", "--by key", "--by key,user"])
 def test_every_aggregate_gives_the_same_text_by_every_route(command, chunk_bytes, monkeypatch, window, by):
-    job = [window, by, *map(request, BUILTINS), "--agg max:user --agg max:time --agg sum:n --agg nunique:user"]
+    names = [name for name in BUILTINS if "20s" in window or not name.startswith("arg")]
+    job = [window, by, *map(request, names), "--agg max:user --agg max:time --agg sum:n --agg nunique:user"]
     whole = command(log(100), *job).rows
     assert len(whole) == 101
     chunk_bytes(1500)
     monkeypatch.delattr(run, "answer_whole")  # a file in time order is never held whole
     assert command(log(100), *job).rows == whole
     assert command(log(100), *job, stdin=True).rows == whole
+
+
+def test_positions_count_the_rows_that_have_no_time(command, chunk_bytes):
+    chunk_bytes(16)
+    assert command("t,x\n2025-01-01,1\n,9\n2025-01-02,2\n", "--window 2 --agg argmax:x").column() == ["", "", "2"]
 
 
 def test_compiled_results_match_recomputation(command, chunk_bytes, compiled):

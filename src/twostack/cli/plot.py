@@ -101,7 +101,7 @@ class Plot:
         return list(panels.values()) or [[]]
 
     def _within(self, name: str, source: str) -> bool:
-        if source not in self._points:
+        if source not in self._points or not self._points[source]["y"].count():
             return False
         inner, outer = self._points[name]["y"], self._points[source]["y"]
         return bool(inner.is_between(outer.min(), outer.max()).all())

@@ -2,6 +2,7 @@
 
 import json
 import os
+import signal
 import zipfile
 import zlib
 from collections.abc import Iterator
@@ -38,12 +39,32 @@ def resume(path: str, stream: Stream) -> None:
 def saving(path: str, stream: Stream) -> Iterator[None]:
     """Save the stream as it is now, if the block, which gives out its results, succeeds.
 
-    The slow part comes first, so that a kill can hardly fall between the results and the state.
+    The slow part comes first, so that even a kill can hardly fall between the results and the state.
     """
-    with replacing(path) as file:
+    with _uninterrupted(), replacing(path) as file:
         with zipfile.ZipFile(file, "w") as archive:
             archive.writestr(_ABOUT, json.dumps({"job": stream.job, "clock": stream.clock}))
             for name, window in stream.windows.items():
                 archive.writestr(name, window.snapshot())
         settle(file)
         yield
+
+
+@contextmanager
+def _uninterrupted() -> Iterator[None]:
+    """Put off a first Ctrl-C or SIGTERM. A second gets through, in case the output is stuck."""
+    held: list[int] = []
+
+    def hold(number: int, _: object) -> None:
+        if held:
+            raise KeyboardInterrupt
+        held.append(number)
+
+    handlers = {number: signal.signal(number, hold) for number in (signal.SIGINT, signal.SIGTERM)}
+    try:
+        yield
+    finally:
+        for number, handler in handlers.items():
+            signal.signal(number, handler)
+    if held:
+        signal.raise_signal(held[0])

@@ -1,6 +1,7 @@
 """Results from live windows, a block at a time."""
 
 from collections.abc import Iterator
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -8,9 +9,10 @@ import polars as pl
 
 import twostack as ts
 from twostack.cli.faults import BadRow
-from twostack.cli.layout import TIME, Layout
+from twostack.cli.layout import TIME, Layout, Measure
 from twostack.cli.options import Options
 from twostack.cli.reading.table import LINE
+from twostack.window import NANOSECONDS
 
 _NEWEST = "newest"
 
@@ -24,8 +26,7 @@ class Stream:
 
     def __init__(self, layout: Layout, options: Options, *, live: bool) -> None:
         self._layout, self._live = layout, live
-        self._timed = any(size.needs_time for size in options.sizes)
-        self._sizes = {name: measure.size for name, measure in layout.measures.items()}
+        timed = any(size.needs_time for size in options.sizes)
         self._resumed = False
         self._dropped_before = 0
         self.clock: Any = None
@@ -33,12 +34,12 @@ class Stream:
 
         kind = ts.KeyedWindow if layout.keys else ts.Window
         first = next((size for size in options.sizes if size.needs_time), options.sizes[0])
-        rules = ({"lateness": first.value} if self._timed and len(options.sizes) > 1 else {}) | options.live
+        rules = ({"lateness": first.value} if timed and len(options.sizes) > 1 else {}) | options.live
         self.windows: dict[str, Any] = {
             name: kind(measure.aggregate, measure.size.value, **options.shared, **rules)
             for name, measure in layout.measures.items()
         }
-        if live and self._timed:  # the time that a result belongs to, by the windows' own rules
+        if live and timed:  # the time that a result belongs to, by the windows' own rules
             shared = {name: value for name, value in options.shared.items() if name in ("time_unit", "jit")}
             self.windows[_NEWEST] = kind("max", first.value, **shared, **rules)
 
@@ -67,58 +68,63 @@ class Stream:
             yield from self.answer(rows[rows.height // 2 :])
 
     def _extend(self, rows: pl.DataFrame) -> pl.DataFrame:
-        if not self._layout.time:
-            return self._results(rows)
-        timed = rows.filter(_axis(rows[TIME]).is_not_null())  # a row with no time is in no window
-        axis = _axis(timed[TIME])
-        starts_early = self.clock is not None and timed.height > 0 and axis[0] < self.clock
-        if not self._live and (starts_early or not axis.is_sorted()):
-            raise OutOfOrder
-        if self._resumed and starts_early:
-            raise BadRow(timed[LINE][0], f"{timed[TIME][0]} is before the clock saved in --state: give only new rows")
-        results = self._results(timed)
-        if timed.height:
-            newest: Any = axis.max()
-            self.clock = newest if self.clock is None else max(self.clock, newest)
-            self._resumed = False
-        if timed.height == rows.height:
-            return results
-        present = _axis(rows[TIME]).is_not_null()
-        spread = results.select(pl.all().gather((present.cum_sum().cast(pl.Int64) - 1).set(~present, None)))
-        return spread.with_columns(rows[key] for key in self._layout.keys)
-
-    def _results(self, rows: pl.DataFrame) -> pl.DataFrame:
         layout = self._layout
+        times = rows[TIME].drop_nulls() if layout.time else pl.Series()
+        self._admit(rows, times)
         keys = [_keys(rows, layout.keys)] if layout.keys else []
         columns = {name: rows[name] for name in layout.labels}
         for name, measure in layout.measures.items():
-            inputs = tuple(rows[each] for each in measure.inputs)
-            times = rows[TIME] if measure.size.needs_time else None
             try:
-                results = self.windows[name].extend(*keys, inputs if len(inputs) > 1 else inputs[0], times, masked=True)
+                columns[name] = self._results(self.windows[name], measure, rows, keys)
             except (ts.LateEventError, ts.InvalidValueError) as error:
                 raise (_Untimely(error) if name == "result0" and self._live else error) from None
-            columns[name] = _series(results, inputs[0].dtype if measure.aggregate.picks else None)
         if _NEWEST in self.windows:
-            axis = _axis(rows[TIME])
-            newest = _series(self.windows[_NEWEST].extend(*keys, axis, rows[TIME], masked=True), axis.dtype)
-            if (late := (newest > axis).fill_null(False)).any():
-                columns[TIME] = _from_axis(newest, rows[TIME].dtype).zip_with(late, rows[TIME])
+            columns[TIME] = self._newest(rows[TIME], keys)
+        if len(times):
+            newest = _position(times.top_k(1))
+            self.clock, self._resumed = newest if self.clock is None else max(self.clock, newest), False
         return pl.DataFrame(columns)
+
+    def _admit(self, rows: pl.DataFrame, times: pl.Series) -> None:
+        starts_early = self.clock is not None and len(times) > 0 and _position(times) < self.clock
+        if not self._live and (starts_early or not times.is_sorted()):
+            raise OutOfOrder
+        if self._resumed and starts_early:
+            line = rows[LINE].filter(rows[TIME].is_not_null())[0]
+            raise BadRow(line, f"{times[0]} is before the clock saved in --state: give only new rows")
+
+    def _results(self, window: Any, measure: Measure, rows: pl.DataFrame, keys: list[Any]) -> pl.Series:
+        if self._layout.time and not measure.size.needs_time and rows[TIME].has_nulls():
+            if measure.aggregate.numbered and not self._live:
+                raise OutOfOrder  # a window of rows would not count those that it is not given
+            timed = rows[TIME].is_not_null()  # a row with no time is in no window
+            results = self._results(window, measure, rows.filter(timed), [list(compress(k, timed)) for k in keys])
+            return results.gather((timed.cum_sum().cast(pl.Int64) - 1).set(~timed, None))
+        inputs = tuple(rows[name] for name in measure.inputs)
+        times = rows[TIME] if measure.size.needs_time else None
+        results = window.extend(*keys, inputs if len(inputs) > 1 else inputs[0], times, masked=True)
+        return _series(results, inputs[0].dtype if measure.aggregate.picks else None)
+
+    def _newest(self, times: pl.Series, keys: list[Any]) -> pl.Series:
+        """Each row's own time, or its key's newest if the row is late."""
+        axis = times.dt.epoch("ns") if times.dtype.is_temporal() else times
+        newest = _series(self.windows[_NEWEST].extend(*keys, axis, times, masked=True), axis.dtype)
+        if not (late := (newest > axis).fill_null(False)).any():
+            return times
+        if times.dtype.is_temporal():
+            newest = newest.cast(pl.Datetime("ns")).cast(times.dtype)
+        return newest.zip_with(late, times)
 
 
 class _Untimely(Exception):
     """The first window refused a block, which leaves all of them as they were."""
 
 
-def _axis(times: pl.Series) -> pl.Series:
-    if times.dtype in (pl.Date, pl.Datetime):
-        return times.dt.epoch("ns")
-    return times.fill_nan(None) if times.dtype.is_float() else times
-
-
-def _from_axis(axis: pl.Series, dtype: pl.DataType) -> pl.Series:
-    return axis.cast(pl.Datetime("ns")).cast(dtype) if dtype in (pl.Date, pl.Datetime) else axis
+def _position(times: pl.Series) -> Any:
+    """The first of them, as `Stream.clock` holds it."""
+    if not times.dtype.is_temporal():
+        return times[0]
+    return times.to_physical()[0] * NANOSECONDS[getattr(times.dtype, "time_unit", "D")]
 
 
 def _keys(rows: pl.DataFrame, names: list[str]) -> list[Any]:

@@ -59,6 +59,8 @@ def _is_data(row: Header) -> bool:
 class _Splitter:
     def __init__(self, header: Header) -> None:
         self.separator = header.separator or ","
+        mark = f"\\x{ord(self.separator):02x}"
+        self.well_quoted = f'^(("([^"\\n]|"")*"|[^"\\n{mark}]*)[\\n{mark}])*$'  # Polars lets stray quotes pass
         self.width = len(header.names)
         self.last_named = max(index for index, name in enumerate(header.names) if name.strip())
         self.line = header.line + 1
@@ -79,7 +81,7 @@ class _Splitter:
     def _regular(self, text: bytes) -> pl.DataFrame | None:
         """The block, if each line is a full row."""
         separator, quotes = self.separator.encode(), b'"' in text
-        if not text or (quotes and (b' "' in text or text.count(b'"') % 2)):
+        if not text or (quotes and not pl.Series([text]).cast(pl.String).str.contains(self.well_quoted)[0]):
             return None
         names = [str(index) for index in range(self.width)]
         try:  # the header also keeps Polars from taking a first cell such as "x^" for the start of zipped data

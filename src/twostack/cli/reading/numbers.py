@@ -2,6 +2,7 @@
 
 import polars as pl
 
+from twostack.cli.faults import Reread
 from twostack.cli.reading.cells import Cells, Choice, first
 
 LOOKS_NUMERIC = r"(?i)^[-+\u2212]?(([0-9]+([.,'\s][0-9]{3})*([.,][0-9]*)?|[.,][0-9]+)(e[-+]?[0-9]+)?|inf|infinity)$"
@@ -31,7 +32,11 @@ class Numbers:
             if cells.first_unread(values) is None:
                 return values
         cells = cells.present()
-        plain = self.choice.read(cells, _plain, lambda index: self._dispute(cells.text[index]))
+        try:
+            plain = self.choice.read(cells, _plain, lambda index: self._dispute(cells.text[index]))
+        except Reread:
+            self._whole = True  # the fractions so far may have been thousands
+            raise
         floats = plain.cast(pl.Float64, strict=False)
         if (index := cells.first_unread(floats)) is not None:
             mark = f" with --decimal {self.choice.options[0]!r}" if self.choice.options in (["."], [","]) else ""

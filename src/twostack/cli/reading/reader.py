@@ -20,7 +20,7 @@ from twostack.cli.reading.table import FIGURE, LINE, Header, Table, text_block
 from twostack.cli.reading.times import Times
 from twostack.cli.reading.values import Values
 
-_SAMPLE_ROWS = 100
+SAMPLE_ROWS = 100
 _SUMMARY = r"(?i)^\s*(grand )?(totals?|sum|summe|gesamt|average|mean)\s*:?\s*$"
 
 
@@ -45,7 +45,7 @@ class Reader:
             for listed in wanted(self._options):  # before waiting for a first row
                 for name in table.header.split(listed):
                     table.header.find(name)
-            sample, blocks = _peek(table)
+            sample, blocks = _peek(table, SAMPLE_ROWS if self.source.is_file else 1)
             if _starts_with_units(sample):
                 self.notes["units"] = f"{table.unit} {sample[LINE][0]} was taken for a row of units, and skipped"
                 sample, blocks = sample[1:], chain([next(blocks).slice(1)], blocks)
@@ -86,7 +86,7 @@ class Reader:
                     yield rows
             self._refuse_doubt()
             if self.source.is_file and block is not None and not layout.time:
-                _refuse_summary(block.tail(_SAMPLE_ROWS).collect())
+                _refuse_summary(block.tail(SAMPLE_ROWS).collect())
 
     def _until_fault(self, layout: Layout, block: pl.DataFrame) -> Iterator[pl.DataFrame]:
         """The block as typed rows. A pipe's rows above a fault are answered, however they were bunched."""
@@ -121,12 +121,14 @@ class Reader:
                 raise doubt
 
 
-def _peek(table: Table) -> tuple[pl.DataFrame, Iterator[pl.LazyFrame]]:
-    """The first rows, and all the blocks."""
-    for block in table.blocks:
-        if (sample := block.head(_SAMPLE_ROWS).collect()).height:
-            return sample, chain([block], table.blocks)
-    return text_block([], [], len(table.header.names)), table.blocks
+def _peek(table: Table, enough: int) -> tuple[pl.DataFrame, Iterator[pl.LazyFrame]]:
+    """The first rows, and all the blocks, of which the first holds those."""
+    seen: list[pl.LazyFrame] = []
+    sample = text_block([], [], len(table.header.names))
+    while sample.height < enough and (block := next(table.blocks, None)) is not None:
+        seen = [pl.concat([*seen, block])]
+        sample = seen[0].head(SAMPLE_ROWS).collect()
+    return sample, chain(seen, table.blocks)
 
 
 def _starts_with_units(sample: pl.DataFrame) -> bool:

@@ -33,7 +33,8 @@ def _whole_lines(chunks: Iterable[bytes]) -> Iterator[bytes]:
             partial += chunk
             continue
         end = max(chunk.rfind(b"\n"), chunk.rfind(b"\r")) + 1
-        end += chunk[end : end + 1] == b"\0"  # the other byte of a line end in UTF-16
+        if (len(partial) + end) % 2 and chunk[end : end + 1] == b"\0":  # the other byte of a line end in UTF-16
+            end += 1
         yield partial + chunk[:end]
         partial = chunk[end:]
     if partial:

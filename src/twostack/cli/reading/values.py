@@ -37,7 +37,8 @@ class Values:
             return _normalized(cells.without([""]).text)
         if self._use is Use.IDENTITY:
             return cells.present().text
-        return self._times.read(cells) if self._kind is Use.TIME else self._numbers.read(cells)
+        values = self._times.read(cells) if self._kind is Use.TIME else self._numbers.read(cells)
+        return values.fill_nan(None) if values.dtype.is_float() else values
 
     def _settle_order(self, cells: Cells) -> None:
         if self._kind not in (None, Use.TEXT):
@@ -82,7 +83,7 @@ def _normalized(text: pl.Series) -> pl.Series:
 def _typed(cells: Cells) -> pl.Series:
     values, dtype = cells.text, cells.text.dtype
     if dtype.is_float() or dtype.is_decimal():
-        return values.cast(pl.Float64)
+        return values.cast(pl.Float64).fill_nan(None)
     if dtype.is_integer() or dtype in (pl.Date, pl.Datetime, pl.Duration):
         return values
     if dtype in (pl.Boolean, pl.Null):
