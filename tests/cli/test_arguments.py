@@ -21,7 +21,7 @@ TABLE = "time,k,x\n2025-01-01,a,1\n"
         ("--window 5 --agg sum:k", ["line 2", "'a' is not a number"]),
         ("--window 0 --agg sum:x", ["--window 0"]),
         ("--window 2.5 --agg sum:x", ["--span 2.5"]),
-        ("--window 1M --agg sum:x", ["--window '1M' is ambiguous"]),
+        ("--window 1M --agg sum:x", ["--window 1M is ambiguous"]),
         ("--window 5 --agg sum:x --min-periods 6", ["--min-periods 6"]),
         ("--window 5 --agg sum:x --centre", ["did you mean '--center'"]),
         ("--window 5 --agg sum:x more.csv", ["'more.csv'"]),

@@ -1,7 +1,6 @@
 """The `twostack` command: `arguments` become options, and `run` takes rows from `reading` to `output`."""
 
 import os
-import re
 import signal
 import sys
 from collections.abc import Sequence
@@ -9,9 +8,7 @@ from contextlib import suppress
 
 from twostack import TwostackError
 from twostack.cli.arguments import parse
-from twostack.cli.faults import printable
-
-_KEYWORD = re.compile(r"(?<![\w'(])(size|min_periods|time_unit|lateness|max_ahead|on_late|shift|step|threads)=")
+from twostack.cli.faults import printable, worded
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -28,16 +25,12 @@ def main(argv: Sequence[str] | None = None) -> int:
         with suppress(OSError), open(os.devnull, "wb") as nowhere:
             os.dup2(nowhere.fileno(), sys.stdout.fileno())  # or Python would complain as it flushes at exit
     except TwostackError as error:
-        return _refuse(_KEYWORD.sub(_as_flag, str(error)))
+        return _refuse(worded(error))
     except OSError as error:
         return _refuse(f"{error.filename}: {error.strerror}" if error.filename else str(error))
     finally:
         signal.signal(signal.SIGTERM, terminate)
     return 0
-
-
-def _as_flag(keyword: re.Match[str]) -> str:
-    return "--window " if keyword[1] == "size" else f"--{keyword[1].replace('_', '-')} "
 
 
 def _refuse(message: str) -> int:

@@ -1,6 +1,11 @@
 """What the command refuses."""
 
+import re
+
 from twostack import TwostackError
+
+_KEYWORDS = "min_periods|time_unit|lateness|max_ahead|on_late|(?:size|shift|step|threads|algorithm)(?==)"
+_QUOTED_OR_KEYWORD = re.compile(rf"'[^']*'|\b({_KEYWORDS})(?:=('[^']*'|[^\s:]*))?")
 
 
 class Refusal(TwostackError, ValueError):
@@ -22,6 +27,22 @@ class BadRow(Refusal):
 
 class Reread(Exception):
     """A later row has changed the meaning of earlier ones, and the reader now knows better."""
+
+
+def worded(error: Exception) -> str:
+    """An error's message, with flags in place of the library's keywords.
+
+    >>> worded(ValueError("size='0s' is too short for 'lateness': pass on_late='drop'"))
+    "--window 0s is too short for 'lateness': pass --on-late drop"
+    """
+
+    def flag(match: re.Match[str]) -> str:
+        if match[1] is None:
+            return match[0]
+        name = "window" if match[1] == "size" else match[1].replace("_", "-")
+        return f"--{name}" if match[2] is None else f"--{name} " + match[2].strip("'")
+
+    return str(error) if isinstance(error, Refusal) else _QUOTED_OR_KEYWORD.sub(flag, str(error))
 
 
 def quoted(text: object) -> str:

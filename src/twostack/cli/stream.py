@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 
 import twostack as ts
-from twostack.cli.faults import BadRow
+from twostack.cli.faults import BadRow, worded
 from twostack.cli.layout import TIME, Layout, Measure
 from twostack.cli.options import Options
 from twostack.cli.reading.table import LINE
@@ -63,7 +63,7 @@ class Stream:
             yield self._extend(rows)
         except _Untimely as error:
             if rows.height == 1:
-                raise BadRow(rows[LINE][0], str(error)) from None
+                raise BadRow(rows[LINE][0], worded(error)) from None
             yield from self.answer(rows[: rows.height // 2])
             yield from self.answer(rows[rows.height // 2 :])
 

@@ -8,7 +8,7 @@ from itertools import chain
 import polars as pl
 
 from twostack import TwostackError
-from twostack.cli.faults import BadRow, Refusal, Reread, quoted
+from twostack.cli.faults import BadRow, Refusal, Reread, quoted, worded
 from twostack.cli.layout import TIME, Field, Layout
 from twostack.cli.options import Options
 from twostack.cli.reading.cells import Cells
@@ -65,7 +65,7 @@ class Reader:
             fault.unit = self._unit
             raise Refusal(f"{name}, {fault}") from None
         except TwostackError as error:
-            raise Refusal(f"{name}: {error}") from None
+            raise Refusal(f"{name}: {worded(error)}") from None
         except (pl.exceptions.PolarsError, pl.exceptions.PanicException) as error:
             raise Refusal(f"{name} is damaged ({str(error).splitlines()[0]}): get it again") from None
 
