@@ -1,0 +1,78 @@
+"""The command, end to end, beside a pandas script that does the same: python -m benchmarks.command [ROWS]."""
+
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from concurrent.futures import ProcessPoolExecutor
+from pathlib import Path
+
+from benchmarks.timing import print_header, print_row
+
+READ = "import sys, numpy as np, pandas as pd; log = pd.read_csv(sys.argv[1], parse_dates=['time'], index_col='time'); "
+JOBS = {
+    "max and leq, 15min": (
+        "--window 15min --agg max:db --agg leq:db",
+        READ + "energy = (10 ** (log.db / 10)).rolling('15min').mean(); "
+        "pd.DataFrame({'db_max': log.db.rolling('15min').max(), 'db_leq': 10 * np.log10(energy)}).to_csv(sys.stdout)",
+    ),
+    "mean, 100 rows of 1,000 keys": (
+        "--window 100 --by site --agg mean:db",
+        READ + "log['db_mean'] = log.reset_index().groupby('site').db.rolling(100).mean().droplevel(0).sort_index()"
+        ".values; log[['site', 'db_mean']].to_csv(sys.stdout)",
+    ),
+    "p99, 5min of 1,000 keys": (
+        "--window 5min --by site --agg p99:db",
+        READ + "log.groupby('site').db.rolling('5min').quantile(0.99).sort_index(level=1).to_csv(sys.stdout)",
+    ),
+}
+
+
+def write_log(path, rows):
+    import numpy as np
+    import polars as pl
+
+    chance = np.random.default_rng(0)
+    log = {
+        "time": np.datetime64("2025-01-01", "ms") + np.cumsum(chance.integers(1, 60, rows)),
+        "site": "s" + pl.Series(chance.integers(0, 1000, rows)).cast(pl.String),
+        "db": chance.normal(50, 5, rows).round(2),
+    }
+    pl.DataFrame(log).write_csv(path, datetime_format="%F %T%.3f")
+
+
+def measure(*arguments, pipe_from=None, environment=None):
+    """The seconds and the peak megabytes of one Python process."""
+    began = time.perf_counter()
+    cat = pipe_from and subprocess.Popen(["cat", pipe_from], stdout=subprocess.PIPE)
+    process = subprocess.Popen(
+        [sys.executable, *arguments], stdin=cat and cat.stdout, stdout=subprocess.DEVNULL, env=environment
+    )
+    _, status, usage = os.wait4(process.pid, 0)
+    if status:
+        raise SystemExit(f"failed: {arguments}")
+    return time.perf_counter() - began, round(usage.ru_maxrss / (2**20 if sys.platform == "darwin" else 2**10))
+
+
+def main(rows=5_000_000, jobs=JOBS):
+    with tempfile.TemporaryDirectory() as folder:
+        long, short, small = (Path(folder, name) for name in ("long.csv", "short.csv", "small.csv"))
+        with ProcessPoolExecutor(1) as pool:  # a child's peak memory starts from its parent's, so ours must stay low
+            list(pool.map(write_log, (long, short, small), (rows, rows // 5, 1000)))
+        print_header(
+            *(f"{rows:,} rows of CSV", "pandas, s", "File, s", "Speed-up", "Pipe, million rows/s"),
+            *("pandas, MB", "File, MB", "A fifth of it, MB", "1,000 rows on a first run, s"),
+        )
+        for name, (flags, script) in jobs.items():
+            ours = ["-m", "twostack", *flags.split()]
+            measure(*ours, short), measure(*ours, "-", pipe_from=short)  # these compile
+            peer, file, fifth = measure("-c", script, long), measure(*ours, long), measure(*ours, short)
+            pipe = measure(*ours, "-", pipe_from=long)
+            first = measure(*ours, small, environment=os.environ | {"TWOSTACK_CACHE_DIR": str(Path(folder, name))})
+            speeds = peer[0], file[0], peer[0] / file[0], rows / pipe[0] / 1e6
+            print_row(name, *speeds, peer[1], file[1], fifth[1], first[0])
+
+
+if __name__ == "__main__":
+    main(*map(int, sys.argv[1:]))
