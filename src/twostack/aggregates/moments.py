@@ -29,7 +29,7 @@ def merge(a: Moments, b: Moments) -> tuple[Moments, float, float]:
     count, pivot = a[0] + b[0], where(a[0] > 0, a[1], b[1])
     moved = b[2] + b[0] * (b[1] - pivot)
     gap, weight = moved * a[0] - a[2] * b[0], a[0] * b[0] * count
-    step = gap / where(weight > 0, weight, 1.0)
+    step = gap * (1 / where(weight > 0, weight, 1.0))  # a factor of counts alone is computed once for all blocks
     return (count, pivot, a[2] + moved, a[3] + b[3] + gap * step), gap, step
 
 

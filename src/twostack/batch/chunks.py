@@ -102,7 +102,7 @@ def lane_chunks(job: Job, plan: Plan, most_threads: int | None) -> None:
         job = job._replace(columns=[Column(array) for array in kernel_arrays(job.columns)])
 
     def work(task: Task) -> None:
-        strips, low, first, high = task
+        _, low, first, high, _ = task
         rows = slice(low, high) if stride > 1 else plan.sources(low, high)
         is_direct = not lead and isinstance(rows, slice)
         out = (
@@ -111,7 +111,7 @@ def lane_chunks(job: Job, plan: Plan, most_threads: int | None) -> None:
             else blank(high - low, sweep.dtype, flagged=sweep.flagged)
         )
         columns = kernel_arrays(_arranged(job, plan, rows, low, high))
-        if run_strips(sweep.fold, columns, strips, stride, length, sweep.least, kernel_outputs(out)):
+        if not run_strips(sweep.fold, columns, task, stride, length, sweep.least, kernel_outputs(out)):
             raise FaultError
         if not is_direct:  # a window that ends at row i is the result of row i - lead
             a, b = max(first - lead, 0), min(high - lead, results)

@@ -7,21 +7,22 @@ Rows move between the columns and the lanes a square at a time: eight rows of ei
 and one written behind the arithmetic, so that the processor overlaps all three.
 """
 
+import threading
 from functools import lru_cache
 from itertools import accumulate
 from typing import Any
 
 import numpy as np
 
+from twostack.batch.strips import Task
 from twostack.column import Array, Indices
-from twostack.jit.fold import LANES, NativeFold
+from twostack.jit.fold import LANES, LaneFold, NativeFold
 from twostack.jit.kernel import Kernel, jitable
 
 STACK_BYTES = 1 << 22
 """The most that a whole block's stack may take, if it is to stay in the processor's cache."""
 PIECE = 64
 """A longer block is flipped in pieces of this many rows, from marks left by a first pass."""
-_AHEAD = 64  # rows between a prefetch and its use
 
 
 @jitable
@@ -33,16 +34,19 @@ def _extremes(counts: Indices) -> tuple[int, int]:
 
 
 @jitable
-def _gather(fold: Any, source: Any, counts: Indices, whole: int, shift: int, row: int, tile: Array, slot: int) -> None:
-    """The square at `row`, moved by `shift`, into the tile. Every lane has `whole` rows."""
+def _gather(
+    fold: Any, source: Any, counts: Indices, whole: int, shift: int, row: int, tile: Array, slot: int, heading: int
+) -> bool:
+    """The square at `row`, moved by `shift`, into the tile. Every lane has `whole` rows. Return whether to give up."""
     columns, places, stride = source
     if stride > 1:
         for k in range(LANES):
             fold.gather_row(columns, places, counts, row + k, (shift + row + k) * stride, tile, slot + k)
     elif row + LANES <= whole:
-        fold.gather_square(columns, places, shift, row, tile, slot)
+        fold.gather_square(columns, places, shift, row, tile, slot, heading)
     else:
-        fold.gather_square(columns, places, shift, row, tile, slot, counts)
+        fold.gather_square(columns, places, shift, row, tile, slot, heading, counts)
+    return fold.is_dense() and fold.has_gap(columns, tile, slot)  # type: ignore[no-any-return]
 
 
 @jitable
@@ -59,39 +63,56 @@ def _scatter(fold: Any, out: Any, source: Any, counts: Indices, whole: int, row:
 
 
 @jitable
-def _flip(fold: Any, columns: Any, tile: Array, last: int, wrap: int, rows: int, state: Any, stack: Array) -> None:
-    """`stack[k]` becomes the fold of the tile's k records up to `last`, and then of `state`."""
+def _flip(
+    fold: Any, columns: Any, tile: Array, last: int, wrap: int, rows: int, mark: Any, stack: Array, table: Any
+) -> None:
+    """`stack[k]` becomes the fold of the tile's k records up to `last`, and then of the mark: (a state, its rows)."""
+    state, later = mark
     fold.store(stack, 0, state)
-    for k in range(1, rows):
-        state = fold.combine(fold.read_tile(columns, tile, (last + 1 - k) & wrap), state)
-        fold.store(stack, k, state)
+    for k in range(rows - 1):
+        state = fold.grow_front(state, later + k, columns, tile, (last - k) & wrap, table)
+        fold.store(stack, k + 1, state)
 
 
 @jitable
-def _flip_piece(
-    fold: Any, source: Any, before: Indices, shift: int, block: int, length: int, first: int, piece: int, room: Any
-) -> None:
-    """Flip rows `first:first + piece` of the block at `block`, reading them again. `before` counts each lane's rows."""
-    tile, stack, marks = room
-    (whole, most), rows = _extremes(before), min(piece, length - first)
+def _flip_piece(fold: Any, source: Any, before: Indices, after: int, first: int, piece: int, room: Any) -> bool:
+    """Flip rows `first:first + piece` of the block that ends at row `after`, reading them again.
+
+    `before` counts the rows that each lane has there. Return whether to give up.
+    """
+    tile, stack, marks, table = room
+    length = table[1]
+    block, shift = (after - length, 0) if after else (0, -length)
+    (whole, most), rows, has_gap = _extremes(before), min(piece, length - first), False
     if most:
         if first == 0:
             state = fold.empty()
             for square in range((length - 1) // LANES * LANES, piece - 1, -LANES):
                 if (square + LANES) % PIECE == 0 or square + LANES >= length:
                     fold.store(marks, square // PIECE, state)
-                fold.prefetch(source[0], source[1], shift + block + square - _AHEAD)
-                _gather(fold, source, before, whole, shift, block + square, tile, 0)
+                has_gap |= _gather(fold, source, before, whole, shift, block + square, tile, 0, -1)
                 for k in range(min(LANES, length - square) - 1, -1, -1):
-                    state = fold.combine(fold.read_tile(source[0], tile, k), state)
+                    state = fold.grow_front(state, length - 1 - square - k, source[0], tile, k, table)
             fold.store(marks, 0, state)
         for square in range(0, rows, LANES):
-            fold.prefetch(source[0], source[1], shift + block + first + square + piece)
-            _gather(fold, source, before, whole, shift, block + first + square, tile, square)
-        _flip(fold, source[0], tile, rows - 1, -1, rows, fold.load(marks, first // PIECE), stack)
-    if whole == 0:  # the first block of a series has an empty front
+            has_gap |= _gather(fold, source, before, whole, shift, block + first + square, tile, square, 1)
+        mark = fold.load(marks, first // PIECE), length - first - rows
+        _flip(fold, source[0], tile, rows - 1, -1, rows, mark, stack, table)
+    if most == 0 or (whole == 0 and not fold.is_dense()):  # the first block of a series has an empty front
         for k in range(rows):
             fold.store(stack, k, fold.or_empty(fold.load(stack, k), before))
+    return has_gap
+
+
+@jitable
+def _advance(fold: Any, back: Any, walk: Any, square: int, k: int, block: int, due: int) -> tuple[Any, int]:
+    """Push row k of a square and write its result. Return the new back, and a bit for each lane that faulted."""
+    columns, counts, ring, wrap, stack, table, least, out, results = walk
+    row = square + k
+    back = fold.grow_back(back, row - block, columns, ring, (square & wrap) + k, table)
+    front = fold.load(stack, due - 1 - row)
+    faulted = fold.write_tile(front, back, row - block, least, out, results, (square & LANES) + k, table)
+    return back, faulted & fold.lanes_with(counts, row)
 
 
 @Kernel
@@ -103,56 +124,86 @@ def _walk(
     length: int,
     least: float,
     out: Any,
+    entries: Array,
     scratch: Array,
     plan: Any,
 ) -> bool:
+    """Return whether the results stand. The block begins at row `block`, and the stack lasts until row `due`."""
     piece, wrap, ends = plan[0], plan[1], plan[2:]
     scratch = scratch[-scratch.ctypes.data % 64 // 8 :]  # a vector that straddles cache lines costs two accesses
-    results, ring = scratch, scratch[ends[0] :]
-    stack = scratch[ends[2] :]
-    room, faulted = (scratch[ends[1] :], stack, scratch[ends[3] :]), False
+    results, ring, stack, table = scratch, scratch[ends[0] :], scratch[ends[2] :], (entries, length)
+    room, faults = (scratch[ends[1] :], stack, scratch[ends[3] :], table), 0
     for batch in range(len(strips)):
         places, counts, behind = strips[batch, 0], strips[batch, 1], strips[batch, 2]
         source, (whole, rows) = (columns, places, stride), _extremes(counts)
+        walk = columns, counts, ring, wrap, stack, table, least, out, results
         back, block, due = fold.empty(), -length, 0
         for square in range(-LANES, rows + LANES, LANES):
             if square + LANES < rows:
-                fold.prefetch(columns, places, square + _AHEAD)
-                fold.prefetch(out[:1], places, square + _AHEAD)
-                _gather(fold, source, counts, whole, 0, square + LANES, ring, (square + LANES) & wrap)
-            for row in range(max(square, 0), min(square + LANES, rows)):
-                if row == due:
-                    if row == block + length:
-                        back, block = fold.empty(), row
-                    due = min(row + piece, block + length)
-                    if block and length <= piece:
-                        _flip(fold, columns, ring, row - 1, wrap, length, fold.empty(), stack)
-                    else:
-                        before, shift = (counts, 0) if block else (behind, -length)
-                        _flip_piece(
-                            fold, source, before, shift, max(block - length, 0), length, row - block, piece, room
-                        )
-                back = fold.combine(back, fold.read_tile(columns, ring, row & wrap))
-                window = fold.combine(fold.load(stack, due - 1 - row), back)
-                faulted |= fold.write_tile(out, results, row & (2 * LANES - 1), window, least, counts, row)
+                if _gather(fold, source, counts, whole, 0, square + LANES, ring, (square + LANES) & wrap, 1):
+                    return False
+            if 0 <= square <= min(due, rows) - LANES:  # the usual square has no flip in it, so this loop is unrolled
+                for k in range(LANES):
+                    back, faulted = _advance(fold, back, walk, square, k, block, due)
+                    faults |= faulted
+            elif square >= 0:
+                for row in range(square, min(square + LANES, rows)):
+                    if row == due:
+                        if row == block + length:
+                            back, block = fold.empty(), row
+                        due = min(row + piece, block + length)
+                        if block and length <= piece:
+                            _flip(fold, columns, ring, row - 1, wrap, length, (fold.empty(), 0), stack, table)
+                        elif _flip_piece(fold, source, counts if block else behind, block, row - block, piece, room):
+                            return False
+                    back, faulted = _advance(fold, back, walk, square, row - square, block, due)
+                    faults |= faulted
             if square > 0:
                 _scatter(fold, out, source, counts, whole, square - LANES, results)
-    return faulted
+        for lane in range(LANES if fold.is_dense() else 0):
+            for row in range(0 if behind[lane] else min(length - 1, counts[lane])):
+                fold.write_missing(out, places[lane] + row * stride)
+    return faults == 0
+
+
+@Kernel
+def _tabulate(fold: Any, entries: Array, length: int, least: float) -> None:
+    fold.tabulate((entries, length), least)
+
+
+@lru_cache(maxsize=4)
+def _table(fold: LaneFold, length: int, least: float) -> Array:
+    entries = np.empty(length * fold.steps.table_words)
+    _tabulate.native(fold, entries, length, least)
+    return entries
+
+
+_NO_TABLE = np.empty(0)
+_kept = threading.local()
 
 
 def run_strips(
     fold: NativeFold,
     columns: tuple[Array, ...],
-    strips: Indices,
+    task: Task,
     stride: int,
     length: int,
     least: float,
     out: tuple[Array, ...],
 ) -> bool:
-    """Write the strips' results, and return whether any faulted."""
-    wide = fold.in_lanes
-    words, plan = _room(length, wide.words, len(columns), STACK_BYTES)
-    return _walk.native(wide, columns, strips, stride, length, least, out, np.empty(words), plan)
+    """Write the strips' results, unless one faults. Flags of missing results must start clear."""
+
+    def walk(lanes: LaneFold, entries: Array) -> bool:
+        words, plan = _room(length, lanes.words, len(columns), STACK_BYTES)
+        if len(getattr(_kept, "scratch", ())) < words:  # freeing it each time makes the allocator return pages
+            _kept.scratch = np.empty(words)
+        return _walk.native(lanes, columns, task.strips, stride, length, least, out, entries, _kept.scratch, plan)
+
+    # Dense steps know only full windows, so those at the start of a series must have no result.
+    if len(columns) == len(fold.program.kinds) and (least >= length or not task.begins_series):
+        if walk(fold.in_dense_lanes, _table(fold.in_dense_lanes, length, least)):
+            return True
+    return walk(fold.in_lanes, _NO_TABLE)
 
 
 @lru_cache

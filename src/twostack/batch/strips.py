@@ -20,6 +20,7 @@ class Task(NamedTuple):
     low: int
     first: int
     high: int
+    begins_series: bool
 
 
 def cut(offsets: Indices, length: int, stride: int, threads: int) -> list[Task]:
@@ -63,4 +64,4 @@ def _task(strips: Indices, stride: int) -> Task:
     places, counts, behind = strips[:, 0], strips[:, 1], strips[:, 2]
     low, first, high = (places - behind * stride).min(), places[0, 0], (places + (counts - 1) * stride).max() + 1
     places -= low
-    return Task(strips, int(low), int(first), int(high))
+    return Task(strips, int(low), int(first), int(high), bool(((behind == 0) & (counts > 0)).any()))

@@ -25,10 +25,14 @@ def _merge(times: Array, offsets: Indices, edges: Array, cuts: Indices, inclusiv
     for group in range(len(cuts) - 1):
         i, stop, row, high = cuts[group], cuts[group + 1], offsets[group], offsets[group + 1]
         while i < stop:
-            if i + FEW <= stop and row + MORE <= high and times[row + MORE - 1] > edges[i]:
-                settled = rank_among(times, row, edges, i, inclusive, found)
-                i, row = i + settled, found[i + FEW - 1]
-                continue
+            if i + FEW <= stop and row + MORE <= high:
+                passed = rank_among(times, row, edges, i, inclusive, found)
+                row += passed
+                if passed < MORE:
+                    i += FEW
+                    continue
+                while found[i] < row:
+                    i += 1
             reach = 1  # far behind, or near an end: gallop, then bisect
             while reach:
                 probe = row + reach - 1

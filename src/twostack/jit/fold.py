@@ -20,6 +20,7 @@ from twostack.counted import Counted
 from twostack.jit.admit import Admission
 from twostack.jit.graph import UncompilableError
 from twostack.jit.program import Program, trace
+from twostack.jit.steps import Steps, steps_of
 
 FAULTED, MISSING = 1, 2
 """The bits of the status that `write` returns."""
@@ -62,22 +63,41 @@ class NativeFold:
     """To Numba this is a type with no data, so each program gets its own copy of a kernel, with the steps inlined."""
 
     program: Program
-    lanes: int = 1
 
     @cached_property
     def words(self) -> int:
-        return len(self.program.fields) * self.lanes
+        return len(self.program.fields)
 
     @cached_property
-    def in_lanes(self) -> "NativeFold":
-        """The same program on several states at once."""
-        return NativeFold(self.program, LANES)
+    def in_lanes(self) -> "LaneFold":
+        return LaneFold(steps_of(self.program, dense=False))
+
+    @cached_property
+    def in_dense_lanes(self) -> "LaneFold":
+        return LaneFold(steps_of(self.program, dense=True))
 
     @cached_property
     def _numba_type_(self) -> Any:
-        from twostack.jit.native.lanes import fold_type
+        from twostack.jit.native.fold import FoldType
 
-        return fold_type(self.program, self.lanes)
+        return FoldType(self.program, 1)
+
+
+@dataclass(frozen=True, eq=False)
+class LaneFold:
+    """The same for `LANES` states at once. Its methods are in `native.lanes`."""
+
+    steps: Steps
+
+    @cached_property
+    def words(self) -> int:
+        return len(self.steps.fields) * LANES
+
+    @cached_property
+    def _numba_type_(self) -> Any:
+        from twostack.jit.native.fold import FoldType
+
+        return FoldType(self.steps, LANES)
 
 
 def native_fold(

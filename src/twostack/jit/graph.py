@@ -97,19 +97,41 @@ class Graph:
             return condition
         return self.add("select", self.nodes[a].kind, condition, a, b)
 
-    def behind(self, outputs: Sequence[int]) -> list[int]:
+    def behind(self, outputs: Sequence[int], *, until: Sequence[int] = ()) -> list[int]:
         """These nodes and all that they are computed from, in order."""
         needed = set(outputs)
         for number in reversed(range(len(self.nodes))):
-            if number in needed:
+            if number in needed and number not in until:
                 needed.update(self.nodes[number].operands)
         return sorted(needed)
 
-    def extract(self, inputs: Sequence[object], outputs: Sequence[int]) -> Code:
-        """The function from the inputs of these names to these nodes."""
-        renumbered = {old: new for new, old in enumerate(self.behind(outputs))}
-        nodes = (
-            Node(op, kind, tuple(renumbered[n] for n in operands), inputs.index(detail) if op == "input" else detail)
-            for op, kind, operands, detail in map(self.nodes.__getitem__, renumbered)
-        )
-        return Code(tuple(nodes), tuple(renumbered[number] for number in outputs))
+    def ahead(self, inputs: Sequence[int]) -> set[int]:
+        """These nodes and all that are computed from them."""
+        reached = set(inputs)
+        for number, node in enumerate(self.nodes):
+            if not reached.isdisjoint(node.operands):
+                reached.add(number)
+        return reached
+
+    def extract(self, inputs: Sequence[int], outputs: Sequence[int]) -> Code:
+        """The function from some nodes to others."""
+        renumbered = {old: new for new, old in enumerate(self.behind(outputs, until=inputs))}
+
+        def moved(old: int) -> Node:
+            node = self.nodes[old]
+            if old in inputs:
+                return Node("input", node.kind, detail=inputs.index(old))
+            return node._replace(operands=tuple(renumbered[operand] for operand in node.operands))
+
+        return Code(tuple(map(moved, renumbered)), tuple(renumbered[number] for number in outputs))
+
+    def inline(self, code: Code, inputs: Sequence[int]) -> list[int]:
+        """Call a function on these nodes."""
+        made: list[int] = []
+        for op, kind, numbers, detail in code.nodes:
+            operands = [made[number] for number in numbers]
+            if op == "select":
+                made.append(self.select(*operands))
+            else:
+                made.append(inputs[detail] if op == "input" else self.add(op, kind, *operands, detail=detail))
+        return [made[number] for number in code.outputs]

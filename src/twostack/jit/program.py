@@ -169,7 +169,7 @@ def trace(counted: Any, kinds: Kinds, numbered: bool, result: type | None) -> Pr
     faulted = _symbol(anywhere, layout.slot(anywhere, "older", FAULT)).node
 
     fields = {name: facts[name].kind for name in _slots_behind([*outputs, faulted], steps[-1], graph)}
-    older, newer = ([(side, name) for name in fields] for side in ("older", "newer"))
+    older, newer = ([graph.input((side, name), kind) for name, kind in fields.items()] for side in ("older", "newer"))
     of_empty, of_unit, of_combine = (
         [step.get(name, graph.constant(kind())) for name, kind in fields.items()] for step in steps
     )
@@ -177,9 +177,9 @@ def trace(counted: Any, kinds: Kinds, numbered: bool, result: type | None) -> Pr
         kinds,
         tuple(fields.values()),
         tuple(map(graph.value_of, of_empty)),
-        graph.extract(range(len(kinds) + 1), of_unit),
+        graph.extract([graph.input(i, kind) for i, kind in enumerate((*kinds, bool))], of_unit),
         graph.extract(older + newer, of_combine),
-        graph.extract([*older, "least"], outputs),
+        graph.extract([*older, graph.input("least", float)], outputs),
         graph.extract(older, [faulted]),
     )
 

@@ -14,13 +14,15 @@ from twostack.jit.fold import FAULTED, MISSING
 from twostack.jit.native.emit import SCALARS, Emitter, Value
 from twostack.jit.native.memory import Memory
 from twostack.jit.program import Program
+from twostack.jit.steps import Steps
 
 Type = Any  # a Numba type
 
 
 class _ProgramType(types.Type):  # type: ignore[misc]
-    def __init__(self, program: Program, lanes: int) -> None:
-        self.program, self.lanes = program, lanes
+    def __init__(self, program: Program | Steps, lanes: int) -> None:
+        self.program: Any = program
+        self.lanes = lanes
         super().__init__(f"{type(self).__name__}_{program.digest}_{lanes}")
 
 
@@ -81,21 +83,26 @@ class Site(Emitter):
             is_flag = value.type == self.type_of(bool)
             scratch.store(place, self.builder.bitcast(value, ir.IntType(self.lanes)) if is_flag else value)
 
-    def unit(self, row: list[Value]) -> list[Value]:
-        """The state of a row given as its values, then any flags that mark it missing."""
+    def with_presence(self, row: list[Value]) -> list[Value]:
+        """From a row's values and any flags that mark it missing, its values and whether it is present."""
         builder, kinds, present = self.builder, self.program.kinds, self.constant(True)
         for value, kind in zip(row, kinds, strict=False):
             if kind is float:
                 present = builder.and_(present, builder.fcmp_ordered("ord", value, value))
         for missing in row[len(kinds) :]:
             present = builder.and_(present, builder.not_(missing))
-        return self.run(self.program.unit, [*row[: len(kinds)], present])
+        return [*row[: len(kinds)], present]
+
+    def unit(self, row: list[Value]) -> list[Value]:
+        return self.run(self.program.unit, self.with_presence(row))
 
     def finalize(self, state: list[Value], least: Value) -> tuple[Value, Value, Value]:
-        """The result, whether it is missing, and whether it faulted."""
+        return self.outcome(*self.run(self.program.finalize, [*state, self.splat(least)]))
+
+    def outcome(self, result: Value, present: Value, fault: Value) -> tuple[Value, Value, Value]:
+        """The result as it is stored, whether it is missing, and whether it faulted."""
         builder = self.builder
-        result, present, fault = self.run(self.program.finalize, [*state, self.splat(least)])
-        if self.program.result is float:  # a NaN's sign and payload depend on the order of operands, so all become one
+        if result.type == self.type_of(float):  # a NaN's sign depends on the order of operands, so all become one NaN
             is_number = builder.and_(present, builder.fcmp_ordered("ord", result, result))
             result = builder.select(is_number, result, self.constant(math.nan))
         return result, builder.not_(present), fault

@@ -4,7 +4,7 @@ from functools import reduce
 from typing import Any
 
 from llvmlite import ir
-from numba.core import types
+from numba.core import cgutils, types
 from numba.extending import lower_builtin, type_callable
 
 from twostack.jit.native.emit import SCALARS, Emitter, Value
@@ -23,17 +23,15 @@ def _rank_among(context: Any, builder: Any, signature: Any, arguments: list[Valu
     wanted = keys.load(i, wide.type_of(keys.kind))
     among = [wide.splat(values.load(builder.add(row, word(j)), values.stored)) for j in range(MORE)]
 
-    def count(op: str) -> Value:
-        return reduce(builder.add, [builder.zext(compare(op, value, wanted), wide.type_of(int)) for value in among])
-
-    arms = []
+    last, run = wide.splat(keys.load(builder.add(i, word(FEW - 1)), keys.stored)), wide.type_of(values.kind)
+    runs = [values.load(builder.add(row, word(j)), run) for j in range(0, MORE, FEW)]
+    passed = cgutils.alloca_once(builder, word)
     with builder.if_else(inclusive) as branches:
         for branch, op in zip(branches, ("<=", "<"), strict=True):
             with branch:
-                arms.append((count(op), builder.block))
-    below = builder.phi(wide.type_of(int))
-    for arm in arms:
-        below.add_incoming(*arm)
-    found.store(i, builder.add(wide.splat(row), below))
-    settled = builder.bitcast(builder.icmp_signed("<", below, wide.constant(MORE)), ir.IntType(FEW))
-    return builder.zext(builder.ctpop(settled), word)
+                below = [builder.zext(compare(op, value, wanted), wide.type_of(int)) for value in among]
+                found.store(i, reduce(builder.add, below, wide.splat(row)))
+                # The caller waits for this count, and it comes sooner this way than out of the sum above.
+                masks = [builder.bitcast(compare(op, each, last), ir.IntType(FEW)) for each in runs]
+                builder.store(reduce(builder.add, [builder.ctpop(builder.zext(mask, word)) for mask in masks]), passed)
+    return builder.load(passed)
