@@ -9,12 +9,15 @@ from fractions import Fraction
 
 import numpy as np
 import pandas as pd
+import polars as pl
+import pyarrow as pa
 import pytest
 
 import twostack as ts
 from twostack.column import Column, from_objects
 from twostack.structures import Slider, digest
 from twostack.structures.hashing import mix, word_of, words_of
+from twostack.testing.oracle import recompute
 
 
 def test_the_mixer_is_splitmix64():
@@ -126,3 +129,14 @@ def test_buckets_are_few():
 def test_bad_parameters_are_refused(make, error):
     with pytest.raises(error):
         make()
+
+
+def test_few_registers_have_no_bias_either():
+    assert np.mean([estimate_of(np.arange(1000) + run * 10**6, 4) for run in range(1000)]) == pytest.approx(1000, 0.03)
+
+
+@pytest.mark.parametrize("container", [list, np.array, pd.Series, pd.Categorical, pl.Series, pa.array])
+def test_strings_give_one_estimate_in_any_container(container):
+    names = [None if k % 7 == 0 else f"user {k * k % 101}" for k in range(200)]
+    results = ts.rolling(container(names), 90, min_periods=0).approx_nunique(precision=4)
+    assert np.asarray(results).tolist() == recompute(ts.ApproxNUnique(4), names, 90, min_periods=0)

@@ -172,7 +172,7 @@ def _as(dtype: Any, results: Column) -> Column:
     values, missing = results.values, results.missing
     assert missing is not None
     if np.dtype(dtype).kind == "f":
-        if values.dtype.kind in "iu" and not -(2**53) <= values.min() <= values.max() <= 2**53:
+        if values.dtype in (np.int64, np.uint64) and not -(2**53) <= values.min() <= values.max() <= 2**53:
             from_python(np.unique(values[~missing]).tolist(), int, [], nullable=False)  # refuses any that would round
         values = values.astype(float, copy=False)
         values[missing] = np.nan

@@ -7,10 +7,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from twostack.aggregate import Joined
-from twostack.aggregates import AnyAggregate, order, picks, positions, sums
+from twostack.aggregates import AnyAggregate, order, picks, positions, sketches, sums
 from twostack.batch.keys import members
 from twostack.column import Column, Indices
-from twostack.frames.source import Source
+from twostack.frames.source import Source, source_of
+from twostack.structures.hashing import words_of
 
 
 class Need(IntEnum):
@@ -51,6 +52,9 @@ def stand_ins(aggregate: AnyAggregate, sources: Sequence[Source], jit: bool, mad
         if source.is_number:
             found.append(StandIn(source.column))
             continue
+        if not source.is_time and all(type(leaf) is sketches.ApproxNUnique for leaf in leaves(aggregate)):
+            found.append(StandIn(_words(source, jit)))
+            continue
         needs = [_NEEDS.get(type(leaf), ()) for leaf in leaves(aggregate)]
         need = max(each[place] if len(each) == len(sources) else Need.VALUES for each in needs)
         picked = frozenset(leaf.picks and place == 0 for leaf in leaves(aggregate))
@@ -74,6 +78,18 @@ def _stand_in(source: Source, need: Need, picked: frozenset[bool], jit: bool) ->
         return StandIn(Column(groups.codes, source.absent()), members(groups))
     except TypeError:  # they cannot all be compared, though those that share a window might be
         return StandIn(source.column)
+
+
+def _words(source: Source, jit: bool) -> Column:
+    """Integers that hash as the values do. Each distinct value is read and hashed once."""
+    if not source.shape[0]:
+        return source.column
+    try:
+        groups = source.groups(jit)
+    except TypeError:  # the aggregate has the better message
+        return source.column
+    distinct = source_of(source.take(np.maximum(members(groups), 0)), source.argument).column
+    return Column(words_of(distinct).take(groups.codes), source.absent())
 
 
 def ranks(source: Source, jit: bool) -> tuple[Column, Indices]:

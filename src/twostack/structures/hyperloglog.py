@@ -59,7 +59,8 @@ def estimate(terms: Array, filled: int, total: int) -> int:
     """The count, from how many registers are not empty and the sum of their weights."""
     registers = len(terms) - 1
     scale = 0.7213475204444817 * 2.0**TOP_RANK * registers * registers  # 1 / (2 ln 2)
-    return int(scale / (terms[registers - filled] + float(total)) + 0.5)
+    bias = 1 + 1.079 / registers  # of a harmonic mean of so few terms
+    return int(scale / (terms[registers - filled] + bias * total) + 0.5)
 
 
 class Registers:

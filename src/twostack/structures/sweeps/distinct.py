@@ -6,17 +6,18 @@ import numpy as np
 
 from twostack.column import Array
 from twostack.jit.bits import highest_bit, unsigned
-from twostack.jit.kernel import Kernel, jitable, read_only
+from twostack.jit.kernel import Kernel, jitable
 from twostack.structures.sweeps.driver import Sweep
 from twostack.structures.sweeps.windows import Windows
 
 _SLOTS_PER_VALUE = 4
+_MINUS_ZERO = -(2**63)
 _MULTIPLIER = secrets.randbits(63) | 1  # no result depends on it, and so no input can be made to collide
 
 
 def distinct(windows: Windows) -> Array:
     codes, found = _codes(windows)
-    return _sweep(np.zeros(found, codes.dtype), windows, np.int64, windows.whole(codes))
+    return _sweep(np.zeros(found, codes.dtype), windows, codes.dtype, windows.whole(codes))
 
 
 def _codes(windows: Windows) -> tuple[Array, int]:
@@ -24,30 +25,36 @@ def _codes(windows: Windows) -> tuple[Array, int]:
     numbers = windows.numbers
     if numbers.dtype != float and (span := int(numbers.max()) - int(least := numbers.min())) < 2 * len(numbers):
         return np.subtract(numbers, least, out=np.empty(len(numbers), windows.key_type), casting="unsafe"), span + 1
-    words = read_only((numbers + 0.0 if numbers.dtype == float else numbers).view(np.int64))  # -0.0 is 0.0
+    words, zero = numbers.view(np.int64), _MINUS_ZERO if numbers.dtype == float else 0
     codes, most, found = np.empty(len(words), windows.key_type), 1 << 12, -1
     while found < 0:  # a table that stays in the cache is worth a false start
-        slots = np.zeros(_SLOTS_PER_VALUE * min(most, 1 << len(words).bit_length()), codes.dtype)
-        found = _number.native(words, _MULTIPLIER, slots, np.empty(len(slots) // _SLOTS_PER_VALUE, np.int64), codes)
-        most *= 16
+        seen = np.empty(min(most, 1 << (len(words) + 1).bit_length()), np.int64)
+        found = _number.native(
+            words, zero, _MULTIPLIER, np.zeros(_SLOTS_PER_VALUE * len(seen), codes.dtype), seen, codes
+        )
+        most *= 32
     return codes, found
 
 
 @Kernel
-def _number(words: Array, multiplier: int, slots: Array, seen: Array, codes: Array) -> int:
-    """Give each row its value's code, and return how many there are; -1 if `seen` cannot hold them."""
-    shift, last, found = 64 - highest_bit(len(slots)), len(slots) - 1, 0
-    for row, word in enumerate(words):
+def _number(words: Array, zero: int, multiplier: int, slots: Array, seen: Array, codes: Array) -> int:
+    """Give each row its value's code, from 1, and return how many codes there are; -1 if `seen` cannot hold them."""
+    shift, last, found = 64 - highest_bit(len(slots)), len(slots) - 1, 1
+    for row in range(len(words)):
+        word = 0 if words[row] == zero else words[row]
         mixed = word * multiplier
         slot = (mixed ^ mixed >> 32) * multiplier >> shift & last
-        while slots[unsigned(slot)] and seen[unsigned(slots[unsigned(slot)])] != word:
-            slot = slot + 1 & last
-        if not slots[unsigned(slot)]:
-            found += 1
-            if found == len(seen):
+        code = slots[unsigned(slot)]
+        while seen[unsigned(code)] != word or not code:
+            if code:
+                slot = slot + 1 & last
+            elif found == len(seen):
                 return -1
-            slots[unsigned(slot)], seen[unsigned(found)] = found, word
-        codes[row] = slots[unsigned(slot)] - 1
+            else:
+                slots[unsigned(slot)], seen[unsigned(found)] = found, word
+                found += 1
+            code = slots[unsigned(slot)]
+        codes[row] = code
     return found
 
 
