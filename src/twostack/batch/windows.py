@@ -44,6 +44,16 @@ def row_ranges(last: Indices, length: int, low: Any, high: Any) -> Ranges:
     return edges
 
 
+def _ungrouped_ranges(rows: Indices, lead: int, length: int, size: int) -> Ranges:
+    """The same in half the passes, which matters to a fast kernel: edges that only rise are cut at their two ends."""
+    line = (rows + lead if lead else rows) // length
+    line *= length
+    edges = Ranges(rows + (lead + 1 - length), line, rows + (lead + 1))
+    for edge in edges:
+        edge[: edge.searchsorted(0)], edge[edge.searchsorted(size) :] = 0, size
+    return edges
+
+
 @dataclass(slots=True)
 class RowWindows:
     """`length` rows, the last of them `lead` past the result's own row. Group g is rows `offsets[g]:offsets[g + 1]`."""
@@ -60,16 +70,14 @@ class RowWindows:
 
     def ranges(self, first: int, stop: int) -> Ranges:
         rows = np.arange(first, stop) if self.anchors is None else self.anchors[first:stop]
-        low: Any = 0
-        high: Any = self.offsets[-1]
-        if len(self.offsets) > 2:
-            if self.anchors is None:
-                group, cuts = groups_between(self.offsets, first, stop)
-                groups = np.repeat(np.arange(group, group + len(cuts) - 1), np.diff(cuts))
-            else:
-                groups = self.offsets.searchsorted(rows, "right") - 1
-            low, high = self.offsets[groups], self.offsets[groups + 1]
-        return row_ranges(rows + self.lead, self.length, low, high)
+        if len(self.offsets) <= 2:
+            return _ungrouped_ranges(rows, self.lead, self.length, self.offsets[-1])
+        if self.anchors is None:
+            group, cuts = groups_between(self.offsets, first, stop)
+            groups = np.repeat(np.arange(group, group + len(cuts) - 1), np.diff(cuts))
+        else:
+            groups = self.offsets.searchsorted(rows, "right") - 1
+        return row_ranges(rows + self.lead, self.length, self.offsets[groups], self.offsets[groups + 1])
 
     def overhanging(self) -> Indices:
         """The rows whose windows end outside their group."""
