@@ -2,14 +2,16 @@
 
 from bisect import bisect_left, bisect_right, insort
 from itertools import accumulate
+from math import isqrt
 from typing import Any
 
 BLOCK = 512
-"""Blocks split at twice this length: short enough that shifting one costs less than a step of Python."""
+"""Blocks split at twice this length, or twice the root of the size if that is more, which pays for indexing anew."""
 
 
 class Ordered:
-    """Sorted blocks of keys, with a Fenwick tree of their lengths. Every operation is O(log w), amortized.
+    """Sorted blocks of keys, with a Fenwick tree of their lengths. An operation takes O(log w) steps, amortized,
+    and one `memmove` of a block, which costs no more than a few steps up to tens of millions of keys.
 
     No key in `_blocks[i]` is above `_fences[i]`, and none in the next block is below it.
     """
@@ -19,7 +21,8 @@ class Ordered:
     def __init__(self, keys: list[Any]) -> None:
         keys = sorted(keys)
         self.size = len(keys)
-        self._index([keys[at : at + BLOCK] for at in range(0, len(keys) or 1, BLOCK)])
+        length = max(BLOCK, isqrt(len(keys)))
+        self._index([keys[at : at + length] for at in range(0, len(keys) or 1, length)])
 
     def push(self, key: Any, /) -> None:
         at = bisect_left(self._fences, key)
@@ -56,8 +59,8 @@ class Ordered:
         self.size += change
         blocks, tree = self._blocks, self._tree
         block = blocks[at]
-        if len(block) >= 2 * BLOCK:
-            self._index([*blocks[:at], block[:BLOCK], block[BLOCK:], *blocks[at + 1 :]])
+        if (half := len(block) // 2) >= BLOCK and half * half >= self.size:
+            self._index([*blocks[:at], block[:half], block[half:], *blocks[at + 1 :]])
         elif tree and not block:
             self._index(blocks[:at] + blocks[at + 1 :])
         else:
