@@ -1,6 +1,7 @@
 """Columns, expressions and groups through each table library, beside that library's own rolling windows."""
 
 import argparse
+import time
 
 import numpy as np
 import pandas as pd
@@ -35,10 +36,11 @@ def check(ours, theirs):
 
 def warmed(call):
     """The call, once it has earned its kernels."""
-    for _ in range(300):
-        if (result := call()) is not None and len(result) > 100_000:
+    began = time.perf_counter()
+    for turn in range(300):
+        call()
+        if turn and time.perf_counter() - began > 2:
             break
-    call()
     return call
 
 
@@ -129,6 +131,25 @@ def others(rows=2_000_000):
     )
 
 
+def queries(rows=2_000_000):
+    """No peer does these in one call, so each stands beside our own result at every row."""
+    print_header("1,000 groups, 1min", "ns/row")
+    table = trades(rows, 1000).with_columns(name=trades(rows, 5000, "strings")["key"])
+    start = RANDOM.integers(rows, size=rows)
+
+    def timed(name, column="x", aggregate="std", size="1min", on="time", by="key", **options):
+        call = warmed(lambda: ts.rolling(table, size, on=on, by=by, **options).agg(x=(column, aggregate)))
+        print_row(name, race({name: call}, rounds=3)[name] / rows * 1e9)
+
+    timed("std at every row")
+    timed("std at 20,000 times", at=table.sample(20_000, shuffle=True, seed=1))
+    timed("std at every 100th row", step=100)
+    timed("std every 5min", step="5min")
+    timed("std of any Bounds, no groups", size=ts.Bounds(start // 2, start), on=None, by=None)
+    for aggregate in "max", "last", "nunique", "approx_nunique":
+        timed(f"{aggregate} of strings", "name", aggregate)
+
+
 def small(rows=1000):
     print_header("1,000 rows", "Library", "ns/row", "Its library's ns/row", "Ratio")
     table = trades(rows, 10, "strings")
@@ -143,7 +164,7 @@ def small(rows=1000):
 
 
 def main():
-    parts = {part.__name__: part for part in (columns, groups, many, others, small)}
+    parts = {part.__name__: part for part in (columns, groups, many, others, queries, small)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", default=list(parts), help=", ".join(parts))
     for name in parser.parse_args().parts:

@@ -14,6 +14,7 @@ import re
 from dataclasses import dataclass
 from datetime import timedelta
 from fractions import Fraction
+from functools import lru_cache
 from typing import Any, Literal, TypeGuard, get_args
 
 from twostack.errors import InvalidTypeError, InvalidValueError, unknown_name
@@ -125,6 +126,7 @@ def parse_duration(value: Any, argument: str) -> Duration | Calendar:
     raise InvalidTypeError(f"{argument}={value!r} is neither a number of rows nor a duration: {_EXAMPLES}")
 
 
+@lru_cache(maxsize=256)
 def _parse_text(text: str, argument: str) -> Duration | Calendar:
     body = text.strip()
     sign = -1 if body.startswith("-") else 1

@@ -177,6 +177,21 @@ def test_pandas_indexes():
         ts.rolling(series, 2).corr(series.reset_index(drop=True))
 
 
+def test_a_key_made_from_a_column_leaves_the_column_in():
+    table = pl.DataFrame({"n": [1, 2, 3]})
+    for by in pl.col("n") % 2, [pl.col("n") % 2], table["n"] % 2:
+        assert ts.rolling(table, 2, by=by).sum()["n"].to_list() == [None, None, 4]
+
+
+def test_times_as_keys_match_by_their_instant():
+    twice = [datetime(2024, 10, 27, 2, 30, fold=fold, tzinfo=BERLIN) for fold in (0, 1)]
+    table = pl.DataFrame({"t": [1, 1], "hour": twice, "day": [date(2024, 10, 27)] * 2, "x": [1, 2]})
+    assert ts.rolling(table, ts.Span(1), on="t", by=["hour", "day"], at=table.to_pandas()).sum()["x"].to_list() == [
+        1,
+        2,
+    ]
+
+
 def test_expressions_match_eager_calls():
     table = pl.from_arrow(TABLE).with_columns(single=pl.col("float").cast(pl.Float32))
     wanted = [("float", "std"), ("int", "sum"), ("single", "mean"), ("category", "max"), ("text", "concat")]
@@ -227,6 +242,7 @@ def test_xarray():
     [
         (lambda t: ts.rolling(t, 2, by="txet"), KeyError, "did you mean 'text'"),
         (lambda t: ts.rolling(t, 2, by=["text", "ints"]), KeyError, "did you mean 'int'"),
+        (lambda t: ts.rolling(t, 2, axis=1), ValueError, "down its rows"),
         (lambda t: ts.rolling(t, "1d"), ValueError, "pass on="),
         (lambda t: ts.rolling(t, 2).agg(top="max"), TypeError, "which column"),
         (lambda t: ts.rolling(t, 2).agg(), TypeError, "either an aggregate"),

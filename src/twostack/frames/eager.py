@@ -51,6 +51,7 @@ class Eager(Rolling[Result, Table]):
     """Windows over a column or a table in memory. A library's subclass says how its results are put together."""
 
     __slots__ = ("_call", "_data", "_named", "_only", "_rows", "_schedule", "_stand_ins")
+    _has_axes = False
 
     def __init__(self, data: Any, only: Source | None, rows: int, call: Call, made: Schedule | None = None) -> None:
         """`only` is the data as a column; None if it is a table."""
@@ -59,6 +60,8 @@ class Eager(Rolling[Result, Table]):
         self._stand_ins: dict[Any, StandIn] = {}
         if call.dim is not None:
             raise InvalidValueError(f"dim={call.dim!r} is for xarray objects: for an array, use axis=")
+        if call.axis != 0 and not self._has_axes:
+            raise InvalidValueError(f"axis={call.axis!r} is for arrays: a column or a table is rolled down its rows")
         self._schedule = made or schedule(self, rows, call)
 
     def _as_column(self, results: Any) -> Any:
@@ -113,13 +116,12 @@ class Eager(Rolling[Result, Table]):
             (found,) = run(plan, [Request(aggregate, [only.column], only.nullable)], options)
             return self._as_column(only.write(found, aggregate))
         entries = self._entries(aggregate, others, named)
-        self._stand_ins = {}
         results = {label: self._results(entries, label) for label in plans}
         if self._only is not None and entries[0].name is None and None in plans:
             found = results[None][0]
             if not isinstance(found, tuple) or type(self)._as_table is Eager._as_table:
                 return self._as_column(found)
-        own = self._only.name or None if self._only is not None else None
+        own = None if only is None or only.name == "" else only.name
         columns = list(self._grid_columns())
         for k, entry in enumerate(entries):
             name = own if entry.name is None and not isinstance(entry.aggregate, Joined) else entry.name
@@ -199,9 +201,11 @@ class Eager(Rolling[Result, Table]):
         return entries
 
     def _numeric_columns(self, taken: Sequence[Hashable]) -> list[Hashable]:
-        made, names = self._schedule, column_names(self._data) or []
-        keys = [*made.by, *([made.on] if made.on and not made.on_index else [])]
-        spared = [*taken, *(name for name, _ in keys), *[self._call.tiebreak] * is_name(self._call.tiebreak)]
+        call, names = self._call, column_names(self._data) or []
+        keys = [call.on, call.tiebreak, call.by, *(call.by[: len(names)] if isinstance(call.by, list | tuple) else ())]
+        spared = [*taken, *filter(self.has, keys)]
+        if self._schedule.grid is not None:  # its columns come first, under these names
+            spared += [name for name, _ in self._schedule.labels]
         for name in names:
             if name not in self._named:
                 self._named[name] = column_of(self._data, name, "the table")
@@ -214,8 +218,9 @@ class Eager(Rolling[Result, Table]):
     def _named_entry(self, name: str, wanted: Any) -> Entry:
         is_pair = isinstance(wanted, tuple) and len(wanted) == 2
         if self._only is not None:
-            others, aggregate = ([self._other(wanted[0])], wanted[1]) if is_pair else ([], wanted)
-            return Entry(name, resolve(aggregate), [self._only, *others])
+            is_own = not is_pair or (isinstance(wanted[0], str) and wanted[0] == self._only.name)
+            sources = [self._only] if is_own else [self._only, self._other(wanted[0])]
+            return Entry(name, resolve(wanted[1] if is_pair else wanted), sources)
         if not is_pair:
             raise InvalidTypeError(f"{name}={wanted!r} must say which column: write {name}=(column, aggregate)")
         several = isinstance(wanted[0], list | tuple) and len(wanted[0]) and not self.has(wanted[0])

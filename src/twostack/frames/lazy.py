@@ -1,7 +1,7 @@
 """Polars' expressions and lazy frames. They run the eager code: first on no rows, to learn the types of the results."""
 
 from collections.abc import Callable
-from functools import partial
+from functools import cache, partial
 from typing import Any
 
 import polars as pl
@@ -22,6 +22,8 @@ def _dry(call: Call) -> Call:
 
 
 def _conformed(results: Any, types: Any) -> Any:
+    if isinstance(results, pl.Series) and results.dtype == types:
+        return results
     try:
         return results.cast(types)
     except pl.exceptions.PolarsError:
@@ -34,7 +36,7 @@ class FrameRolling(Rolling[pl.LazyFrame, pl.LazyFrame]):
     def __init__(self, frame: pl.LazyFrame, call: Call) -> None:
         for name in _ASKS:
             given = getattr(call, name)
-            if given is not None and not all(isinstance(each, str) for each in _listed(given)):
+            if given is not None and not all(isinstance(each, str | pl.Expr) for each in _listed(given)):
                 raise InvalidTypeError(f"{name} must name columns of a LazyFrame: add the values with with_columns()")
         self._frame, self._call = frame, call
         self._empty = eager.rolling(pl.DataFrame(schema=frame.collect_schema()), _dry(call))
@@ -83,6 +85,8 @@ class ExpressionRolling(Rolling[pl.Expr, pl.Expr]):
 
         call = self._call
         asks = {name: list(map(wanted, _listed(given))) for name in _ASKS if (given := getattr(call, name)) is not None}
+        if isinstance(call.at, pl.Expr):
+            asks["at"] = [wanted(call.at)]
         extra = list(map(wanted, others))
         pairs = {name: (wanted(each[0]), each[1]) for name, each in named.items() if isinstance(each, tuple)}
 
@@ -94,12 +98,16 @@ class ExpressionRolling(Rolling[pl.Expr, pl.Expr]):
             results = window.agg(aggregate, *(find(columns) for find in extra), **(named | paired))
             return results if isinstance(results, pl.Series) else results.to_struct(columns[0].name)
 
+        @cache  # Polars asks each time that it plans the query
+        def result_type(*columns: tuple[str, Any]) -> Any:
+            return compute(_dry(call), [pl.Series(name, dtype=dtype) for name, dtype in columns]).dtype
+
         def typed(known: list[tuple[pl.Expr, Any]], expression: pl.Expr, dtype: Any) -> pl.Expr:
+            """Learn the type of each input in turn, and then make the expression."""
             known = [*known, (expression, dtype)]
             if len(known) <= len(inputs):
                 return inputs[len(known) - 1].pipe_with_dtype(partial(typed, known))
-            empty = [pl.Series(each.meta.output_name(), dtype=kind) for each, kind in known]
-            returns = compute(_dry(call), empty).dtype
+            returns = result_type(*((each.meta.output_name(), kind) for each, kind in known))
             return pl.map_batches(
                 [each for each, _ in known], lambda columns: _conformed(compute(call, list(columns)), returns), returns
             )

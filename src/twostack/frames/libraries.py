@@ -20,9 +20,14 @@ ENGINES = {
 """Each has `rolling(data, call)`, which returns a subclass of `Rolling`."""
 
 
+def handler(data: Any, *, engines: bool = False) -> Any:
+    """The module for some data, whose type may be a subclass from elsewhere."""
+    kind: Any = type(data)
+    return _handler(kind, engines)
+
+
 @lru_cache(maxsize=256)
-def handler(kind: type, *, engines: bool = False) -> Any:
-    """The module for data of this type, or of a subclass from elsewhere."""
+def _handler(kind: type, engines: bool) -> Any:
     modules = CONTAINERS | ENGINES if engines else CONTAINERS
     libraries = (base.__module__.partition(".")[0] for base in kind.__mro__)
     return import_module(next((modules[name] for name in libraries if name in modules), "twostack.frames.numpy"))

@@ -114,6 +114,7 @@ class ArrayRolling(Eager[Array, dict[str, Array]]):
     """An N-d array is flattened, and its many series become the groups of one plan."""
 
     __slots__ = ("_axis", "_order", "_shape")
+    _has_axes = True
 
     def __init__(self, data: Any, call: Call, made: Schedule | None = None) -> None:
         column = Column(data) if type(data) is np.ndarray and data.dtype.kind == "f" and data.ndim else None
@@ -154,7 +155,7 @@ class ArrayRolling(Eager[Array, dict[str, Array]]):
         results = super()._written(*arguments)
         if isinstance(results, tuple) or len(self._shape) == 1:
             return results
-        outputs = next(iter(self._schedule.plans.values()))[1].outputs
+        outputs = self._schedule.outputs
         return results.reshape((*self._shape[: self._axis], outputs, *self._shape[self._axis + 1 :]), order=self._order)
 
     def has(self, name: Hashable) -> bool:

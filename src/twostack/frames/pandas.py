@@ -25,10 +25,10 @@ class PandasSource(Source):
     __slots__ = ("_dtype",)
 
     def __init__(self, native: Any, argument: str) -> None:
-        if not isinstance(native, pd.Series):
-            if not isinstance(native, pd.Index | pd.api.extensions.ExtensionArray):
-                raise not_a_column(native, argument)
+        if isinstance(native, pd.api.extensions.ExtensionArray):
             native = pd.Series(native, copy=False)
+        elif not isinstance(native, pd.Series | pd.Index):
+            raise not_a_column(native, argument)
         super().__init__(native, argument)
         self._dtype = native.dtype
 
@@ -61,18 +61,18 @@ class PandasSource(Source):
         if isinstance(dtype, pd.DatetimeTZDtype):
             return Column(native.to_numpy(f"M8[{dtype.unit}]"), None, dtype.tz)
         if isinstance(dtype, pd.PeriodDtype):
-            return Column(native.dt.to_timestamp().to_numpy())
+            return Column(native.array.to_timestamp().to_numpy())
         if arrow := self._arrow:
             return arrow.column
         if self.nullable and dtype.kind in "fiub" and not native.array.isna().any():
             return Column(native.array.to_numpy(dtype.numpy_dtype))
         is_typed = self.nullable or isinstance(dtype, pd.StringDtype)
-        return typed.read(native) if is_typed else to_column(native.to_numpy(), self.argument)
+        return typed.read(pd.Series(native, copy=False)) if is_typed else to_column(native.to_numpy(), self.argument)
 
     def absent(self) -> Flags | None:
         if self.is_number:
             return super().absent()
-        missing = self.native.isna().to_numpy()
+        missing = np.asarray(self.native.array.isna())
         return missing if missing.any() else None
 
     def groups(self, jit: bool) -> Groups:
@@ -143,17 +143,16 @@ class PandasRolling(Eager[Any, Any]):
         )
 
     def _index(self) -> Any:
-        made, at = self._schedule, self._call.at
-        own = self._data if isinstance(self._data, pd.Index) else getattr(self._data, "index", None)
+        made, at, own = self._schedule, self._call.at, getattr(self._data, "index", None)
         if made.at is not None:
             if isinstance(at, pd.Series | pd.DataFrame | pd.Index):
                 return at if isinstance(at, pd.Index) else at.index
             return pd.Index(to_array(made.at.column)) if made.on_index else None
         if made.grid is not None or own is None:
             return None
-        if made.kept is not None:
-            return own[:: self._call.step] if not (made.on or made.by or self._call.tiebreak) else own.take(made.kept)
-        return own if next(iter(made.plans.values()))[1].outputs == len(own) else None
+        if made.kept is not None:  # a slice keeps a range or a frequency
+            return own.take(made.kept) if made.is_rearranged else own[:: self._call.step]
+        return own if made.outputs == self._rows else None
 
     def _as_column(self, results: Any) -> Any:
         index = self._index()

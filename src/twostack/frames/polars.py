@@ -116,8 +116,11 @@ source = PolarsSource
 class PolarsRolling(Eager[Any, pl.DataFrame]):
     __slots__ = ()
 
+    def _aligned(self, given: Any, argument: str) -> Any:
+        return self._data.select(given).to_series() if self.is_table and isinstance(given, pl.Expr) else given
+
     def _as_table(self, columns: dict[Hashable, Any]) -> pl.DataFrame:
-        return pl.DataFrame({str(name): column for name, column in columns.items()})
+        return pl.DataFrame([column.alias(str(name)) for name, column in columns.items()])
 
     def _own(self, source: Source) -> Source:
         return (

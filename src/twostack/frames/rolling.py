@@ -117,7 +117,7 @@ def rolling(
     call = tuple.__new__(Call, (*arguments, threads, jit, tiebreak))
     if type(data) is np.ndarray:
         return ArrayRolling(data, call)
-    return handler(type(data), engines=True).rolling(data, call)  # type: ignore[no-any-return]
+    return handler(data, engines=True).rolling(data, call)  # type: ignore[no-any-return]
 
 
 @overload
@@ -136,4 +136,4 @@ def expanding(data: Any, **keywords: Unpack[Keywords]) -> Rolling[Any, Any]:
     >>> expanding([3, 1, 4]).max()
     array([3., 3., 4.])
     """
-    return rolling(data, Expanding(), **keywords)  # type: ignore[no-any-return]
+    return rolling(data, Expanding(), **keywords)

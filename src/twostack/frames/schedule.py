@@ -3,7 +3,7 @@
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
@@ -13,15 +13,19 @@ from twostack.batch.options import Options
 from twostack.batch.plan import Plan, make_plan
 from twostack.batch.queries import Grid, Kept, grid, keep, parse_step
 from twostack.batch.sorting import Groups
-from twostack.column import Array, Indices
+from twostack.column import Array, Indices, objects
 from twostack.errors import InvalidTypeError, InvalidValueError
 from twostack.frames.call import Call
 from twostack.frames.source import Source, column_names, column_of, is_name, level_names, source_of
 from twostack.frames.standins import ranks
+from twostack.ticks import to_ticks
 from twostack.window import Bounds, Expanding, Span
 
 
 class Container(Protocol):
+    @property
+    def is_table(self) -> bool: ...
+
     def lookup(self, given: Any, argument: str) -> Source:
         """The column that an argument names or is, with a value for each row."""
 
@@ -44,6 +48,18 @@ class Schedule:
     """The input rows that have a result, if not all do."""
     grid: Grid | None = None
     at: Source | None = None
+
+    @property
+    def labels(self) -> list[tuple[Hashable, Source]]:
+        return [self.on, *self.by] if self.on else [*self.by]
+
+    @property
+    def outputs(self) -> int:
+        return next(iter(self.plans.values()))[1].outputs
+
+    @property
+    def is_rearranged(self) -> bool:
+        return bool(self.by) or next(iter(self.plans.values()))[1].order is not None
 
 
 def schedule(container: Container, rows: int, call: Call) -> Schedule:
@@ -119,23 +135,26 @@ def _index(container: Container, lengths: Sequence[object]) -> tuple[Hashable, S
     return _name(None, index, "on"), index
 
 
+def _is_several(container: Container, by: Any, rows: int) -> bool:
+    """Whether it lists columns, or their names, rather than a key for each row."""
+    if not isinstance(by, list | tuple) or container.has(by):
+        return False
+    if len(by) == rows > 0:
+        return all(container.has(key) or _is_column(key) for key in by)
+    return not by or container.has(by[0]) or _is_column(by[0]) or (container.is_table and isinstance(by[0], str))
+
+
+def _is_column(given: Any) -> bool:
+    return type(given).__name__ == "Expr" or (
+        hasattr(given, "__len__") and not isinstance(given, str | bytes | tuple | dict)
+    )
+
+
 def _keys(container: Container, by: Any, rows: int) -> list[tuple[Hashable, Source]]:
-    """One key or several. A list is several if it holds columns, or their names, rather than a key for each row."""
-    if by is None:
-        return []
-    several = isinstance(by, list | tuple) and not container.has(by)
-    if several and len(by) == rows:
-        several = rows > 0 and all(container.has(key) or (np.ndim(key) and not isinstance(key, tuple)) for key in by)
-    elif several:
-        several = not by or any(container.has(key) or np.ndim(key) for key in by[:100]) or _are_names(container, by)
-    given = list(by) if several else [by]
+    given = [] if by is None else list(by) if _is_several(container, by, rows) else [by]
     keys = [container.lookup(key, "by") for key in given]
     defaults = ["by"] if len(keys) == 1 else [f"by_{k}" for k in range(len(keys))]
     return [(_name(*each), each[1]) for each in zip(given, keys, defaults, strict=True)]
-
-
-def _are_names(container: Container, by: Sequence[Any]) -> bool:
-    return getattr(container, "is_table", False) and all(isinstance(key, str) for key in by)
 
 
 def _groups(key: Source, jit: bool) -> Groups:
@@ -167,7 +186,7 @@ def _at(container: Container, at: Any, made: Schedule) -> tuple[Source, list[Sou
     elif isinstance(at, tuple) and len(at) == 1 + len(made.by) and all(map(np.ndim, at)):
         columns = [source_of(each, "at") for each in at]
     else:
-        wanted = ", ".join(repr(name) for name, _ in [made.on, *made.by])
+        wanted = ", ".join(repr(name) for name, _ in made.labels)
         raise InvalidValueError(f"with by=, at needs each time's key too: pass a table of {wanted}, or (times, keys)")
     if len(columns[0].shape) != 1 or any(column.shape != columns[0].shape for column in columns):
         raise InvalidValueError(f"at must be flat columns of one length, not of shapes {[c.shape for c in columns]}")
@@ -182,9 +201,13 @@ def _matched(
     for (name, key), groups, their_key in zip(by, keys, theirs, strict=True):
         their_groups = _groups(their_key, jit)
         ours, others = _distinct(key, groups), _distinct(their_key, their_groups)
-        kinds = [{isinstance(value, str) for value in side if value is not None} for side in (ours, others)]
-        if all(kinds) and kinds[0].isdisjoint(kinds[1]):
-            raise InvalidTypeError(f"{name!r} holds strings in only one of the data and at: give them the same type")
+        kinds = [set(map(type, side)) - {type(None)} for side in (ours, others)]
+        if (
+            all(kinds)
+            and any((kind in kinds[0]) != (kind in kinds[1]) for kind in (str, _Time))
+            and not kinds[0] & kinds[1]
+        ):
+            raise InvalidTypeError(f"no key of at can match the data's {name!r}: give the two the same type")
         numbers, limit = group_objects(ours + others)
         sides = numbers[: len(ours)].take(groups.codes), numbers[len(ours) :].take(their_groups.codes)
         joint.append(Groups(np.concatenate(sides), limit))
@@ -192,9 +215,19 @@ def _matched(
     return Groups(codes[: len(keys[0].codes)], limit), Groups(codes[len(keys[0].codes) :], limit)
 
 
+class _Time(NamedTuple):
+    """A time as a key. Python's would differ between a date and its midnight, and not within a repeated hour."""
+
+    nanoseconds: int
+
+
 def _distinct(key: Source, groups: Groups) -> list[Any]:
     """The Python value of each code."""
     rows, values = members(groups), np.full(groups.limit, None)
-    found = source_of(key.take(rows[rows >= 0]), key.argument).column.to_list()
-    values[rows >= 0] = np.fromiter(found, object, len(found))
-    return values.tolist()  # type: ignore[no-any-return]
+    column = source_of(key.take(rows[rows >= 0]), key.argument).column
+    found = column.to_list()
+    if column.values.dtype.kind in "mM":
+        ticks, tick = to_ticks(column, None, key.argument)
+        found = [None if time is None else _Time(n * tick) for time, n in zip(found, ticks.tolist(), strict=True)]
+    values[rows >= 0] = objects(found)
+    return list(values)

@@ -73,7 +73,7 @@ class Source:
 
 
 def source_of(column: Any, argument: str) -> Source:
-    return handler(type(column)).source(column, argument)  # type: ignore[no-any-return]
+    return handler(column).source(column, argument)  # type: ignore[no-any-return]
 
 
 def column_names(table: Any) -> list[Hashable] | None:

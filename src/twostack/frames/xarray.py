@@ -35,7 +35,7 @@ def _dimension(data: Any, call: Call) -> Hashable:
             raise unknown_name("dim", call.dim, data.sizes)
         return call.dim  # type: ignore[no-any-return]
     if call.axis and isinstance(data, xr.DataArray) and call.axis in range(-data.ndim, data.ndim):
-        return data.dims[call.axis]
+        return list(data.sizes)[call.axis]  # type: ignore[no-any-return]
     on = data[call.on] if isinstance(call.on, str) and call.on in _names(data) else call.on
     timed = [dim for dim in data.sizes if data[dim].dtype.kind in "mM"]
     for candidates in getattr(on, "dims", ()), list(data.sizes), timed:
@@ -52,6 +52,8 @@ class XarrayRolling(Eager[Any, xr.Dataset]):
     __slots__ = ("_dim",)
 
     def __init__(self, data: Any, call: Call) -> None:
+        if call.masked:
+            raise InvalidValueError("xarray has no masks, so leave out masked=True, or roll the array's .values")
         self._dim = _dimension(data, call)
         only = source(data, "data") if isinstance(data, xr.DataArray) else None
         super().__init__(data, only, data.sizes[self._dim], call._replace(dim=None, axis=0))
@@ -104,7 +106,7 @@ class XarrayRolling(Eager[Any, xr.Dataset]):
         sizes = call.size if label is not None else [call.size]
         on, by = made.on and made.on[1].native, [key.native for _, key in made.by] or None
         call = call._replace(size=sizes[list(made.plans).index(label)], on=on, by=by)
-        return handler(type(first.data), engines=True).rolling(first.data, call), others
+        return handler(first.data, engines=True).rolling(first.data, call), others
 
     def _results(self, entries: Sequence[Entry], label: str | None) -> list[Any]:
         results = []
