@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 import twostack as ts
+from twostack.batch.fold import PythonSweep
 from twostack.jit import kernel
 
 
@@ -33,3 +34,9 @@ def public_data():
     if not folder.is_dir():
         pytest.skip("the public data sets are not beside this checkout")
     return folder
+
+
+@pytest.fixture
+def no_python(monkeypatch):
+    """Fail if a batch falls back to Python."""
+    monkeypatch.setattr(PythonSweep, "__call__", lambda *_: pytest.fail("the work was done in Python"))

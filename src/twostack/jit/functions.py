@@ -86,7 +86,7 @@ _TRACED: dict[Function, Function] = {
     **{getattr(math, name): _to_whole(name) for name in ("floor", "ceil", "trunc")},
     **{getattr(math, name): _from_libm(name) for name in _LIBM},
 }
-_OPERATORS = ["add", "sub", "mul", "truediv", "neg", "and_", "or_", "xor", "lt", "le", "gt", "ge", "eq", "ne"]
+_OPERATORS = "add sub mul truediv floordiv mod neg and_ or_ xor lt le gt ge eq ne".split()  # noqa: SIM905
 _AS_THEY_ARE = [abs, all, any, enumerate, len, pow, range, reversed, round, tuple, zip]
 _AS_THEY_ARE += [getattr(operator, name) for name in _OPERATORS]
 

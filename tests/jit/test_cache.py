@@ -1,0 +1,52 @@
+"""Starting up, and the kernels on disk. Each run here is a new process."""
+
+import os
+import subprocess
+import sys
+
+import pytest
+
+PROGRAM = """
+import numpy as np, twostack as ts
+from twostack.batch.fold import sweep
+scaled = ts.Aggregate(lambda: 0.0, lambda x: x * {factor}, lambda a, b: a + b)
+print(ts.expanding(np.ones(60_000)).agg(scaled)[-1], "loaded" if sweep.native.stats.cache_hits else "compiled")
+"""
+
+
+def start(source, folder):
+    environment = os.environ | {"TWOSTACK_CACHE_DIR": str(folder)}
+    return subprocess.Popen([sys.executable, "-c", source], env=environment, stdout=subprocess.PIPE, text=True)
+
+
+def output(process):
+    text = process.communicate()[0]
+    assert process.returncode == 0
+    return text.split()
+
+
+def run(folder, factor=1):
+    return output(start(PROGRAM.format(factor=factor), folder))
+
+
+def test_kernels_are_kept_and_never_stale_nor_damaged(tmp_path):
+    racing = [start(PROGRAM.format(factor=factor), tmp_path) for factor in (1, 1, 2)]
+    assert [output(process)[0] for process in racing] == ["60000.0", "60000.0", "120000.0"]
+    assert run(tmp_path) == ["60000.0", "loaded"]
+    assert run(tmp_path, factor=3) == ["180000.0", "compiled"]
+    for path in tmp_path.glob("*/*"):
+        stored = bytearray(path.read_bytes())
+        stored[len(stored) // 2] ^= 1
+        path.write_bytes(stored)
+    assert run(tmp_path) == ["60000.0", "compiled"]
+
+
+def test_a_folder_that_cannot_be_written_is_no_error(tmp_path):
+    (tmp_path / "file").touch()  # permissions would not stop root
+    assert run(tmp_path / "file" / "cache") == ["60000.0", "compiled"]
+
+
+@pytest.mark.parametrize("call", ["", "ts.rolling(list(range(1000)), 10).std()", "ts.rolling([1.0] * 999, 9).median()"])
+def test_small_work_loads_no_heavy_library(call, tmp_path):
+    heavy = "{'numba', 'llvmlite', 'polars', 'pandas', 'pyarrow', 'narwhals', 'xarray', 'matplotlib'}"
+    assert output(start(f"import sys, twostack as ts\n{call}\nprint(*{heavy} & set(sys.modules))", tmp_path)) == []

@@ -1,0 +1,105 @@
+"""Reading sizes, and refusing bad arguments."""
+
+from datetime import timedelta
+
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+import twostack as ts
+from twostack.aggregates import BUILTINS
+from twostack.window import Calendar, Duration, parse_size
+
+SECOND = 10**9
+
+
+@pytest.mark.parametrize(
+    ("size", "seconds"),
+    [
+        *[(text, 300) for text in ("5min", "5m", "5 Minutes", "5T", "300s", "300000ms", " +4min 60s ")],
+        ("1h30m", 5400),
+        ("1.5h", 5400),
+        ("h", 3600),
+        ("2D", 172_800),
+        ("1w", 604_800),
+        (timedelta(minutes=5), 300),
+        (np.timedelta64(5, "m"), 300),
+        (pd.Timedelta("5min"), 300),
+        (pd.offsets.Minute(5), 300),
+    ],
+    ids=str,
+)
+def test_durations(size, seconds):
+    assert parse_size(size) == Duration(seconds * SECOND)
+
+
+def test_other_sizes():
+    assert [parse_size(size) for size in ("1mo", "2y", "1mo1s")] == [Calendar(1), Calendar(24), Calendar(1, SECOND)]
+    assert parse_size(np.int8(3)) == 3
+    assert parse_size(pd.Timedelta(7, "ns")) == Duration(7)
+
+
+@settings(derandomize=True, max_examples=1000)
+@given(
+    st.text()
+    | st.lists(st.sampled_from([*"019.-+ smhdMye\N{MICRO SIGN}\N{ARABIC-INDIC DIGIT ONE}", "mo", "9" * 40])).map(
+        "".join
+    )
+)
+def test_any_text_is_a_positive_duration_or_is_refused(text):
+    try:
+        size = parse_size(text)
+    except ts.TwostackError as error:
+        assert isinstance(error, ValueError)
+        assert "size=" in str(error)
+    else:
+        assert size.nanoseconds > 0 or size.months > 0
+
+
+X, TIMES = [1.0, 2.0, 3.0], np.arange(3).astype("M8[s]")
+
+
+@pytest.mark.parametrize(
+    ("call", "builtin", "words"),
+    [
+        (lambda: ts.rolling(X, -1), ValueError, "size=-1"),
+        (lambda: ts.rolling(X, 0), ValueError, "size=0"),
+        (lambda: ts.rolling(X, 2.5), ValueError, r"ts.Span\(2.5\)"),
+        (lambda: ts.rolling(X, True), TypeError, "size=True"),
+        (lambda: ts.rolling(X, None), TypeError, "size=None"),
+        (lambda: ts.rolling(X, "30"), ValueError, "30s"),
+        (lambda: ts.rolling(X, "1M", on=TIMES), ValueError, "ambiguous"),
+        (lambda: ts.rolling(X, "5mni", on=TIMES), ValueError, "'min'"),
+        (lambda: ts.rolling(X, "-5s", on=TIMES), ValueError, "longer than zero"),
+        (lambda: ts.rolling(X, "5s").sum(), ValueError, "on="),
+        (lambda: ts.rolling(X, "5s", on=[1, 2, 3]).sum(), ValueError, "time_unit"),
+        (lambda: ts.rolling(X, "5s", on=TIMES[:2]).sum(), ValueError, "on"),
+        (lambda: ts.rolling(X, ts.Span(1), on=TIMES).sum(), TypeError, "duration"),
+        (lambda: ts.Span(0), ValueError, "positive"),
+        (lambda: ts.rolling(X, 2, min_periods=3).sum(), ValueError, "min_periods=3"),
+        (lambda: ts.rolling(X, 2, closed="rigth").sum(), ValueError, "'right'"),
+        (lambda: ts.rolling(X, 2, shift="1s").sum(), TypeError, "shift"),
+        (lambda: ts.rolling(X, 2, threads=0).sum(), ValueError, "threads=0"),
+        (lambda: ts.rolling(X, 2, axis=1).sum(), ValueError, "axis=1"),
+        (lambda: ts.rolling(["a", "b"], 2).mean(), TypeError, "str"),
+        (lambda: ts.rolling(X, 2).agg("meen"), KeyError, "'mean'"),
+        (lambda: ts.rolling(X, 2).agg(ts.Mean), TypeError, r"Mean\(\)"),
+        (lambda: ts.rolling(X, 2).corr([1.0]), ValueError, "other column"),
+        (lambda: ts.rolling(5, 2).sum(), TypeError, "int"),
+        (lambda: ts.Aggregate(0, abs, max), TypeError, "lambda"),
+    ],
+)
+def test_refusals_name_the_cause(call, builtin, words):
+    with pytest.raises(builtin, match=words) as refusal:
+        call()
+    assert isinstance(refusal.value, ts.TwostackError)
+
+
+@pytest.mark.parametrize("name", BUILTINS)
+@pytest.mark.parametrize("values", [[], [None, None]], ids=str)
+def test_no_values_suit_any_aggregate(name, values):
+    aggregate = BUILTINS[name](0.5) if name in ("ewma", "quantile", "approx_quantile") else BUILTINS[name]()
+    results = ts.rolling(values, 2, min_periods=1, masked=True).agg(aggregate, *[values] * (aggregate.arity - 1))
+    assert results.tolist() == values
