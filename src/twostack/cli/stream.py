@@ -34,7 +34,7 @@ class Stream:
 
         kind = ts.KeyedWindow if layout.keys else ts.Window
         first = next((size for size in options.sizes if size.needs_time), options.sizes[0])
-        rules = ({"lateness": first.value} if timed and len(options.sizes) > 1 else {}) | options.live
+        rules: dict[str, Any] = ({"lateness": first.value} if timed and len(options.sizes) > 1 else {}) | options.live
         self.windows: dict[str, Any] = {
             name: kind(measure.aggregate, measure.size.value, **options.shared, **rules)
             for name, measure in layout.measures.items()
