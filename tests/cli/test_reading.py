@@ -65,6 +65,7 @@ SAVED = {
     "blank rows": "\n" + CLEAN.replace("\n", "\n \n,,\n\n"),
     "titles": 'Survey "A", 2025\nUnit,dB\nUnit,dB,\n\n' + CLEAN,
     "units": CLEAN.replace("\n", "\n,,dB(A)\n", 1),
+    "no units": CLEAN.replace("\n", "\n,,-\n", 1),
     "sep line": "sep=;\n" + table(";"),
     "header case": table(header="time , SITE,dB "),
     "header on two lines": table(header='time,"site\n",db'),
@@ -126,6 +127,11 @@ def test_rows_out_of_order_keep_their_places(command, chunk_bytes):
 def test_date_and_time_apart(command, on):
     text = table(time="%d.%m.%Y,%H:%M").replace("time", "date,time")
     assert command(text, JOB, on).out == "date_" + EXPECTED
+
+
+@pytest.mark.parametrize(("last", "words"), [(",11:00,2", "'11:00' has no date"), ("Total,,1", "row of totals")])
+def test_half_a_time_is_not_lost(command, last, words):
+    assert command(f"date,time,x\n2025-01-01,10:00,1\n{last}\n", "--window 1h --agg sum:x --on date,time").says(words)
 
 
 def test_a_column_that_may_be_the_time_of_day_is_asked_about(command):
@@ -305,10 +311,10 @@ def test_names(command):
 
 
 def test_sheets(command):
-    book = workbook([["x"], [1]], [["x"], [2], ["oops"]])
+    book = workbook([["x"], [1]], [["x"], [2], ["#DIV/0!"]])
     assert command(book, "--window 1 --agg sum:x").says("--sheet")
     assert command(book, "--window 1 --agg sum:x", ["--sheet", "Sheet 0"]).column() == ["1"]
-    assert command(book, "--window 1 --agg sum:x", ["--sheet", "Sheet 1"]).says("row 3", "'oops'")
+    assert command(book, "--window 1 --agg sum:x", ["--sheet", "Sheet 1"]).says("row 3", "'#DIV/0!'")
 
 
 @pytest.mark.parametrize(
@@ -318,6 +324,7 @@ def test_sheets(command):
         (SAVED["gzip"][:-20], "cut short"),
         (FILES_ONLY["parquet"][:-20], "damaged"),
         (FILES_ONLY["xlsx"][:-20], "workbook"),
+        ("# a comment\n" + JSON_LINES, "start with an object"),
         (f"[{JSON_LINES}]", "JSON array"),
         (JSON_LINES + '{"time": \n', "line 7"),
         (b"x" * (MAX_LINE_BYTES + 1), "limit of 10,000,000 bytes"),

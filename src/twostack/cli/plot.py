@@ -1,5 +1,6 @@
 """A picture of the input and the results, from a bounded number of points however many rows there are."""
 
+import textwrap
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -27,6 +28,7 @@ _STYLE: Any = {
     "axes.xmargin": 0,
     "axes.formatter.useoffset": False,
     "date.converter": "concise",
+    "lines.markersize": 3,
     "grid.color": "#ececec",
 }
 
@@ -84,7 +86,7 @@ class Plot:
             for index, key in enumerate(keys):
                 for axes, names in zip(grid[index] if self._layout.keys else grid[:, 0], panels, strict=True):
                     self._draw_panel(axes, names, index)
-                    axes.set_title(_label(key), loc="left", fontsize="medium", fontweight="bold")
+                grid[index, 0].set_ylabel(textwrap.fill(_label(key), 18), fontweight="bold")
             figure.suptitle(self._heading(), x=0.01, ha="left")
             figure.supxlabel(self._title(self._layout.time) if self._layout.time else "row", fontsize="medium")
             figure.savefig(file, format=form, dpi=150)
@@ -118,7 +120,12 @@ class Plot:
             style = {"color": colour, "linewidth": width, "marker": "." if alone.any() else ""}
             lines += axes.plot(x.to_numpy(), points["y"].to_numpy(), markevery=alone.to_numpy(), **style)
         if names and key == 0:  # given by hand, since Matplotlib leaves out a label that starts with _
-            place = {"loc": "lower right", "bbox_to_anchor": (1, 1), "borderaxespad": 0, "ncols": min(len(names), 4)}
+            place = {
+                "loc": "lower right",
+                "bbox_to_anchor": (1, 1),
+                "borderaxespad": 0,
+                "ncols": 2 if self._layout.keys else 4,
+            }
             legend = axes.legend(lines, ["-"] * len(names), frameon=False, **place)
             for text, name in zip(legend.get_texts(), names, strict=True):
                 text.set_text(self._title(name))

@@ -149,7 +149,9 @@ def _sheets(stream: io.BufferedReader, only: str | None) -> dict[str, list[list[
         return {
             name: [
                 [_as_text(cell) or "" for cell in row]
-                for row in book.get_sheet_by_name(name, load_merged_cells=False).to_python(skip_empty_area=False)
+                for row in book.get_sheet_by_name(name, load_merged_cells=False).to_python(
+                    skip_empty_area=False, preserve_errors=True
+                )
             ]
             for name in (book.sheet_names if only is None else [only])
         }

@@ -17,7 +17,7 @@ from twostack.cli.reading.formats import read_table
 from twostack.cli.reading.numbers import Numbers, likely_mark
 from twostack.cli.reading.source import Source
 from twostack.cli.reading.table import FIGURE, LINE, Header, Table, text_block
-from twostack.cli.reading.times import Times
+from twostack.cli.reading.times import Times, spelling
 from twostack.cli.reading.values import Values
 
 SAMPLE_ROWS = 100
@@ -77,7 +77,7 @@ class Reader:
 
     def _rows(self, layout: Layout, blocks: Iterator[pl.LazyFrame]) -> Iterator[pl.DataFrame]:
         needed = {str(place) for field in layout.fields.values() for place in field.places}
-        schema = block = None
+        schema = block = rows = None
         with self.blame():
             for block in blocks:
                 for rows in self._until_fault(layout, block.select(*needed, LINE).collect()):
@@ -85,7 +85,8 @@ class Reader:
                         raise Reread
                     yield rows
             self._refuse_doubt()
-            if self.source.is_file and block is not None and not layout.time:
+            untimed = rows is not None and (not layout.time or rows[TIME][-1] is None)
+            if self.source.is_file and block is not None and untimed:
                 _refuse_summary(block.tail(SAMPLE_ROWS).collect())
 
     def _until_fault(self, layout: Layout, block: pl.DataFrame) -> Iterator[pl.DataFrame]:
@@ -112,7 +113,8 @@ class Reader:
         if self._options.dialect.missing and not name.startswith("key"):
             parts = [part.without(self._options.dialect.missing) for part in parts]
         if name == TIME and len(parts) == 2:
-            return Cells(field.title, parts[0].present().text + " " + parts[1].present().text, block[LINE])
+            date, clock = (part.present().text for part in parts)
+            return Cells(field.title, (date + " ").fill_null("") + clock, block[LINE])  # a clock alone is a fault
         return parts[0]
 
     def _refuse_doubt(self, last_line: int | None = None) -> None:
@@ -138,7 +140,10 @@ def _starts_with_units(sample: pl.DataFrame) -> bool:
     top, below = (pl.Series(sample.drop(LINE).row(index), dtype=pl.String) for index in (0, 1))
     figures = below.str.contains(f"^{FIGURE}$").fill_null(False)
     words = Cells("", top, sample[LINE]).present().text
-    return figures.sum() > 1 and words.filter(figures).count() > 0 and not words.str.contains(r"^[-+.]?\d").any()
+    units = words.is_not_null()
+    if any(spelling(cell) for cell in below.drop_nulls()):  # with no time, it is hardly a missing value
+        units |= top.eq_missing("-")
+    return figures.sum() > 1 and (units & figures).any() and not words.str.contains(r"^[-+.]?\d").any()
 
 
 def _refuse_summary(last_rows: pl.DataFrame) -> None:
