@@ -40,6 +40,8 @@ class Plan:
     """The input row at each arranged row; None if they are the same."""
     targets: Indices | None = None
     """The place in the output of each result; None if it is the result's own number."""
+    numbers: Indices | None = None
+    """Each input row's number in some larger input; None if this is all of it."""
 
     def sources(self, low: int, high: int) -> Rows:
         """Where the arranged rows `low:high` are in the input."""
@@ -51,7 +53,8 @@ class Plan:
 
     def row_numbers(self, low: int, high: int) -> Indices:
         """What `argmin` calls the arranged rows `low:high`."""
-        return np.arange(low, high) if self.order is None else self.order[low:high]
+        rows = np.arange(low, high) if self.order is None else self.order[low:high]
+        return rows if self.numbers is None else self.numbers[rows]
 
     @property
     def interleaving(self) -> int:
@@ -112,7 +115,8 @@ def _row_extent(options: Options, rows: int, closed: str | None) -> tuple[int, i
     if length == 0:  # as for a window that ends before the data begins
         return 1, -far - 1
     if older < -far or abs(lead) > far or older > far:  # edges beyond the data cover the same rows from just outside it
-        older, lead = max(-far, min(older, far)), max(-far, min(lead, far))
+        older = max(-far, min(older, far))
+        lead = max(-far, min(lead, max(older, 0) + far))  # still so long that no grid line moves into the data
     return lead + 1 - older, lead
 
 

@@ -69,7 +69,8 @@ class StackedPlan(Plan):
 
     def row_numbers(self, low: int, high: int) -> Indices:
         rows = np.arange(low, high) % max(self._arranged, 1)
-        return rows if self._one.order is None else self._one.order[rows]
+        rows = rows if self._one.order is None else self._one.order[rows]
+        return rows if self._one.numbers is None else self._one.numbers[rows]
 
     @property
     def interleaving(self) -> int:

@@ -83,7 +83,7 @@ def schedule(container: Container, rows: int, call: Call) -> Schedule:
     elif needs_times or not all(isinstance(each.size, int | Expanding) for each in windows.values()):
         made.on, made.on_index = _index(container, [step, *(each.size for each in windows.values())]), True
     keys = [_groups(key, call.jit) for _, key in made.by]
-    tiebreak = None if call.tiebreak is None else _sortable(container.lookup(call.tiebreak, "tiebreak"), call.jit)
+    tiebreak = None if call.tiebreak is None else sortable(container.lookup(call.tiebreak, "tiebreak"), call.jit)
 
     wanted: Arrangement | Kept | None = None
     groups = group_together(keys, call.jit) if keys else None
@@ -164,7 +164,7 @@ def _groups(key: Source, jit: bool) -> Groups:
         raise InvalidTypeError(f"{key.argument} cannot be a key ({error}): use numbers, strings or dates") from None
 
 
-def _sortable(source: Source, jit: bool) -> Array:
+def sortable(source: Source, jit: bool) -> Array:
     """Numbers in the order of a column's values, with the missing ones last."""
     if source.is_number and source.absent() is None and source.column.values.dtype.kind in "if":
         return source.column.values

@@ -1,0 +1,26 @@
+"""Dask's collections.
+
+graph    which partitions hand which rows to which
+frames   DataFrames and Series
+arrays   arrays, and so chunked xarray objects too
+"""
+
+from typing import Any
+
+from twostack.engines.job import check
+from twostack.errors import InvalidTypeError
+from twostack.frames.call import Call
+from twostack.frames.methods import Rolling
+
+
+def rolling(data: Any, call: Call) -> Rolling[Any, Any]:
+    check(call, "Dask")
+    if hasattr(type(data), "divisions"):
+        from twostack.engines.dask.frames import FrameRolling
+
+        return FrameRolling(data, call)
+    if hasattr(type(data), "chunks"):
+        from twostack.engines.dask.arrays import ChunkedRolling
+
+        return ChunkedRolling(data, call)
+    raise InvalidTypeError(f"data is a Dask {type(data).__name__}: make it a Dask DataFrame, Series or array")

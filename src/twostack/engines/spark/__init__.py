@@ -1,0 +1,64 @@
+"""Spark's DataFrames, at rest or streaming. They have no row order, so they need `on` and keep their own columns.
+
+table    names, types and ties, which are the same for both
+split    cutting each series into pieces, in Spark's own SQL
+batch    a shuffle of those pieces, and their results over Arrow
+stream   each key's tail in the state store
+"""
+
+from dataclasses import replace
+from typing import Any
+
+import pyarrow as pa
+from pyspark.sql import DataFrame
+from pyspark.sql.pandas.types import from_arrow_type, to_arrow_schema
+from pyspark.sql.types import StructField
+
+from twostack.engines.job import Columns, Job, Wanted, check, explained
+from twostack.engines.spark import batch, stream
+from twostack.engines.spark.table import Table, alias
+from twostack.errors import InvalidTypeError, InvalidValueError
+from twostack.frames.call import Call
+from twostack.frames.methods import Rolling
+
+
+class SparkRolling(Rolling[DataFrame, DataFrame]):
+    def __init__(self, frame: Any, call: Call) -> None:
+        if not isinstance(frame, DataFrame):
+            raise InvalidTypeError(f"data is a Spark {type(frame).__name__}: pass a pyspark.sql DataFrame")
+        check(call, "Spark")
+        if call.on is None:
+            raise InvalidValueError("a Spark table has no row order: pass on=, the column that gives it one")
+        if len(set(frame.columns)) < len(frame.columns):
+            raise InvalidValueError(f"some of the columns {frame.columns} have the same name: rename them")
+        self._frame, empty = frame, to_arrow_schema(frame.schema, timezone="UTC").empty_table()
+        self._sample = Columns(dict(zip(frame.columns, empty.columns, strict=True)), call)
+
+    def agg(self, aggregate: Any = None, /, *others: Any, **named: Any) -> Any:
+        own, job = self._frame.columns, self._sample.job(aggregate, others, named)
+        if job.is_numbered:
+            raise InvalidValueError("a Spark table has no row numbers for argmin or argmax: use min_by or max_by")
+        sample, names, fields = self._sample.agg(aggregate, *others, **named), [], list[StructField]()
+        for (name, column), (leaf, _) in zip(sample.items(), job.outputs(), strict=True):
+            names.append(f"{name}_{getattr(leaf, 'name', 'agg')}" if name in own and not named else name)
+            if names[-1] in own:
+                raise InvalidValueError(f"the table keeps its own column {names[-1]!r}: give the result another name")
+            if pa.types.is_null(column.type):
+                raise InvalidTypeError(f"Spark cannot tell the type of {leaf!r}: give it returns=")
+            fields.append(StructField(alias(len(own) + len(fields)), from_arrow_type(column.type)))
+        aliases = {name: alias(place) for place, name in enumerate(own)}
+        table = Table(self._frame.toDF(*aliases.values()), _renamed(job, aliases), fields, own)
+        return (stream if self._frame.isStreaming else batch).rolled(table).toDF(*own, *names)
+
+    def explain(self, aggregate: Any = None, /, *others: Any, **named: Any) -> str:
+        return explained(self._sample.explain(aggregate, *others, **named))
+
+
+def _renamed(job: Job, aliases: dict[Any, str]) -> Job:
+    call = job.call
+    call = call._replace(on=aliases[call.on], by=[aliases[key] for key in call.by], tiebreak=aliases.get(call.tiebreak))
+    wanted = [Wanted(aggregate, tuple(aliases[name] for name in names)) for aggregate, names in job.wanted]
+    return replace(job, call=call, wanted=wanted)
+
+
+rolling = SparkRolling

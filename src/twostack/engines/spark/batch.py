@@ -1,0 +1,52 @@
+"""A table at rest: one shuffle brings each piece's rows together, and a task does many small pieces at once."""
+
+from collections.abc import Iterator
+from functools import partial
+
+import numpy as np
+import pyarrow as pa
+from pyspark.sql import DataFrame
+from pyspark.sql import functions as sql
+from pyspark.sql.types import StructType
+
+from twostack.engines.spark.split import FIRST, OWN, PIECE, by_rows, by_time
+from twostack.engines.spark.table import Table, Worker
+from twostack.errors import InvalidValueError
+
+CHUNK_ROWS = 1 << 18
+
+
+def rolled(table: Table) -> DataFrame:
+    job = table.job
+    if len(job.counts_rows) > 1:
+        raise InvalidValueError(f"size={job.call.size!r} mixes rows and durations: on Spark, make a call for each")
+    rows = by_rows(table) if True in job.counts_rows else by_time(table)
+    # The JVM sorts by one number, which is quick. The order within a piece is left to the task.
+    rows = rows.withColumn(PIECE, sql.xxhash64(*table.keys(), PIECE)).repartition(PIECE).sortWithinPartitions(PIECE)
+    compute = partial(_compute, table.worker([*job.call.by, PIECE]), table.frame.columns)
+    return rows.mapInArrow(compute, StructType([*table.frame.schema, *table.results]))
+
+
+def _chunks(batches: Iterator[pa.RecordBatch]) -> Iterator[pa.Table]:
+    """Whole pieces, and enough of them to be worth a call."""
+    held: list[pa.RecordBatch] = []
+    count = 0
+    for batch in filter(len, batches):
+        if count >= CHUNK_ROWS and (rest := batch[PIECE].to_numpy() != held[-1][PIECE][-1].as_py()).any():
+            cut = int(rest.argmax())
+            yield pa.Table.from_batches([*held, batch[:cut]]).combine_chunks()
+            held, count, batch = [], 0, batch[cut:]
+        held.append(batch)
+        count += len(batch)
+    if held:
+        yield pa.Table.from_batches(held).combine_chunks()
+
+
+def _compute(worker: Worker, names: list[str], batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+    for chunk in _chunks(batches):
+        table, piece = worker.untied(chunk)
+        firsts = piece.inputs(piece.begins)
+        skipped = table[FIRST].take(firsts).to_numpy() if FIRST in table.column_names else np.zeros_like(firsts)
+        results = worker.typed(piece.results(table[OWN].to_numpy(), skipped))
+        own = table.select(names).filter(table[OWN])
+        yield from pa.table([*own.columns, *results], [*names, *worker.results.names]).to_batches(CHUNK_ROWS // 8)

@@ -1,0 +1,38 @@
+"""Awkward data, and options at random."""
+
+import numpy as np
+import pandas as pd
+
+import twostack as ts
+
+# Its rounding shows the order of every operation, and so where the grid line fell.
+ROUNDING = ts.Aggregate(lambda: 0.0, lambda x: x * 1.1, lambda a, b: a + b)
+
+
+def table(rows, seed=0):
+    rng = np.random.default_rng(seed)
+    return pd.DataFrame(
+        {
+            "t": pd.to_datetime(rng.integers(0, 4, rows).cumsum() - 20, unit="s", utc=True),
+            "k": rng.choice(["hot", "a", "b", None], rows, p=[0.7, 0.1, 0.1, 0.1]),
+            "x": np.where(rng.random(rows) < 0.1, np.nan, rng.normal(size=rows) * 10.0 ** rng.integers(0, 6, rows)),
+            "n": pd.array(rng.integers(-9, 9, rows) + 2**53, "Int64"),
+            "s": rng.choice(list("pqr"), rows),
+        }
+    )
+
+
+def options(rng):
+    in_rows = rng.random() < 0.5
+    size = int(rng.choice([1, 2, 3, 7, 20, 200])) if in_rows else f"{rng.choice([1, 5, 30, 900])}s"
+    shift = int(rng.choice([0, 0, 0, -9, -1, 2, 30]))
+    return {
+        "size": size,
+        "on": "t" if not in_rows or rng.random() < 0.5 else None,
+        "by": [None, "k", ["k", "s"]][rng.integers(3)],
+        "closed": rng.choice([None, None, "left", "both", "neither"]),
+        "center": bool(rng.random() < 0.3),
+        "shift": shift if in_rows else f"{shift}s",
+        "min_periods": 1,
+        "skipna": bool(rng.random() < 0.9),
+    }
