@@ -9,6 +9,8 @@ import twostack as ts
 from twostack.batch.fold import PythonSweep
 from twostack.jit import kernel
 
+collect_ignore = ["src/twostack/engines"]  # it has no examples, and importing it needs the extras
+
 
 @pytest.fixture(autouse=True)
 def _docstring_names(doctest_namespace):

@@ -98,7 +98,7 @@ class Job:
         return list(dict.fromkeys(name for each in self.wanted for name in each.columns))
 
     @property
-    def columns(self) -> list[Hashable]:
+    def columns(self) -> list[Any]:
         return list(dict.fromkeys([*self.placing, *self.values]))
 
     def outputs(self) -> Iterator[Wanted]:

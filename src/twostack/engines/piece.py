@@ -143,7 +143,8 @@ def _chosen(column: Any, rows: Any) -> Any:
 def _spans(start: Indices, end: Indices) -> Indices:
     """The rows of each range, one range after another."""
     counts = end - start
-    return np.arange(counts.sum()) + np.repeat(start - (np.cumsum(counts) - counts), counts)
+    rows: Indices = np.arange(counts.sum()) + np.repeat(start - (np.cumsum(counts) - counts), counts)
+    return rows
 
 
 def tail(job: Job, parts: Sequence[Rows], upcoming: Rows | None = None) -> Rows:
@@ -163,7 +164,7 @@ def tail(job: Job, parts: Sequence[Rows], upcoming: Rows | None = None) -> Rows:
 
 
 def head(job: Job, parts: Sequence[Rows], previous: Rows | None = None) -> Rows:
-    """The rows that earlier ones will need. If each group's previous row is known, groups that have none are dropped."""
+    """The rows that earlier ones will need. If each group's previous row is known, those with none are dropped."""
     rows = concatenated(parts)
     if previous is None:
         piece = Piece(job, rows)

@@ -59,7 +59,7 @@ class ChunkedRolling(Rolling[Any, Any]):
     def _empty(self, name: Hashable) -> Array:
         column = self._columns[name]
         is_masked = np.ma.isMaskedArray(getattr(column, "_meta", column))
-        return (np.ma.empty if is_masked else np.empty)(0, column.dtype)  # type: ignore[no-any-return]
+        return (np.ma.empty if is_masked else np.empty)(0, column.dtype)
 
     def _sample(self) -> ArrayRolling:
         call = self._call
@@ -93,14 +93,14 @@ class ChunkedRolling(Rolling[Any, Any]):
 
     def _graph(self, job: Job) -> HighLevelGraph:
         """The tasks that give, for each chunk, a list of its results."""
-        chunks, axis, tasks = self._data.chunks[self._axis], self._axis, {}
+        chunks, axis, tasks = self._data.chunks[self._axis], self._axis, dict[Any, Node]()
         lengths = None if math.isnan(sum(chunks)) else chunks
         spans = list(pairwise([0, *accumulate(chunks)]))
         columns = {name: self._columns[name] for name in job.columns}
         for name, column in columns.items():
             if not isinstance(column, da.Array):
                 for i, (low, high) in enumerate(spans):
-                    tasks[key] = DataNode(key := (f"{name}-{job.token}", i), column[low:high])
+                    tasks[f"{name}-{job.token}", i] = DataNode((f"{name}-{job.token}", i), column[low:high])
 
         def chunk(name: Hashable, index: tuple[int, ...]) -> Node:
             stem = columns[name].name if isinstance(columns[name], da.Array) else f"{name}-{job.token}"
@@ -114,7 +114,8 @@ class ChunkedRolling(Rolling[Any, Any]):
             ]
             graph = Graph(f"{job.token}{k:x}", job, tasks)
             for index, results in zip(indices, graph.results(Partitions(rows, rows, lengths, extents)), strict=True):
-                tasks[key] = Task(key := (f"rolling-{job.token}", *index), _restored, results, axis)
+                key = f"rolling-{job.token}", *index
+                tasks[key] = Task(key, _restored, results, axis)
         lazy = [column for column in columns.values() if isinstance(column, da.Array)]
         return HighLevelGraph.from_collections(f"rolling-{job.token}", tasks, lazy)
 
@@ -134,7 +135,9 @@ def _check_shape(given: Any, chunks: Sequence[Sequence[float]], argument: str) -
     shape = tuple(map(sum, chunks))
     if math.isnan(sum(shape) + sum(given.shape)):
         if str(getattr(given, "chunks", None)) != str(tuple(chunks)):
-            raise InvalidValueError(f"{argument} cannot be matched to chunks of unknown size: call compute_chunk_sizes()")
+            raise InvalidValueError(
+                f"{argument} cannot be matched to chunks of unknown size: call compute_chunk_sizes()"
+            )
     elif given.shape != shape:
         raise InvalidValueError(f"{argument} has shape {given.shape} but the data has {shape}")
 
@@ -143,7 +146,7 @@ def _rechunked(array: da.Array, chunks: Any) -> da.Array:
     return array if math.isnan(sum(array.shape)) else array.rechunk(chunks)
 
 
-def _extents(times: Any, spans: Sequence[tuple[int, int]]) -> Array | None:
+def _extents(times: Any, spans: Sequence[tuple[int, int]]) -> Any:
     """Each chunk's first and last time, if they are in memory and in order."""
     if type(times) is not np.ndarray or not len(times) or np.isnan(times).any() or not is_sorted(times):
         return None

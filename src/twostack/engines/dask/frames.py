@@ -48,7 +48,9 @@ class FrameRolling(Rolling[Any, Any]):
             self._passed[name := f"twostack:{given._name}"] = given
             return name
         if isinstance(given, dd.DataFrame):
-            raise InvalidTypeError("on Dask, a second table cannot be paired: name the pairs, as in agg(c=(('x', 'y'), 'corr'))")
+            raise InvalidTypeError(
+                "on Dask, a second table cannot be paired: name the pairs, as in agg(c=(('x', 'y'), 'corr'))"
+            )
         return type(given)(map(self._named, given)) if type(given) in (list, tuple) else given
 
     def agg(self, aggregate: Any = None, /, *others: Any, **named: Any) -> Any:
@@ -105,7 +107,7 @@ def _delivered(job: Job, results: Sequence[Any], partition: pd.DataFrame, meta: 
     return pd.DataFrame(dict(enumerate(columns)), copy=False).set_axis(meta.columns, axis=1)
 
 
-class Rolled(CumulativeAggregations):
+class Rolled(CumulativeAggregations):  # type: ignore[misc]
     """To Dask's optimizer, a cumulative operation is just this: aligned with its input, but not partition by partition.
 
     So no filter or choice of partitions is moved ahead of it, and assigning it to its input needs no shuffle.

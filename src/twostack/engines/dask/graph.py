@@ -125,7 +125,8 @@ class Graph:
             if self._ahead:
                 previous = [self._chain("previous", partial(piece.ends, first=False), ends, back=False)]
         tails = [self._edge("tail", i, piece.tail, rows) for i, rows in enumerate(parts.rows[:-1])]
-        before, after = self._chain("before", piece.tail, [*tails, None], *upcoming, back=False), [[]] * count
+        before = self._chain("before", piece.tail, [*tails, None], *upcoming, back=False)
+        after: list[list[Node]] = [[]] * count
         if self._ahead:
             heads = [self._edge("head", i, piece.head, rows) for i, rows in enumerate(parts.preview) if i]
             after = self._chain("after", piece.head, [None, *heads], *previous, back=True)

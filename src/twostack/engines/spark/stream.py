@@ -153,7 +153,7 @@ class Step:
         table = pa.table(kept.columns)
         with pa.ipc.new_stream(sink, table.schema) as writer:
             writer.write_table(table.combine_chunks())
-        state.update((self._window, sink.getvalue().to_pybytes(), int(np.sum(kept.skipped))))
+        state.update((self._window, sink.getvalue().to_pybytes(), int(Piece(job, kept).skipped().sum())))
         if job.counts_rows == {False}:
             expiry = math.ceil((newest * 1000 + job.reach.before) / 10**6)
             state.setTimeoutTimestamp(max(expiry, watermark) + 1)

@@ -31,7 +31,7 @@ class Table:
     """What the user calls the frame's columns."""
 
     def name_of(self, alias: str) -> str:
-        return self.names[self.frame.columns.index(alias)]
+        return self.names[list(self.frame.columns).index(alias)]
 
     def nulled(self, name: str) -> Column:
         """A column in which NaN is null, so that all its missing values are alike."""
