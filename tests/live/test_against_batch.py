@@ -12,6 +12,9 @@ import pytest
 
 import twostack as ts
 from twostack.aggregates.registry import BUILTINS
+from twostack.jit import kernel
+from twostack.live import stream
+from twostack.live.compiled import pace
 
 EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 PARAMETERS = {"ewma": {"alpha": 0.3}, "quantile": {"q": 0.3}, "approx_quantile": {"q": 0.3}}
@@ -209,3 +212,32 @@ def test_daba(seed):
     size = [1, 6, "7s"][seed % 3]
     options = {"closed": [None, "left", "both", "neither"][seed % 4], "min_periods": 1, "algorithm": "daba"}
     exercise(seed, ts.Concat(), words, size, seed % 2, **options, **({"lateness": 0} if size == "7s" else {}))
+
+
+COMPILED = {
+    "std": (ts.Std(), floats),
+    "join": COMPOSED["join"],
+    "integers": (ts.Sum(), integers),
+    "pairs": (ts.MaxBy(), pairs),
+    "bools": (ts.Any(), lambda rng: rng.choice([None, False, False, False, True])),
+}
+
+
+@pytest.mark.parametrize("name", COMPILED)
+def test_compiled(name, compiled, monkeypatch):
+    from twostack.live.compiled import arena
+
+    monkeypatch.setattr(arena, "SPARE_ROWS", 4)  # so that rows move, and planes fill up, all the time
+    monkeypatch.setattr(arena, "SWEEP_EVENTS", 8)
+    paths = [vary(seed, *COMPILED[name], steps=60).explain() for seed in range(25)]
+    assert sum(path.endswith(": compiled") for path in paths) > 20
+
+
+@pytest.mark.parametrize("name", ["join", "sliding join", "words", "sketch"])
+def test_blocks_through_batch(name, monkeypatch):
+    monkeypatch.setattr(stream, "FOLDING_BATCH", 2)
+    monkeypatch.setattr(stream, "SLIDING_BATCH", 2)
+    monkeypatch.setattr(kernel, "WARM_UP_ROWS", 10**9)  # what batch is asked is the same in Python
+    monkeypatch.setattr(pace, "has_earned", lambda work, events: name != "join")
+    for seed in range(15):
+        vary(seed, *COMPOSED[name])

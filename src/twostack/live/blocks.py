@@ -9,7 +9,7 @@ import numpy as np
 from twostack.aggregate import NUMBERS, Aggregate, Joined, Kinds
 from twostack.batch.fold import python_rows
 from twostack.batch.keys import members
-from twostack.batch.results import from_python
+from twostack.batch.results import dtype_for, from_python
 from twostack.column import Column, Flags, Indices, objects
 from twostack.errors import InvalidTypeError, InvalidValueError
 from twostack.frames.numpy import from_column
@@ -129,14 +129,31 @@ def from_results(
     return from_python(results, declared, given or [Column(objects([]))], masked)
 
 
+def from_parts(aggregate: Aggregate[Any, Any, Any], parts: Sequence[Column], masked: bool) -> Any:
+    """The same for the results of compiled code."""
+    if isinstance(aggregate, Joined):
+        return aggregate.record(*[from_parts(*each, masked) for each in zip(aggregate.parts, zip(parts), strict=False)])
+    values, missing = parts[0].values, parts[0].missing
+    if values.dtype == float:
+        return Column(values, missing if masked else None)
+    if masked:
+        return parts[0]
+    if values.dtype == bool or -(2**53) <= values.min() <= values.max() <= 2**53:
+        return Column(values.astype(float), missing)
+    return from_python(parts[0].to_list(), int, parts, masked)
+
+
 def _all(count: int) -> Flags:
     return np.ones(count, bool)
 
 
-def delivered(results: Any, untimed: Flags | None, masked: bool) -> Any:
+def delivered(results: Any, untimed: Flags | None, given: Sequence[Column], masked: bool) -> Any:
     """Arrays, with a missing result put in for each event that had no time."""
     if not isinstance(results, Column):
-        return type(results)(*[delivered(part, untimed, masked) for part in results])
+        return type(results)(*[delivered(part, untimed, given, masked) for part in results])
+    if given and results.values.dtype == float and dtype_for(float, given) is np.float32:
+        with np.errstate(over="ignore"):
+            results = Column(results.values.astype(np.float32), results.missing)
     if untimed is not None:
         whole = Column(np.zeros(len(untimed), results.values.dtype), untimed.copy())
         whole.values[~untimed] = results.values

@@ -17,6 +17,9 @@ from twostack.window import NANOSECONDS, Span
 _EPOCHS = {False: datetime(1970, 1, 1), True: datetime(1970, 1, 1, tzinfo=UTC)}
 _MICROSECOND = timedelta(microseconds=1)
 
+WALL_IS_ZONED = bool(time.timezone or time.daylight)
+"""Whether a naive `datetime.now()` would be hours away from the wall clock, and so must not be mixed with it."""
+
 
 @dataclass(slots=True)
 class Clock:
@@ -76,7 +79,7 @@ class Clock:
     def wall(self, rules: Rules) -> Position:
         if isinstance(rules.size, Span):
             raise InvalidTypeError("a Span needs each event's place on its axis: pass it after the value")
-        if time.timezone or time.daylight:  # here `datetime.now()` is hours away from this clock
+        if WALL_IS_ZONED:
             self._note_zone(True)
         return time.time_ns() if self.now is None else max(time.time_ns(), self.now)
 

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from twostack.column import Array, Column, Flags, Indices
+from twostack.live.rules import Position, Rules
 
 
 @dataclass
@@ -33,6 +34,13 @@ class History:
         before = np.concatenate([[0], np.cumsum(kept)])
         return self.take(np.flatnonzero(kept), np.diff(before[self.ends], prepend=0))
 
+    def needed(self, rules: Rules, horizon: Position | None) -> "History":
+        """Without the rows that no later result can hold."""
+        newest = self.positions[self.ends - 1]
+        oldest = newest + 1 - rules.rows_kept if rules.by_rows else np.minimum(rules.all_oldest(newest), newest)
+        kept = self.positions >= np.repeat(oldest, self.sizes)
+        return self.where(kept if horizon is None else kept & np.repeat(newest >= horizon, self.sizes))
+
     def in_order(self, order: list[int]) -> "History":
         """With its keys rearranged."""
         sizes = self.sizes[order]
@@ -55,7 +63,7 @@ class Block:
     """Whether no event is older than the clock."""
     dropped: Flags | None = None
     horizons: Array | None = None
-    """The horizon at each event, if any is dropped."""
+    """The horizon at each event, if any is dropped and keys can be forgotten."""
 
     def __len__(self) -> int:
         return len(self.columns[0].values)

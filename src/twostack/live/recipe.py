@@ -10,6 +10,7 @@ from twostack.aggregates import resolve
 from twostack.counted import Counted
 from twostack.jit.admit import Admission
 from twostack.jit.fold import NativeFold, PythonFold, trace_admitted, traced
+from twostack.jit.native.builtin import is_supported
 from twostack.live.rules import Rules
 from twostack.structures import Slider, digest
 
@@ -68,6 +69,8 @@ class Recipe:
         """A fold for each part, and for a join one more that tells of too few values; or why there is none."""
         if not self.rules.given.jit:
             return "jit=False"
+        if not is_supported():
+            return "this build of Python has no GIL, or another layout of objects"
         if self.slider:
             return "it keeps a sliding structure"
         if self.rules.daba:

@@ -8,6 +8,7 @@ import numpy as np
 
 from twostack.aggregates import resolve
 from twostack.batch.options import Options
+from twostack.column import Array
 from twostack.errors import InvalidTypeError, InvalidValueError, unknown_name
 from twostack.live.values import parse_dtype
 from twostack.window import (
@@ -98,6 +99,13 @@ class Rules:
         if self.holds_older:
             return edge
         return edge + 1 if type(edge) is int else math.nextafter(edge, math.inf)
+
+    def all_oldest(self, instants: Array) -> Array:
+        """`oldest` for an array."""
+        if instants.dtype != float and not self.length < 2**63 + min(int(instants.min(initial=0)), 0):
+            instants = instants.astype(object)
+        edges: Array = instants - self.length
+        return edges if self.holds_older else np.nextafter(edges, math.inf) if edges.dtype == float else edges + 1
 
     def line(self, instant: Position) -> Position:
         """Where that window's two stacks meet."""

@@ -7,7 +7,7 @@ import numpy as np
 
 from twostack.batch.fold import python_rows
 from twostack.column import Column
-from twostack.live.clock import to_array
+from twostack.live.clock import Clock, to_array
 from twostack.live.history import Block, History
 from twostack.live.recipe import Recipe
 from twostack.live.rules import Position
@@ -49,10 +49,10 @@ class Store:
         events = zip(keys, positions, python_rows(block.columns, False), block.numbered().tolist(), strict=False)
         if block.dropped is None:
             return [self.add(*event) for event in events]
-        assert block.horizons is not None
+        horizons = repeat(None) if block.horizons is None else block.horizons.tolist()
         return [
             self.result(event[0], None, horizon) if is_dropped else self.add(*event)
-            for event, is_dropped, horizon in zip(events, block.dropped.tolist(), block.horizons.tolist(), strict=True)
+            for event, is_dropped, horizon in zip(events, block.dropped.tolist(), horizons, strict=False)
         ]
 
     def result(self, key: Any, instant: Position | None, horizon: Position | None) -> Any:
@@ -64,6 +64,13 @@ class Store:
         except BaseException:
             track.forget()
             raise
+
+    def take_back(self, clock: Clock) -> bool:
+        return True
+
+    def hand_over(self, clock: Clock) -> bool:
+        """Whether compiled code can take the next events."""
+        return False
 
     def commit(self, horizon: Position | None) -> None:
         added, self._added = self._added, []

@@ -1,5 +1,6 @@
 """What each call on a live window does, all or nothing."""
 
+import weakref
 from collections.abc import Callable
 from dataclasses import replace
 from typing import Any, TypeVar
@@ -7,11 +8,15 @@ from typing import Any, TypeVar
 import numpy as np
 
 from twostack.aggregate import Kinds
-from twostack.batch.fold import python_rows
+from twostack.batch.fold import FaultError, python_rows
+from twostack.batch.slide import can_sweep
 from twostack.column import Column
 from twostack.errors import InvalidTypeError, InvalidValueError
+from twostack.jit.native.builtin import Switch
 from twostack.live import blocks
+from twostack.live.batched import through_batch
 from twostack.live.clock import Clock
+from twostack.live.compiled import pace
 from twostack.live.history import Block
 from twostack.live.recipe import Recipe
 from twostack.live.rules import Rules
@@ -22,6 +27,13 @@ from twostack.live.values import converted, plain, to_columns, to_row, widened
 
 T = TypeVar("T")
 
+WEIGH_EVENTS = 256
+WARM_ENOUGH = 2**62
+FOLDING_BATCH, SLIDING_BATCH = 50_000, 128
+"""The fewest events that repay a call of the batch engine, against the compiled driver and against Python."""
+SLIDING_GAIN = 16
+"""About how many held rows batch goes over in the time that Python takes over one event."""
+
 
 class Stream:
     """The rows of all keys and their one clock. A plain window has the one key None."""
@@ -30,22 +42,75 @@ class Stream:
         self.rules, self.clock = rules, Clock()
         if rules.dtype:
             rules.aggregate.check(rules.dtype)
-        self.store = Store(Recipe(rules, rules.dtype or ()))
+        self.store: Any = Store(Recipe(rules, rules.dtype or ()))
         self._turns = Turns()
+        self._unweighed = self._wait = 0
+
+    def connect(self) -> Switch:
+        """The switch behind `update`, for the caller to keep. With no cycle, a window is freed once it is dropped."""
+        switch = Switch(self._keyed_update if self.rules.keyed else self._plain_update)
+        self._switch: Any = weakref.proxy(switch)
+        if self.rules.dtype:
+            self.do(self._weigh, WARM_ENOUGH)
+        return switch
+
+    def _plain_update(self, x: Any, t: Any = None) -> Any:
+        return self.do(self.update, None, x, t)
+
+    def _keyed_update(self, key: Any, x: Any, t: Any = None) -> Any:
+        return self.do(self.update, key, x, t)
 
     def do(self, action: Callable[..., T], *arguments: Any) -> T:
         """Call one of the methods below, alone. If it raises, put everything back."""
         with self._turns:
+            self._switch.pause()
+            if not self.store.take_back(self.clock):
+                self._to_python()
             clock, store = self.clock, self.store
-            self.clock = clock.copy()
+            self.clock, self._events = clock.copy(), clock.events
             try:
                 result = action(*arguments)
             except BaseException:
-                self.clock, self.store = clock, store
-                store.rollback()
+                self.clock = clock
+                if self.store.recipe is not store.recipe:
+                    self.store = store
+                self.store.rollback()
                 raise
-            self.store.commit(self._horizon)
-            return result
+            else:
+                self.store.commit(self._horizon)
+                return result
+            finally:
+                if self.store.hand_over(self.clock):
+                    self._switch.resume(self.store.entry, self.store.address)
+
+    def _weigh(self, events: int) -> None:
+        """Move to compiled code, if it is there already or these events earn it."""
+        self._unweighed += events
+        store, folds = self.store, self.store.recipe.compiled
+        if self._unweighed < self._wait or isinstance(folds, str) or not isinstance(store, Store):
+            return
+        events, self._unweighed, self._wait = self._unweighed, 0, WEIGH_EVENTS
+        if pace.has_earned(tuple([fold.program.digest for fold in folds]), events):
+            from twostack.live.compiled.arena import Arena
+
+            history = store.history(None)
+            try:
+                self.store = Arena(store.recipe, folds, history, replace(self.clock, events=self._events))
+            except FaultError:
+                self._wait = WEIGH_EVENTS + 2 * len(history.positions)
+
+    def _to_python(self) -> None:
+        history, store = self.store.history(None), Store(self.store.recipe)
+        store.put(history, None)
+        self.store, self._unweighed = store, 0
+        self._wait = WEIGH_EVENTS + 2 * len(history.positions)  # so that moving to and fro costs O(1) an event
+
+    def _ask(self, method: str, *arguments: Any) -> Any:
+        try:
+            return getattr(self.store, method)(*arguments)
+        except FaultError:
+            self._to_python()
+        return getattr(self.store, method)(*arguments)
 
     @property
     def _horizon(self) -> Any:
@@ -71,7 +136,7 @@ class Stream:
         if kinds != old.kinds:
             history, recipe = self.store.history(self._horizon), Recipe(self.rules, kinds, old)
             rows = [converted(row, recipe.stored) for row in python_rows(history.columns, False)]
-            self.store = Store(recipe)
+            self.store, self._wait = Store(recipe), 0
             self.store.put(replace(history, columns=to_columns(rows, recipe.stored)), None)
 
     def _row(self, value: Any) -> Any:
@@ -90,11 +155,12 @@ class Stream:
             position = clock.wall(rules) if time is None else clock.read(rules, time)
         row = self._row(value)
         if position is not None and not clock.admits(rules, position):
-            return self.store.result(key, None, self._horizon)
+            return self._ask("result", key, None, self._horizon)
         clock.events += 1
         if position is None and not rules.by_rows:  # as in batch, a row with no time is in no window
             return None
-        return self.store.add(key, position, row, clock.events - 1)
+        self._weigh(1)
+        return self._ask("add", key, position, row, clock.events - 1)
 
     def eval(self, key: Any, time: Any) -> Any:
         if self.rules.by_rows:
@@ -103,7 +169,7 @@ class Stream:
             if (position := self.clock.read(self.rules, time)) is None:
                 raise InvalidValueError(f"eval cannot move the clock to {time!r}: give a time, or none at all")
             self.clock.advance(self.rules, position)
-        return self.store.result(self._key(key), self.clock.now, self._horizon)
+        return self._ask("result", self._key(key), self.clock.now, self._horizon)
 
     def extend(self, keys: Any, values: Any, times: Any, masked: bool) -> Any:
         columns, kinds, given = blocks.read_values(self.rules, self.store.recipe.kinds, values)
@@ -113,9 +179,36 @@ class Stream:
         count = len(columns[0].values)
         distinct, codes = blocks.read_keys(keys, count, self.rules.given.jit) if self.rules.keyed else ([None], None)
         block, untimed = self._timed(Block(distinct, codes, None, columns, self.clock.events), times)
-        results = self.store.extend(block) if len(block) else []
-        results = blocks.from_results(self.rules.aggregate, kinds, results, given, masked)
-        return blocks.delivered(results, untimed, masked)
+        if self._suits_batch(block) and (done := self._through_batch(block, masked)):
+            results = blocks.delivered(done[0], untimed, given, masked)
+            self._ask("put", done[1], None)
+            return results
+        self._weigh(len(block))
+        results = self._ask("extend", block) if len(block) else []
+        if results and not isinstance(self.store, Store):
+            results = blocks.from_parts(self.rules.aggregate, results, masked)
+        else:
+            results = blocks.from_results(self.rules.aggregate, kinds, results, given, masked)
+        return blocks.delivered(results, untimed, given, masked)
+
+    def _suits_batch(self, block: Block) -> bool:
+        rules, recipe = self.rules, self.store.recipe
+        if len(block) < (SLIDING_BATCH if recipe.slider else FOLDING_BATCH) or block.dropped is not None:
+            return False
+        if not (rules.given.jit and rules.length and recipe.kinds and recipe.is_current):
+            return False
+        if not recipe.slider:  # for keys, the driver is as fast as sorting by them
+            return (
+                not rules.keyed and not isinstance(recipe.compiled, str) and len(block) > self.store.count_rows([None])
+            )
+        return (
+            all(map(can_sweep, block.columns))
+            and SLIDING_GAIN * len(block) > self.store.count_rows(block.keys)
+            and pace.has_earned((type(recipe.aggregate).__name__, recipe.stored), len(block))
+        )
+
+    def _through_batch(self, block: Block, masked: bool) -> Any:
+        return through_batch(self.store.recipe, self.store.history(None, block.keys), block, masked)
 
     def _timed(self, block: Block, times: Any) -> tuple[Block, Any]:
         """Pass the events by the clock. Returns those that have a time, and which had none."""
@@ -143,12 +236,12 @@ class Stream:
             block.in_order = clocks is positions
             if block.dropped is not None:
                 block.numbers = block.numbered() - np.cumsum(block.dropped) + block.dropped
-                block.horizons = rules.horizon(clocks) if rules.keyed else np.full(len(clocks), None)
+                block.horizons = rules.horizon(clocks) if rules.keyed else None
                 clock.events -= int(block.dropped.sum())
         return block, untimed
 
     def count_keys(self) -> int:
-        return self.store.count_keys(self._horizon)
+        return int(self.store.count_keys(self._horizon))
 
     def save(self) -> Saved:
         return Saved(self.clock.copy(), self.store.recipe.kinds, self.store.history(self._horizon))
@@ -156,6 +249,14 @@ class Stream:
     def load(self, saved: Saved) -> None:
         self.clock, self.store = saved.clock.copy(), Store(Recipe(self.rules, saved.kinds, self.store.recipe))
         self.store.put(saved.history, None)
+        self._events, self._wait = saved.clock.events, 0
+        self._weigh(0)
 
     def explain(self) -> str:
-        return f"{self.rules.aggregate!r}: runs in Python"
+        if not isinstance(self.store, Store):
+            return f"{self.rules.aggregate!r}: compiled"
+        if not isinstance(reason := self.store.recipe.compiled, str):
+            reason = (
+                "it met what only Python gets right" if self._wait > WEIGH_EVENTS else "its stream has not been busy"
+            )
+        return f"{self.rules.aggregate!r}: runs in Python, because {reason}"

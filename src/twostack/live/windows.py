@@ -1,6 +1,6 @@
 """The public live windows."""
 
-from typing import Any
+from typing import TYPE_CHECKING, Any, ClassVar
 
 from twostack.aggregates import AnyAggregate
 from twostack.live.clock import shown
@@ -8,11 +8,19 @@ from twostack.live.rules import Arguments, Rules
 from twostack.live.snapshot import Saved, read, write
 from twostack.live.stream import Stream
 
+_UPDATE = """update({}x, t=None)
+--
+
+Add the value `x` at the time `t`, and return the result. A window of rows takes no time, and one of a duration
+uses the wall clock if it gets none. For a late event, the result is that at the newest time of its key."""
+
 
 class LiveWindow:
     """What `Window` and `KeyedWindow` share."""
 
-    _keyed: bool
+    __slots__ = ("__weakref__", "_stream", "_switch", "update")  # each window has its own `update`: see `Switch`
+
+    _keyed: ClassVar[bool]
 
     def __init__(
         self,
@@ -38,6 +46,9 @@ class LiveWindow:
 
     def _start(self, given: Arguments) -> None:
         self._stream = Stream(Rules(given, self._keyed))
+        self._switch = self._stream.connect()
+        update = self._switch.builtin("update", _UPDATE.format("key, " * self._keyed))
+        vars(LiveWindow)["update"].__set__(self, update)  # past any subclass's method, which can then call it
 
     @property
     def dropped(self) -> int:
@@ -76,10 +87,13 @@ class LiveWindow:
 class Window(LiveWindow):
     """The aggregate of the last N events, or of those within a duration or a `Span`."""
 
+    __slots__ = ()
     _keyed = False
 
-    def update(self, x: Any, t: Any = None) -> Any:
-        return self._stream.do(self._stream.update, None, x, t)
+    if TYPE_CHECKING:
+
+        def update(self, x: Any, t: Any = None) -> Any:
+            """Add `x` at the time `t`, and return the result."""
 
     def eval(self, t: Any = None) -> Any:
         """The result at the clock, which `t` first moves on."""
@@ -93,10 +107,13 @@ class Window(LiveWindow):
 class KeyedWindow(LiveWindow):
     """A `Window` for each key, on one clock."""
 
+    __slots__ = ()
     _keyed = True
 
-    def update(self, key: Any, x: Any, t: Any = None) -> Any:
-        return self._stream.do(self._stream.update, key, x, t)
+    if TYPE_CHECKING:
+
+        def update(self, key: Any, x: Any, t: Any = None) -> Any:
+            """Add `x` to the key's window at the time `t`, and return its result."""
 
     def eval(self, key: Any, t: Any = None) -> Any:
         """The key's result at the clock, which `t` first moves on. An unknown key is an empty window."""

@@ -1,0 +1,105 @@
+"""A block of events through the batch engine: the rows that the window holds go in front, and their results are cut."""
+
+from dataclasses import dataclass, replace
+from fractions import Fraction
+from typing import Any
+
+import numpy as np
+
+from twostack.batch.plan import Plan
+from twostack.batch.run import Request, run
+from twostack.batch.sorting import Groups, deal, is_sorted
+from twostack.batch.times import TimeWindows
+from twostack.batch.windows import RowWindows, Windows
+from twostack.column import Array, Column, Indices
+from twostack.live.history import Block, History, runs
+from twostack.live.recipe import Recipe
+
+
+@dataclass(slots=True)
+class _Numbered(Plan):
+    numbers: Any = None
+
+    def row_numbers(self, low: int, high: int) -> Indices:
+        return self.numbers[self.sources(low, high)]  # type: ignore[no-any-return]
+
+
+def _joined(before: Column, after: Column) -> Column:
+    values = np.concatenate([before.values, after.values]) if len(before.values) else after.values
+    if before.missing is None and after.missing is None:
+        return Column(values)
+    flags = [np.zeros(len(each.values), bool) if each.missing is None else each.missing for each in (before, after)]
+    return Column(values, np.concatenate(flags))
+
+
+def _from_line(held: History, length: int) -> History:
+    """Each key's rows from a grid line on, which takes some missing ones in front. They are in no later window."""
+    firsts = held.positions[held.ends - held.sizes]
+    pads = firsts % max(length, 1)
+    rows = runs(held.ends - held.sizes - pads, held.sizes + pads)
+    padded = held.take(np.maximum(rows, 0), held.sizes + pads)
+    padded.positions = runs(firsts - pads, padded.sizes)
+    return padded
+
+
+def _each(results: Any, change: Any) -> Any:
+    return change(results) if isinstance(results, Column) else type(results)(*[_each(x, change) for x in results])
+
+
+def _evaluate(recipe: Recipe, windows: Windows, order: Any, columns: Any, numbers: Any, masked: bool) -> Any:
+    plan = _Numbered(windows, windows.results, order, order, numbers)
+    return run(plan, [Request(recipe.aggregate, columns)], replace(recipe.rules.options, nullable=masked))[0]
+
+
+def through_batch(recipe: Recipe, held: History, block: Block, masked: bool) -> tuple[Any, History] | None:
+    """The block's results, and the rows to hold after it. None if an event is older than its key's newest."""
+    rules = recipe.rules
+    held = _from_line(held, rules.length) if rules.by_rows else held
+    skip, keys = len(held.positions), list(dict.fromkeys(block.keys + held.keys))
+    columns = [_joined(*pair) for pair in zip(held.columns, block.columns, strict=True)]
+    numbers = np.concatenate([held.numbers, block.numbered()]) if recipe.numbered else None
+    times: Any = None if block.positions is None else _joined(Column(held.positions), Column(block.positions)).values
+    if times is not None and times.dtype == object:
+        return None
+    places = dict(zip(keys, range(len(keys)), strict=True))
+    own = np.array([places[key] for key in held.keys], np.int64)
+    order, offsets = None, np.array([0, skip + len(block)])
+    if block.codes is not None:
+        codes = np.concatenate([np.repeat(own, held.sizes), block.codes])
+        order, offsets, times = deal(Groups(codes, len(keys)), times, True, None)
+    ends = offsets[1:]
+    if rules.by_rows:
+        lead = rules.holds_newer - 1
+        windows: Windows = RowWindows(offsets, min(rules.length, int(ends[-1]) + 1), lead)
+        firsts = np.maximum(ends - min(rules.rows_kept, int(ends[-1])), offsets[:-1])
+    elif block.in_order or is_sorted(times, offsets):
+        number: Any = Fraction if times.dtype.kind == "i" else float
+        closed = rules.holds_older, rules.holds_newer
+        windows = TimeWindows(times, offsets, number(rules.length), number(0), closed, True)
+        firsts = _first_needed(recipe, times, offsets)
+    else:
+        return None
+    results = _evaluate(recipe, windows, order, columns, numbers, masked)
+
+    rows = runs(firsts, ends - firsts)
+    if rules.by_rows:
+        origins = -offsets[:-1]
+        origins[own] += held.positions[held.ends - held.sizes]
+        positions: Array = runs(firsts + origins, ends - firsts)
+    else:
+        positions = times[rows]
+    rows = rows if order is None else order[rows]
+    tails = [column.apply(lambda array: array[rows]) for column in columns]
+    kept = History(keys, ends - firsts, positions, np.zeros_like(rows) if numbers is None else numbers[rows], tails)
+    return _each(results, lambda column: column.apply(lambda array: array[skip:])), kept
+
+
+def _first_needed(recipe: Recipe, times: Array, offsets: Indices) -> Indices:
+    """A bisection of every key at once."""
+    low, high = offsets[:-1], offsets[1:] - 1
+    edges = recipe.rules.all_oldest(times[high])
+    while (low < high).any():
+        middle = (low + high) // 2
+        is_before = (times[middle] < edges) & (low < high)
+        low, high = np.where(is_before, middle + 1, low), np.where(is_before, high, middle)
+    return low

@@ -1,0 +1,294 @@
+"""Every key's rows in arrays, for compiled code. It has the methods of `Store`, and raises `FaultError` to give up."""
+
+import math
+from dataclasses import replace
+from itertools import count
+from typing import Any
+
+import numpy as np
+
+from twostack.aggregate import Joined
+from twostack.batch.fold import FaultError
+from twostack.column import Array, Column, Indices
+from twostack.jit.fold import NativeFold
+from twostack.jit.native.fast_call import address_of, from_python
+from twostack.live.clock import WALL_IS_ZONED, Clock
+from twostack.live.compiled import driver, entry
+from twostack.live.compiled import layout as at
+from twostack.live.history import Block, History, runs
+from twostack.live.recipe import Recipe
+from twostack.live.rules import Position
+from twostack.live.stacks import LINE, NO_LINE
+from twostack.window import NANOSECONDS, Duration
+
+SWEEP_EVENTS = 1 << 16
+SPARE_ROWS = 256
+"""Beyond what a plain window needs, so that a short one seldom moves its rows."""
+
+
+def _address(array: Array | None) -> int:
+    return 0 if array is None else array.ctypes.data
+
+
+def _flip_negatives(words: Indices) -> Indices:
+    """Between a float's bits and `driver.to_position`, either way."""
+    return np.where(words < 0, at.NEWEST - words, words)
+
+
+class Arena:
+    def __init__(self, recipe: Recipe, folds: list[NativeFold], history: History, clock: Clock) -> None:
+        self.recipe, self._folds, rules = recipe, folds, recipe.rules
+        distances = rules.length, rules.lateness, rules.max_ahead
+        self._on_floats = history.positions.dtype == float or float in map(type, (*distances, clock.now))
+        if rules.length >= (2**53 if self._on_floats else at.REACH) and type(rules.length) is int:
+            raise FaultError
+        self._is_join = isinstance(recipe.aggregate, Joined)
+        self._stacks = at.COLUMNS + (len(recipe.kinds) + 1) * at.PLANE_WORDS
+        self._header = np.zeros(self._stacks + len(folds) * at.PLANE_WORDS, np.int64)
+        self._words: Any = self._header.data
+        self._floats: Any = self._header.view(float).data
+        self.entry, self.address = address_of(entry.update), _address(self._header)
+        self._feed = from_python(driver.feed)
+        self._write_rules(distances)
+        self._one = _OneEvent(recipe, folds)
+        self._horizon: Position | None = None
+        self._before: History | None = None
+        self._is_changed = False
+        self._words[at.EVENTS] = clock.events
+        self.put(history, None)
+
+    def _write_rules(self, distances: tuple[Any, ...]) -> None:
+        h, rules = self._words, self.recipe.rules
+        h[at.BY_ROWS], h[at.KEYED], h[at.ON_FLOATS] = rules.by_rows, rules.keyed, self._on_floats
+        for word, distance in zip((at.LENGTH, at.LATENESS, at.MAX_AHEAD), distances, strict=True):
+            if self._on_floats:
+                self._floats[word] = math.inf if distance is None else distance
+            else:
+                h[word] = 2**63 - 1 if distance is None else min(distance, 2**63 - 1)
+        self._floats[at.LEAST] = rules.least
+        h[at.LACKS_OLDER], h[at.LACKS_NEWER] = not rules.holds_older, not rules.holds_newer
+        h[at.TAKES_DATES] = is_time = isinstance(rules.size, Duration)
+        h[at.TICK] = NANOSECONDS.get(rules.given.time_unit or "", 0) if is_time else 1
+        h[at.WALL_ZONE] = at.AWARE if WALL_IS_ZONED else at.UNTOLD
+        h[at.SLACK] = 0 if rules.keyed else SPARE_ROWS
+        h[at.WIDTH], h[at.PARTS], h[at.OBJECTS] = len(self.recipe.kinds), len(self._folds), _address(entry.TABLE)
+        for k, kind in enumerate(self.recipe.kinds):
+            h[at.COLUMNS + k * at.PLANE_WORDS + at.KIND] = at.KIND_CODES[kind]
+        for plane, fold in zip(count(self._stacks, at.PLANE_WORDS), self._folds):
+            h[plane + at.KIND] = at.KIND_CODES[fold.program.result]
+            h[plane + at.KERNEL] = address_of(driver.evaluate, fold)
+        if isinstance(aggregate := self.recipe.aggregate, Joined):
+            self._record = aggregate.record, (None,) * len(aggregate.parts)
+            h[at.RECORD], h[at.BLANKS] = map(id, self._record)
+
+    def _packed(self, positions: Array, margin: int = 1) -> Indices:
+        """Positions as the planes hold them."""
+        is_float = positions.dtype == float
+        reach = 2**53 if self._on_floats else at.REACH * margin
+        if is_float > self._on_floats or (
+            not is_float and len(positions) and not -reach < positions.min() <= positions.max() < reach
+        ):
+            raise FaultError
+        if self._on_floats:
+            return _flip_negatives(positions.astype(float).view(np.int64))
+        return np.ascontiguousarray(positions, np.int64)
+
+    def _unpacked(self, words: Indices) -> Array:
+        return _flip_negatives(words).view(float) if self._on_floats else words
+
+    def _word(self, position: Position | None) -> int:
+        if position is None:
+            return at.NEWEST
+        if type(position) is int and not self._on_floats and -at.REACH < position < at.REACH:
+            return position
+        return int(self._packed(np.array([position]))[0])
+
+    def take_back(self, clock: Clock) -> bool:
+        """Bring the clock up to date with what `entry.update` has done. False if that met a fault."""
+        h = self._words
+        if h[at.EVENTS] != clock.events:
+            clock.events = h[at.EVENTS]
+            if clock.now is not None:
+                clock.now = self._unpacked(self._header[at.NOW : at.NOW + 1]).item() if self._on_floats else h[at.NOW]
+        return not h[at.FAULT]
+
+    def hand_over(self, clock: Clock) -> bool:
+        """Whether `entry.update` can go on from this clock."""
+        h = self._words
+        h[at.EVENTS], h[at.ZONED] = clock.events, at.ZONE_CODES.index(clock.zoned)
+        try:
+            h[at.NOW] = self._word(clock.now)
+        except FaultError:
+            return False
+        return clock.now is not None or self.recipe.rules.by_rows
+
+    def put(self, history: History, horizon: Position | None, more_rows: int = 0, more_keys: int = 0) -> None:
+        """Replace all the rows, in new planes with room to grow."""
+        if any(column.values.dtype == object for column in history.columns):
+            raise FaultError
+        h, sizes, keyed = self._words, history.sizes, self.recipe.rules.keyed
+        rooms = sizes + sizes // 2 + h[at.SLACK]
+        begins, top = np.cumsum(rooms) - rooms, int(rooms.sum())
+        capacity = top + top // 2 * keyed + 2 * more_rows + h[at.SLACK] + SPARE_ROWS // 4
+        slot_count = (len(sizes) + more_keys) * 3 // 2 + 16 if keyed else 1
+        tracks = np.zeros((slot_count, at.MARKS + 3 * len(self._folds)), np.int64)
+        tracks[:, at.MARKS + LINE :: 3] = NO_LINE
+        tracks[: len(sizes), :3] = np.column_stack([begins, begins + sizes, begins + rooms])
+        absent, rows = history.columns[0].absent(), runs(begins, sizes)
+        held = [self._packed(history.positions), np.zeros(1, bool) if absent is None else absent]
+        held += [*(column.values for column in history.columns), history.numbers]
+        planes: list[Array] = [np.empty(capacity, kind) for kind in (int, bool, *self.recipe.kinds, int)]
+        for plane, values in zip(planes, held, strict=True):
+            plane[rows] = values
+        planes += [np.empty((capacity, fold.words)) for fold in self._folds]
+        slots = dict(zip(history.keys, count())) if keyed else {None: 0}
+
+        records = self._header[at.PLANES :].reshape(-1, at.PLANE_WORDS)
+        records[:, :2] = [(_address(plane), plane.nbytes // capacity) for plane in planes]
+        self._planes, self._tracks, self._slots = planes, tracks, slots
+        h[at.TOP], h[at.CAPACITY], h[at.FAULT] = top, capacity, False
+        h[at.TRACKS], h[at.TRACK_BYTES], h[at.KEYS] = _address(tracks), tracks.strides[0], id(slots)
+        h[at.SWEEP_AT] = h[at.EVENTS] + max(SWEEP_EVENTS, len(slots)) if keyed else 2**63 - 1
+
+    def history(self, horizon: Position | None, keys: list[Any] | None = None) -> History:
+        """The committed rows, of all the keys."""
+        return self._before or self._rows(horizon, self._words[at.EVENTS])
+
+    def _rows(self, horizon: Position | None, events: int) -> History:
+        rules, tracks = self.recipe.rules, self._tracks[: len(self._slots)]
+        positions, flags, *planes, numbers = self._planes[: -len(self._folds)]
+        columns = [Column(values, flags) for values in planes]
+        sizes = tracks[:, at.HIGH] - tracks[:, at.BEGIN]
+        held = History(list(self._slots), sizes, positions, numbers, columns).take(
+            runs(tracks[:, at.BEGIN], sizes), sizes
+        )
+        held = held if held.numbers.max(initial=-1) < events else held.where(held.numbers < events)
+        return replace(held, positions=self._unpacked(held.positions)).needed(rules, horizon)
+
+    def _repack(self, more_rows: int, more_keys: int) -> None:
+        self.put(self._rows(self._horizon, 2**63 - 1), None, more_rows, more_keys)
+
+    def _slots_of(self, keys: list[Any]) -> list[int]:
+        free = len(self._tracks) - len(self._slots)
+        if len(keys) > free and (new := sum([key not in self._slots for key in keys])) > free:
+            self._repack(new, len(keys))
+        slots = self._slots
+        return [slots.setdefault(key, len(slots)) for key in keys]
+
+    def _run(self, block: Indices, keys: list[Any], slots: Indices) -> None:
+        done, total = 0, block[at.COUNT]
+        while True:
+            slots[:] = self._slots_of(keys)
+            done = self._feed(self.address, _address(block), done)
+            if self._words[at.FAULT]:
+                raise FaultError
+            if done == total:
+                return
+            rows = self.count_rows(keys) + (int(total) if block[at.WANTED] else len(keys))
+            self._repack(rows, len(keys))
+
+    def _for_one(self, key: Any, position: Position | None, horizon: int | None) -> Any:
+        """An event if there is no `horizon`, and else a question."""
+        one = self._one
+        one.set(self._word(position), horizon)
+        self._run(one.block, [key], one.slot)
+        results = one.results()
+        return results[0] if not self._is_join else None if results[-1] is None else self._record[0](*results[:-1])
+
+    def add(self, key: Any, position: Position | None, row: Any, number: int) -> Any:
+        self._one.fill(row, number)
+        self._is_changed = True
+        return self._for_one(key, position, None)
+
+    def result(self, key: Any, instant: Position | None, horizon: Position | None) -> Any:
+        if key not in self._slots:
+            return self.recipe.of_nothing()
+        return self._for_one(key, instant, self._word(None if horizon is None or horizon <= -at.REACH else horizon))
+
+    def extend(self, block: Block) -> list[Column]:
+        """Each part's results."""
+        size, parts = len(block), len(self._folds)
+        if any(column.values.dtype == object for column in block.columns):
+            raise FaultError
+        times = None if block.positions is None else self._packed(block.positions)
+        horizons = wanted = None
+        if block.dropped is not None and times is not None:
+            times = np.where(block.dropped, at.NEWEST, times)
+            horizons = np.full(size, at.NEWEST) if block.horizons is None else self._packed(block.horizons, 2)
+        if size > max(SWEEP_EVENTS // 8, self._words[at.TOP]):  # a copy is cheaper than keeping every row until the end
+            self._before = self.history(self._horizon)
+        else:
+            wanted = np.array([size]) if block.codes is None else np.bincount(block.codes, minlength=len(block.keys))
+        slots, misses, outs = np.empty(len(block.keys), np.int64), np.empty((parts, size), bool), []
+        arrays = {at.SLOTS: slots, at.CODES: block.codes, at.WANTED: wanted, at.TIMES: times, at.MISSES: misses}
+        arrays |= {at.ABSENT: block.columns[0].missing, at.NUMBERS: block.numbers}
+        arrays |= {at.ASKED: block.dropped, at.HORIZONS: horizons}
+        outs = [np.empty(size, np.int64) for _ in self._folds]
+        arrays |= dict(zip(count(at.ARRAYS), [*(column.values for column in block.columns), *outs]))
+        arrays = {
+            word: np.require(array, requirements=["C", "A"]) for word, array in arrays.items() if array is not None
+        }
+        words = np.zeros(at.ARRAYS + len(block.columns) + parts, np.int64)
+        words[[*arrays]] = [*map(_address, arrays.values())]
+        words[at.COUNT], words[at.KEY_COUNT], words[at.FIRST_NUMBER] = size, len(slots), block.first_number
+        self._is_changed = True
+        self._run(words, block.keys, slots)
+        kinds = [fold.program.result for fold in self._folds]
+        return [
+            Column(out.view(float) if kind is float else out.astype(kind, copy=False), missing)
+            for out, kind, missing in zip(outs, kinds, misses, strict=True)
+        ]
+
+    def commit(self, horizon: Position | None) -> None:
+        h = self._words
+        self._horizon, self._before, self._is_changed = horizon, None, False
+        if h[at.EVENTS] >= h[at.SWEEP_AT]:
+            h[at.SWEEP_AT] = h[at.EVENTS] + max(SWEEP_EVENTS, len(self._slots))
+            if 2 * self.count_keys(horizon) < len(self._slots):
+                self._repack(0, 0)
+
+    def rollback(self) -> None:
+        if self._is_changed or self._words[at.FAULT]:
+            self.put(self.history(self._horizon), None)
+        self._before, self._is_changed = None, False
+
+    def count_keys(self, horizon: Position | None) -> int:
+        tracks = self._tracks[: len(self._slots)]
+        newest = self._planes[0][tracks[tracks[:, at.HIGH] > tracks[:, at.BEGIN], at.HIGH] - 1]
+        return len(newest) if horizon is None else int(np.count_nonzero(self._unpacked(newest) >= horizon))
+
+    def count_rows(self, keys: list[Any]) -> int:
+        return int((self._tracks[:, at.HIGH] - self._tracks[:, at.BEGIN]).sum())
+
+
+class _OneEvent:
+    """A block of one, whose arrays are all in its own last words."""
+
+    def __init__(self, recipe: Recipe, folds: list[NativeFold]) -> None:
+        self._kinds, self._results = recipe.kinds, [fold.program.result for fold in folds]
+        self._cells = cells = at.ARRAYS + len(self._kinds) + len(folds)
+        self.block = np.zeros(2 * cells + len(folds), np.int64)
+        self._words, self._floats = self.block.data, self.block.view(float).data
+        self._misses, self.slot = self.block[2 * cells :].view(bool), self.block[cells + at.SLOTS :][:1]
+        for word in at.SLOTS, at.TIMES, at.ABSENT, at.ASKED, at.HORIZONS, *range(at.ARRAYS, cells):
+            self.block[word] = _address(self.block[cells + word :])
+        self.block[at.COUNT], self.block[at.MISSES] = 1, _address(self._misses)
+
+    def fill(self, row: Any, number: int) -> None:
+        self._words[at.FIRST_NUMBER], self._words[self._cells + at.ABSENT] = number, row is None
+        for word, item in enumerate(() if row is None else row if len(self._kinds) > 1 else [row], at.ARRAYS):
+            if type(item) is int and not -(2**63) <= item < 2**63:
+                raise FaultError
+            (self._floats if type(item) is float else self._words)[self._cells + word] = item
+
+    def set(self, position: int, horizon: int | None) -> None:
+        words, cells = self._words, self._cells
+        words[cells + at.TIMES], words[cells + at.ASKED] = position, horizon is not None
+        words[cells + at.HORIZONS] = horizon or 0
+
+    def results(self) -> list[Any]:
+        first = 2 * self._cells - len(self._results)
+        return [
+            None if self._misses[k] else self._floats[first + k] if kind is float else kind(self._words[first + k])
+            for k, kind in enumerate(self._results)
+        ]

@@ -1,0 +1,193 @@
+"""Adding a row to a track and answering, for any aggregate. `header`, `track` and `block` are addresses."""
+
+from typing import Any
+
+import numpy as np
+
+from twostack.jit.fold import FAULTED, MISSING
+from twostack.jit.kernel import jitable
+from twostack.jit.native.fast_call import as_float, as_word, call, fold_arrays, move, octets, words
+from twostack.live.compiled import layout as at
+from twostack.live.stacks import make_way, shift, total
+
+_MAGNITUDE = 2**63 - 1
+
+
+def evaluate(fold: Any, header: int, plane: int, marks: int, start: int, line: int, end: int, fresh: int) -> int:
+    """A part's kernel. A `fresh` row that has yet to enter the window is tried, so that a bad one is refused now."""
+    h, part = words(header), words(plane)
+    columns, flags, out = header + 8 * at.COLUMNS, h[at.FLAGS], plane + 8 * at.VALUE
+    rows, stack, result = fold_arrays(fold, columns, at.PLANE_WORDS, flags, part[at.ADDRESS], out, h[at.CAPACITY])
+    if fresh >= end and fold.faulted(fold.read(rows, fresh)):
+        return FAULTED
+    state = total(fold, rows, stack, words(marks), start, line, end)
+    return fold.write(result, 0, state, as_float(h[at.LEAST]))  # type: ignore[no-any-return]
+
+
+@jitable
+def to_position(x: float) -> int:
+    """Neighbouring floats become neighbouring integers, and both zeros 0."""
+    word: int = as_word(x)
+    return word if word >= 0 else -(word & _MAGNITUDE)
+
+
+@jitable
+def to_float(position: int) -> Any:
+    return as_float(position) if position >= 0 else -as_float(-position)
+
+
+@jitable
+def _oldest(h: Any, instant: int) -> Any:
+    """As `Rules.oldest`."""
+    if h[at.ON_FLOATS]:
+        return to_position(to_float(instant) - as_float(h[at.LENGTH])) + h[at.LACKS_OLDER]
+    return instant - h[at.LENGTH] + h[at.LACKS_OLDER]
+
+
+@jitable
+def _line(h: Any, t: Any, instant: int) -> Any:
+    """As `Rules.line`, but it divides integers only on crossing one."""
+    if h[at.ON_FLOATS]:
+        x, length = to_float(instant), as_float(h[at.LENGTH])
+        return to_position(min(np.floor(x / length) * length, x))
+    if not t[at.GRID] <= instant < t[at.GRID] + h[at.LENGTH]:
+        t[at.GRID] = instant - instant % max(h[at.LENGTH], 1)
+    return t[at.GRID]
+
+
+@jitable
+def _find(positions: Any, low: int, near: int, high: int, edge: int) -> int:
+    """The first of the rows `low:high` that is not before the edge."""
+    row = min(max(near, low), high)
+    while row < high and positions[row] < edge:
+        row += 1
+    while row > low and positions[row - 1] >= edge:
+        row -= 1
+    return row
+
+
+@jitable
+def _move(h: Any, planes: int, source: int, target: int, count: int) -> None:
+    for plane in range(at.PLANES, at.PLANES + planes * at.PLANE_WORDS, at.PLANE_WORDS):
+        address, size = h[plane + at.ADDRESS], h[plane + at.ITEM_BYTES]
+        move(address + target * size, address + source * size, count * size)
+
+
+@jitable
+def make_room(h: Any, track: int, wanted: int) -> bool:
+    """Drop the rows that no result needs, and move the rest to where there is room for more. False if nowhere has."""
+    t, positions = words(track), words(h[at.POSITIONS])
+    first, high = t[at.BEGIN], t[at.HIGH]
+    if h[at.BY_ROWS]:
+        first = max(first, high - h[at.LENGTH] - h[at.LACKS_NEWER])
+    elif first < high:
+        first = _find(positions, first, t[at.START], high - 1, _oldest(h, positions[high - 1]))
+    needed = high - first + wanted
+    if 3 * needed > 2 * (t[at.LIMIT] - t[at.BEGIN]):
+        room = 2 * needed - 1 + h[at.SLACK]
+        if h[at.TOP] + room > h[at.CAPACITY]:
+            return False
+        t[at.BEGIN] = h[at.TOP]
+        t[at.LIMIT] = h[at.TOP] = h[at.TOP] + room
+    _move(h, 3 + h[at.WIDTH] + h[at.PARTS], first, t[at.BEGIN], high - first)
+    by = t[at.BEGIN] - first
+    t[at.HIGH] += by
+    t[at.START] += by
+    t[at.MIDDLE] += by
+    t[at.END] += by
+    for part in range(h[at.PARTS]):
+        shift(words(track + 8 * (at.MARKS + 3 * part)), by)
+    return True
+
+
+@jitable
+def insert(h: Any, track: int, position: int, is_missing: bool, number: int) -> Any:
+    """Put the columns' values in their place in a track that has room, and return that place."""
+    t, positions = words(track), words(h[at.POSITIONS])
+    row = high = t[at.HIGH]
+    if h[at.BY_ROWS]:
+        position = positions[high - 1] + 1 if high > t[at.BEGIN] else 0
+    elif high > t[at.BEGIN] and position < positions[high - 1]:
+        row = _find(positions, t[at.BEGIN], high, high, position + 1)
+        _move(h, 3 + h[at.WIDTH], row, row + 1, high - row)
+        for part in range(h[at.PARTS]):
+            make_way(words(track + 8 * (at.MARKS + 3 * part)), row)
+    t[at.HIGH] = high + 1
+    positions[row] = position
+    octets(h[at.FLAGS])[row] = is_missing
+    numbers = at.COLUMNS + h[at.WIDTH] * at.PLANE_WORDS
+    words(h[numbers])[row] = number
+    plane = at.COLUMNS
+    while plane < numbers:
+        if h[plane + at.KIND] == at.BOOL:
+            octets(h[plane])[row] = h[plane + at.VALUE]
+        else:
+            words(h[plane])[row] = h[plane + at.VALUE]
+        plane += at.PLANE_WORDS
+    return row
+
+
+@jitable
+def first_stack(h: Any) -> Any:
+    return at.COLUMNS + (h[at.WIDTH] + 1) * at.PLANE_WORDS
+
+
+@jitable
+def answer(header: int, track: int, instant: int, is_empty: bool, fresh: int) -> bool:
+    """Leave each part's result in its record. False after a fault."""
+    h, t = words(header), words(track)
+    positions, low, high = words(h[at.POSITIONS]), t[at.BEGIN], t[at.HIGH]
+    start = line = end = high
+    if not is_empty:
+        instant = max(instant, positions[high - 1])
+        if h[at.BY_ROWS]:
+            end, last = high - h[at.LACKS_NEWER], instant - h[at.LACKS_NEWER]
+            start = max(end - h[at.LENGTH], low)
+            line = max(end - 1 - (last - _line(h, t, last)), start)
+        else:
+            if h[at.LACKS_NEWER]:
+                end = t[at.END] = _find(positions, low, t[at.END], high, instant)
+            start = t[at.START] = _find(positions, low, t[at.START], end, _oldest(h, instant))
+            line = t[at.MIDDLE] = _find(positions, start, t[at.MIDDLE], end, _line(h, t, instant))
+    plane, marks = first_stack(h), track + 8 * at.MARKS
+    for _ in range(h[at.PARTS]):
+        status = call(h[plane + at.KERNEL], (0, header, header + 8 * plane, marks, start, line, end, fresh))
+        if status & FAULTED:
+            h[at.FAULT] = True
+            return False
+        h[plane + at.STATUS] = status
+        plane += at.PLANE_WORDS
+        marks += 8 * 3
+    return True
+
+
+def feed(header: int, block: int, first: int) -> int:
+    """Do a block's events from `first` on. Returns the one at which the planes were full or a kernel faulted."""
+    h, b = words(header), words(block)
+    slots, count, width = words(b[at.SLOTS]), b[at.COUNT], h[at.WIDTH]
+    for code in range(b[at.KEY_COUNT] if b[at.WANTED] else 0):
+        track, wanted = h[at.TRACKS] + slots[code] * h[at.TRACK_BYTES], words(b[at.WANTED])[code]
+        if words(track)[at.HIGH] + wanted > words(track)[at.LIMIT] and not make_room(h, track, wanted):
+            return first
+    for i in range(first, count):
+        track = h[at.TRACKS] + slots[words(b[at.CODES])[i] if b[at.CODES] else 0] * h[at.TRACK_BYTES]
+        t, position = words(track), words(b[at.TIMES])[i] if b[at.TIMES] else at.NEWEST
+        is_empty, fresh = False, -1
+        if b[at.ASKED] and octets(b[at.ASKED])[i]:
+            newest = t[at.HIGH] - 1
+            is_empty = newest < t[at.BEGIN] or words(h[at.POSITIONS])[newest] < words(b[at.HORIZONS])[i]
+        else:
+            if t[at.HIGH] == t[at.LIMIT] and not make_room(h, track, 1):
+                return i
+            for k in range(width):
+                plane, column = at.COLUMNS + k * at.PLANE_WORDS, b[at.ARRAYS + k]
+                h[plane + at.VALUE] = octets(column)[i] if h[plane + at.KIND] == at.BOOL else words(column)[i]
+            number = words(b[at.NUMBERS])[i] if b[at.NUMBERS] else b[at.FIRST_NUMBER] + i
+            fresh = insert(h, track, position, b[at.ABSENT] != 0 and octets(b[at.ABSENT])[i] != 0, number)
+        if not answer(header, track, position, is_empty, fresh):
+            return i
+        for part in range(h[at.PARTS]):
+            plane = first_stack(h) + part * at.PLANE_WORDS
+            words(b[at.ARRAYS + width + part])[i] = h[plane + at.VALUE]
+            octets(b[at.MISSES])[part * count + i] = h[plane + at.STATUS] == MISSING
+    return count  # type: ignore[no-any-return]

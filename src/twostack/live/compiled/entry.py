@@ -1,0 +1,212 @@
+"""`update` as a C function. It holds the GIL, and runs no Python code between its first change and its last."""
+
+import time
+from datetime import UTC, datetime
+from typing import Any
+
+import numpy as np
+
+from twostack.jit.fold import MISSING
+from twostack.jit.kernel import jitable
+from twostack.jit.native import builtin
+from twostack.jit.native import fast_call as c
+from twostack.jit.native.fast_call import as_float, as_word, halves, octets, words
+from twostack.live.compiled import layout as at
+from twostack.live.compiled.driver import answer, first_stack, insert, make_room, to_float, to_position
+from twostack.window import NANOSECONDS
+
+_OBJECTS = (None, True, float, int, bool, tuple, datetime, np.float64, np.float32, np.int64, np.bool_, np.datetime64)
+_NONE, _TRUE, _FLOAT, _INT, _BOOL, _TUPLE, _DATETIME, _FLOAT64, _FLOAT32, _INT64, _BOOL8, _DATETIME64 = range(12)
+_MORE_OBJECTS = (UTC, datetime.utcoffset, time, "time_ns", tuple.__new__)
+_UTC, _UTCOFFSET, _TIME, _TIME_NS, _NEW_TUPLE, _TICKS = range(12, 18)
+_UNITS = ("Y", "M", "W", "B", "D", "h", "m", "s", "ms", "us", "ns")  # in the order of NumPy's enumeration
+_UNIT_COUNT = len(_UNITS)
+TABLE = np.array([*map(id, _OBJECTS + _MORE_OBJECTS), *(NANOSECONDS.get(unit, 0) for unit in _UNITS)])
+"""Addresses differ between processes, so cached code reads them from here."""
+
+_OTHER, _ABSENT = -1, 3  # beside the codes of the kinds
+_UNREAD = at.NEWEST
+
+
+@jitable
+def _number(header: int, table: Any, item: int) -> tuple[int, int]:
+    """Its kind, and its value as a word."""
+    cls = words(item)[1]
+    if cls == table[_FLOAT] or cls == table[_FLOAT64] or cls == table[_FLOAT32]:
+        x = np.float64(c.singles(item)[4]) if cls == table[_FLOAT32] else as_float(words(item)[2])
+        return at.FLOAT if x == x else _ABSENT, as_word(x)
+    if cls == table[_INT]:
+        value = c.int_value(item, header + 8 * at.OVERFLOW)
+        return _OTHER if words(header)[at.OVERFLOW] else at.INT, value
+    if cls == table[_INT64]:
+        return at.INT, words(item)[2]
+    if cls == table[_BOOL] or cls == table[_BOOL8]:
+        return at.BOOL, int(item == table[_TRUE] if cls == table[_BOOL] else octets(item)[16] != 0)
+    return _ABSENT if item == table[_NONE] else _OTHER, 0
+
+
+@jitable
+def _scaled(ticks: int, tick: int) -> int:
+    return ticks * tick if tick and abs(float(ticks) * tick) < 0.99 * at.REACH else _UNREAD
+
+
+@jitable
+def _from_datetime(table: Any, zoned: int, place: int) -> int:
+    moment = words(place)[0]
+    data, zone, offset = octets(moment + 25), words(moment)[5] if octets(moment)[24] else 0, 0
+    if zoned != (at.AWARE if zone else at.NAIVE):
+        return _UNREAD
+    if zone and zone != table[_UTC]:
+        delta = c.vectorcall(table[_UTCOFFSET], place, 1, 0)
+        if delta and delta != table[_NONE]:
+            offset = (halves(delta)[6] * 86_400 + halves(delta)[7]) * 10**6 + halves(delta)[8]
+        c.decref(delta)
+        if not delta or delta == table[_NONE]:
+            c.clear_error()
+            return _UNREAD
+    # Count from March, so that a leap day ends its year. 719,469 is the count for 1 January 1970.
+    month, year = np.int64(data[2]), np.int64(data[0]) * 256 + np.int64(data[1])
+    year, month = (year - 1, month + 9) if month < 3 else (year, month - 3)
+    days = 365 * year + year // 4 - year // 100 + year // 400 + (153 * month + 2) // 5 + np.int64(data[3]) - 719_469
+    seconds = ((days * 24 + np.int64(data[4])) * 60 + np.int64(data[5])) * 60 + np.int64(data[6])
+    microseconds = (np.int64(data[7]) * 256 + np.int64(data[8])) * 256 + np.int64(data[9])
+    return _scaled(seconds * 10**6 + microseconds - offset, 1000)  # type: ignore[arg-type]
+
+
+@jitable
+def _wall(table: Any, flag: int) -> int:
+    function = c.get_attribute(table[_TIME], table[_TIME_NS])
+    now = c.vectorcall(function, 0, 0, 0) if function else 0
+    position = _scaled(c.int_value(now, flag), 1) if now and words(now)[1] == table[_INT] else _UNREAD
+    c.decref(function)
+    c.decref(now)
+    c.clear_error()
+    return _UNREAD if words(flag)[0] else position
+
+
+@jitable
+def _position(header: int, table: Any, place: int) -> int:
+    """As `Clock.read`, for the object whose address is at `place`. It reads the header before it runs any Python."""
+    h, moment = words(header), words(place)[0]
+    if h[at.TAKES_DATES] and words(moment)[1] == table[_DATETIME]:
+        return _from_datetime(table, h[at.ZONED], place)
+    if h[at.TAKES_DATES] and words(moment)[1] == table[_DATETIME64]:
+        unit, multiple = halves(moment)[6], halves(moment)[7]
+        return _scaled(words(moment)[2], table[_TICKS + unit]) if 0 <= unit < _UNIT_COUNT and multiple == 1 else _UNREAD
+    kind, word = _number(header, table, moment)
+    if h[at.ON_FLOATS]:
+        x = as_float(word) if kind == at.FLOAT else float(word)
+        return to_position(x) if (kind == at.FLOAT and x - x == 0) or (kind == at.INT and abs(x) < 2**53) else _UNREAD
+    if kind == at.INT:
+        return _scaled(word, h[at.TICK])
+    if kind == at.FLOAT and h[at.TAKES_DATES] and h[at.TICK] and abs(as_float(word)) * h[at.TICK] < 0.99 * at.REACH:
+        whole = np.floor(as_float(word))
+        return int(whole) * h[at.TICK] + int(np.rint((as_float(word) - whole) * h[at.TICK]))  # type: ignore[no-any-return]
+    return _UNREAD
+
+
+@jitable
+def _is_timely(h: Any, position: int) -> Any:
+    if h[at.ON_FLOATS]:
+        x, now = to_float(position), to_float(h[at.NOW])
+        return now - as_float(h[at.LATENESS]) <= x <= now + as_float(h[at.MAX_AHEAD])
+    return -h[at.LATENESS] <= position - h[at.NOW] <= h[at.MAX_AHEAD]
+
+
+@jitable
+def _take_row(header: int, table: Any, value: int) -> int:
+    """Put a value in the columns' records. Returns whether it is missing, or `_OTHER` if it needs Python."""
+    h = words(header)
+    width, is_missing = h[at.WIDTH], 0
+    if width > 1 and (words(value)[1] != table[_TUPLE] or c.tuple_size(value) != width):
+        return 1 if value == table[_NONE] else _OTHER
+    for k in range(width):
+        kind, word = _number(header, table, c.tuple_item(value, k) if width > 1 else value)
+        plane = at.COLUMNS + k * at.PLANE_WORDS
+        if kind < h[plane + at.KIND]:  # the wider a kind, the lower its code
+            return _OTHER
+        is_missing |= kind == _ABSENT
+        h[plane + at.VALUE] = as_word(float(word)) if h[plane + at.KIND] == at.FLOAT != kind else word
+    return is_missing
+
+
+@jitable
+def _boxed(h: Any, table: Any, plane: int) -> Any:
+    if h[plane + at.STATUS] == MISSING:
+        c.incref(table[_NONE])
+        return table[_NONE]
+    kind, word = h[plane + at.KIND], h[plane + at.VALUE]
+    return c.new_float(as_float(word)) if kind == at.FLOAT else c.new_int(word) if kind == at.INT else c.new_bool(word)
+
+
+@jitable
+def _result(h: Any, table: Any, record: int) -> Any:
+    """A new reference, made from `record` for a join; 0 if memory ran out."""
+    last = first_stack(h) + (h[at.PARTS] - 1) * at.PLANE_WORDS
+    if not record or h[last + at.STATUS] == MISSING:
+        c.decref(record) if record else None
+        return _boxed(h, table, last)
+    for part in range(h[at.PARTS] - 1):
+        item = _boxed(h, table, first_stack(h) + part * at.PLANE_WORDS)
+        if not item or c.set_tuple_item(record, part, item):
+            c.decref(record)
+            return 0
+    return record
+
+
+@jitable
+def _try(switch: int, arguments: int, count: int) -> Any:
+    """The result, or `_OTHER` if the call is Python's to do.
+
+    A time zone, a key's hash and the collector can all run Python code, which may call this window or let another
+    thread in. So after each of those it checks that Python has not had a turn, for the header could then be gone.
+    """
+    s = words(switch)
+    header, turn = s[builtin.STATE], s[builtin.TURN]
+    h = words(header)
+    table, given, timed = words(h[at.OBJECTS]), words(arguments), h[at.KEYED] + 1
+    has_time = count == timed + 1 and given[timed] != table[_NONE]
+    if not timed <= count <= timed + 1 or (has_time and h[at.BY_ROWS]):
+        return _OTHER
+    position, track, record = at.NEWEST, 0, 0
+    if not h[at.BY_ROWS]:
+        if has_time:
+            position = _position(header, table, arguments + 8 * timed)
+        elif h[at.TAKES_DATES] and h[at.WALL_ZONE] in (at.UNTOLD, h[at.ZONED]):
+            position = _wall(table, switch + 8 * builtin.SCRATCH)
+        if position == _UNREAD or s[builtin.TURN] != turn:
+            return _OTHER
+    if h[at.KEYED]:
+        keys = h[at.KEYS]
+        c.incref(keys)
+        slot = c.look_up(keys, given[0])
+        track = c.int_value(slot, switch + 8 * builtin.SCRATCH) if slot else 0
+        c.clear_error() if not slot else None
+        c.decref(keys)
+        if not slot or s[builtin.TURN] != turn:
+            return _OTHER
+    if h[at.RECORD]:
+        record = c.vectorcall(table[_NEW_TUPLE], header + 8 * at.RECORD, 2, 0)
+        if not record:
+            return 0
+    if s[builtin.TURN] == turn and h[at.EVENTS] < h[at.SWEEP_AT] and not h[at.FAULT]:
+        track = h[at.TRACKS] + track * h[at.TRACK_BYTES]
+        position = position if has_time or h[at.BY_ROWS] else max(position, h[at.NOW])
+        is_missing = _take_row(header, table, given[timed - 1])
+        if (
+            is_missing != _OTHER
+            and (h[at.BY_ROWS] or _is_timely(h, position))
+            and (words(track)[at.HIGH] < words(track)[at.LIMIT] or make_room(h, track, 1))
+            and answer(header, track, position, False, insert(h, track, position, is_missing != 0, h[at.EVENTS]))
+        ):
+            h[at.EVENTS] += 1
+            h[at.NOW] = max(h[at.NOW], position)
+            return _result(h, table, record)
+    c.decref(record)
+    return _OTHER
+
+
+def update(self: int, arguments: int, count: int, names: int) -> int:
+    switch = c.bytes_of(self)
+    result = _try(switch, arguments, count) if words(switch)[builtin.STATE] and not names else _OTHER
+    return c.vectorcall(self, arguments, count, names) if result == _OTHER else result

@@ -1,0 +1,52 @@
+"""The words that Python and compiled code share.
+
+Rows live in *planes*, parallel arrays in which each key's *track* has a stretch of its own. The *header* holds the
+window's clock and rules, and then a record for each plane: positions, missing flags, each column, event numbers, and
+the stack of each part. A position that is a float is held as an integer that sorts the same way.
+"""
+
+from itertools import count
+
+REACH = 2**62
+"""Integer positions and lengths are below this in size, so no sum of two overflows."""
+NEWEST = -(2**63)
+"""In place of an instant: the track's newest position."""
+
+FLOAT, INT, BOOL = range(3)
+KIND_CODES = {float: FLOAT, int: INT, bool: BOOL}
+UNTOLD, NAIVE, AWARE = range(3)
+ZONE_CODES = (None, False, True)
+
+_word = count()
+# The clock. Rows numbered EVENTS and up are not yet committed.
+EVENTS, NOW, ZONED = next(_word), next(_word), next(_word)
+SWEEP_AT = next(_word)  # the count of events at which Python looks for idle keys
+FAULT = next(_word)  # whether a kernel met something that only Python gets right
+# The rules. On floats, the three distances are floats too.
+BY_ROWS, KEYED, ON_FLOATS = next(_word), next(_word), next(_word)
+LENGTH, LATENESS, MAX_AHEAD, LEAST = next(_word), next(_word), next(_word), next(_word)
+LACKS_OLDER, LACKS_NEWER = next(_word), next(_word)
+TICK = next(_word)  # the positions in one unit of a plain number, or 0 if that is no time
+TAKES_DATES, WALL_ZONE = next(_word), next(_word)
+# The memory.
+TOP, CAPACITY, SLACK = next(_word), next(_word), next(_word)
+TRACKS, TRACK_BYTES, WIDTH, PARTS = next(_word), next(_word), next(_word), next(_word)
+OVERFLOW = next(_word)  # CPython writes a flag here
+# Python objects: the dict of each key's track, `objects.TABLE`, and a join's named tuple and its blank fields.
+KEYS, OBJECTS, RECORD, BLANKS = next(_word), next(_word), next(_word), next(_word)
+PLANES = next(_word)
+
+# A plane's record. VALUE is the next row's, or for a stack the last result; only a stack has a KERNEL and a STATUS.
+ADDRESS, ITEM_BYTES, KIND, VALUE, KERNEL, STATUS, PLANE_WORDS = range(7)
+POSITIONS, FLAGS, COLUMNS = (PLANES + k * PLANE_WORDS for k in range(3))
+
+# A track has rows BEGIN:HIGH and room up to LIMIT. The next four say where its last window was, which is where the
+# search for the next begins. Then come the three marks of each part's stack.
+BEGIN, HIGH, LIMIT, START, MIDDLE, END, GRID, MARKS = range(8)
+
+# A block of events: addresses of arrays, or 0 for none. Then come those of its columns, and of each part's results.
+# Event i goes to track SLOTS[CODES[i]], and a track is first given room for WANTED[its code] rows. An event that is
+# ASKED adds nothing: it gets the result at its position, or that of no rows if its key is older than its horizon.
+COUNT, KEY_COUNT, SLOTS, CODES, WANTED, TIMES, ABSENT, NUMBERS, FIRST_NUMBER, ASKED, HORIZONS, MISSES, ARRAYS = range(
+    13
+)
