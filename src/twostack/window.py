@@ -122,7 +122,7 @@ def parse_duration(value: Any, argument: str) -> Duration | Calendar:
     if type(value).__name__ == "timedelta64":
         return _parse_text(str(value), argument)
     if hasattr(value, "freqstr"):
-        return _parse_text(f"{value.n}{value.name}", argument)
+        return _parse_text(f"{value.n}{value.rule_code}", argument)
     raise InvalidTypeError(f"{argument}={value!r} is neither a number of rows nor a duration: {_EXAMPLES}")
 
 

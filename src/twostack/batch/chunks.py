@@ -30,6 +30,7 @@ class Job(NamedTuple):
     evaluate: Callable[[Sequence[Column], Ranges], list[Column]]
     """From a chunk's rows and its ranges among them, its part of each output. Any thread may call it."""
     outputs: list[Column]
+    holds_gil: bool = False
 
 
 def _arranged(job: Job, plan: Plan, rows: Rows, low: int, high: int) -> list[Column]:
@@ -65,10 +66,14 @@ def _evaluate(jobs: Sequence[Job], plan: Plan, windows: Windows, first: int, sto
     )
 
 
+def sweep_threads(plan: Plan, most: int | None) -> int:
+    return threads_for(plan.windows.results, SWEEP_ROWS_PER_THREAD, most)
+
+
 def sweep_chunks(jobs: Sequence[Job], plan: Plan, most_threads: int | None) -> None:
     """Do all the jobs, finding each chunk's ranges once for all of them."""
     results = plan.windows.results
-    threads = threads_for(results, SWEEP_ROWS_PER_THREAD, most_threads)
+    threads = sweep_threads(plan, most_threads)
 
     def advance(task: tuple[int, int, int]) -> list[tuple[int, int, int]]:
         first, end, window_rows = task
@@ -85,6 +90,14 @@ def sweep_chunks(jobs: Sequence[Job], plan: Plan, most_threads: int | None) -> N
 
     cuts = [results * k // threads for k in range(threads + 1)]
     share(advance, [(a, b, last_window(a, b)) for a, b in pairwise(cuts) if a < b], threads)
+
+
+def suits_lanes(plan: Plan) -> bool:
+    """Whether the windows are of N rows, and there is more than one block to share out."""
+    windows = plan.windows
+    if not isinstance(windows, RowWindows) or windows.anchors is not None or not windows.results:
+        return False
+    return windows.length < windows.results or len(windows.offsets) > 2
 
 
 def lane_threads(sweep: NativeSweep, plan: Plan, most: int | None) -> int:

@@ -15,6 +15,8 @@ from twostack.jit.fold import NativeFold, PythonFold
 from twostack.jit.kernel import Kernel, read_only
 
 
+_MACHINE_TYPES = frozenset(map(np.dtype, ["?", "i1", "i2", "i4", "i8", "u1", "u2", "u4", "f4", "f8"]))
+
 HELD = 128
 """The stacks move a row at a time, but this many results at once are put together from their tops, in lanes."""
 
@@ -47,12 +49,7 @@ class FaultError(Exception):
 
 def kernel_arrays(columns: Sequence[Column]) -> tuple[Array, ...]:
     """Flat columns as a compiled fold reads them: their values, then their flags. It copies only what it must."""
-    arrays = []
-    for column in columns:
-        values = column.values
-        if values.dtype.char in "egLQO" or not values.dtype.isnative:
-            values = _machine_numbers(column)
-        arrays.append(values)
+    arrays = [_machine_numbers(c) if c.values.dtype not in _MACHINE_TYPES else c.values for c in columns]
     arrays += [column.missing for column in columns if column.missing is not None]
     return tuple(
         [read_only(each if each.flags.c_contiguous and each.flags.aligned else each.copy()) for each in arrays]

@@ -1,7 +1,7 @@
 """What all the aggregates of one call share: the order of the rows, and the windows over them."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from fractions import Fraction
 from typing import Any
 
@@ -40,6 +40,8 @@ class Plan:
     """The input row at each arranged row; None if they are the same."""
     targets: Indices | None = None
     """The place in the output of each result; None if it is the result's own number."""
+    repeats: dict[object, Any] = field(default_factory=dict)
+    """See `repeat`."""
     numbers: Indices | None = None
     """Each input row's number in some larger input; None if this is all of it."""
 

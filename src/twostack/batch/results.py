@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from twostack.column import Column, from_objects, objects
+from twostack.column import Array, Column, Flags, from_objects, objects
 from twostack.errors import IntegerOverflowError, InvalidTypeError
 
 _DTYPES: dict[type | None, type] = {float: np.float64, int: np.int64, bool: np.bool_}
@@ -42,30 +42,23 @@ def from_python(results: list[Any], declared: type | None, columns: Sequence[Col
     if nullable and float not in (kind, declared):
         return Column(_as_integers(column, declared or kind, columns, missing), missing)
     with np.errstate(over="ignore"):
-        values = _as_floats(column, results, missing).astype(dtype_for(float, columns) if kind is float else float)
+        values = _as_floats(column, missing).astype(dtype_for(float, columns) if kind is float else float)
     values[missing | np.isnan(values)] = np.nan
     return Column(values, missing if nullable else None)
 
 
-def _as_floats(column: Column, results: list[Any], missing: Any) -> Any:
+def _as_floats(column: Column, missing: Flags) -> Array:
+    values = np.where(missing, False, column.values)
     if column.kind is int:
-        for result in results:
-            if (
-                result is not None
-                and abs(result := int(result)) > 2**53
-                and (result.bit_length() > 1023 or float(result) != result)
-            ):
+        for result in values[(values > 2**53) | (values < -(2**53))].tolist():
+            if result.bit_length() > 1023 or float(result) != result:
                 raise IntegerOverflowError(
                     f"the result {_shown(result)} does not fit a float64 exactly: pass masked=True to get integers"
                 )
-    return (
-        np.where(missing, 0, column.values).astype(float)
-        if column.missing is None
-        else np.where(column.missing, np.nan, column.values).astype(float)
-    )
+    return values.astype(float) if column.missing is None else np.where(column.missing, np.nan, values.astype(float))
 
 
-def _as_integers(column: Column, kind: type, columns: Sequence[Column], missing: Any) -> Any:
+def _as_integers(column: Column, kind: type, columns: Sequence[Column], missing: Flags) -> Array:
     values = np.where(missing, False, column.values)
     if values.dtype == np.uint64 and any(each.values.dtype.kind == "u" for each in columns):
         return values

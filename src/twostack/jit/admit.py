@@ -88,7 +88,7 @@ class Admission:
 
     def is_current(self) -> bool:
         """Whether all that was read is still the very same."""
-        return all(read() is seen for read, seen in self._reads)
+        return not self._reads or all(read() is seen for read, seen in self._reads)
 
     def _watch(self, read: Callable[[], Any], *, can_change: bool) -> Any:
         value = read()
