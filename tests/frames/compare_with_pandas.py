@@ -169,7 +169,7 @@ def watched(original, method, calls):
 def main(arguments):
     calls = []
     plain = [rolling.Rolling, expanding.Expanding]
-    for cls in [*(grouped for cls in plain for grouped in cls.__subclasses__()), *plain]:
+    for cls in [*(grouped for base in plain for grouped in base.__subclasses__()), *plain]:
         for method in METHODS.split():
             if hasattr(cls, method):
                 setattr(cls, method, watched(getattr(cls, method), method, calls))

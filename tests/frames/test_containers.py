@@ -91,6 +91,13 @@ def test_any_time_can_be_on(convert, name):
     assert listed(found["total"]) == [2, None, 2, 5, 4, None, None]
 
 
+def test_a_sketch_of_strings_is_that_of_their_own_hashes(convert):
+    words = [f"user {k % 300}" if k % 7 else None for k in range(400)]
+    sketch = ts.ApproxNUnique(precision=6)
+    found = ts.rolling(convert(pa.table({"user": words}))["user"], 90, min_periods=1).agg(sketch)
+    assert listed(found) == recompute(sketch, words, 90, min_periods=1)
+
+
 def test_strings_run_compiled(convert, compiled):
     window = ts.rolling(convert(TABLE), 3, min_periods=1)
     wanted = {

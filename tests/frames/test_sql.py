@@ -14,14 +14,14 @@ AGGREGATES = {"n": ("x", "count"), "total": ("x", "sum"), "mid": ("x", "median")
 AGGREGATES["oldest"] = ("row", "first")
 SQL = "count(b.x) n, sum(b.x)::bigint total, median(b.x) mid, max(b.name) top, first(b.row order by b.t, b.row) oldest"
 SAME_GROUP = "a.key is not distinct from b.key"
-LENGTHS = {"36h": "36 hours", "7d": "168 hours", "1mo": "1 month", "1y": "1 year"}
+LENGTHS = {"36h": "36 hours", "7d": "168 hours", "1mo": "1 month", "6mo": "6 months", "1y": "1 year"}
 
 
 def generated(zone):
     """Crowded around month ends and changes of the clocks, with ties."""
     random = np.random.default_rng(6)
     days = [(2023, 2, 28), (2023, 3, 26), (2023, 3, 30), (2023, 4, 26), (2023, 10, 29), (2023, 11, 29), (2024, 2, 29)]
-    days += [(2023, 9, 29), (2024, 3, 31), (2024, 4, 30), (2025, 2, 28)]
+    days += [(2023, 9, 29), (2024, 3, 26), (2024, 4, 29), (2024, 3, 31), (2024, 4, 30), (2025, 2, 28)]
     times = random.choice(np.array([datetime(*day) for day in days], "M8[us]"), 900)
     times += random.integers(-60, 60, size=900) * np.timedelta64(30, "m")
     table = pl.DataFrame({"t": times, "key": random.integers(3, size=900), "x": random.integers(100, size=900)})
@@ -76,6 +76,12 @@ def test_shift_and_center(table):
     )
     end = "(a.t - interval '24 hours')"
     check(roll(table, "1mo", shift="-1d"), table, f"b.t > {end} - interval '1 month' and b.t <= {end}")
+
+
+def test_months_compiled(compiled):
+    table = generated("Europe/Berlin")
+    found, expected = (ts.rolling(table, "1mo", on="t", by="key", jit=jit).agg(x=("x", "sum")) for jit in (True, False))
+    assert_frame_equal(found, expected)
 
 
 def test_rows_and_expanding(table):

@@ -25,15 +25,29 @@ def _locally(micros: Array, zone: Any, move: Callable[[Any], Any]) -> Array:
 def _micros(times: Column) -> Array:
     if times.values.dtype.kind != "M":
         raise InvalidTypeError("months and years need dates or datetimes in on: convert it, or write days, as in '30d'")
-    if len(times.values) and np.abs(times.values.astype("M8[D]").view(np.int64)).max() > 30 * _MOST_MONTHS:
-        raise IntegerOverflowError("on goes beyond 98,000 years of the epoch, where there is no calendar: use days")
+    ticks = times.values.view(np.int64)
+    extremes = np.array([ticks.min(initial=0), ticks.max(initial=0)]).view(times.values.dtype)
+    if np.abs(extremes.astype("M8[M]").view(np.int64)).max() > _MOST_MONTHS:
+        raise IntegerOverflowError("on goes beyond 100,000 years of the epoch, where there is no calendar: use days")
     return times.values.astype("M8[us]", copy=False).view(np.int64)
 
 
 def months_later(times: Column, months: int) -> Array:
     """The same times of day in another month, or on its last day if it is too short; in microseconds, rounded down."""
     offset = f"{max(-_MOST_MONTHS, min(months, _MOST_MONTHS))}mo"
-    return _locally(_micros(times), times.zone, lambda local: local.dt.offset_by(offset))
+
+    def move(local: Any) -> Any:
+        if (zone := local.dtype.time_zone) is None:
+            return local.dt.offset_by(offset)
+        # As in SQL, a repeated hour is its second run, and a skipped one is read by the clock of the day before.
+        wall, day = local.dt.replace_time_zone(None).dt.offset_by(offset), timedelta(days=1)
+        moved = wall.dt.replace_time_zone(zone, ambiguous="latest", non_existent="null")
+        if moved.has_nulls():
+            skipped = moved.is_null().arg_true()
+            moved.scatter(skipped, (wall.gather(skipped) - day).dt.replace_time_zone(zone, ambiguous="latest") + day)
+        return moved
+
+    return _locally(_micros(times), times.zone, move)
 
 
 def month_numbers(times: Column) -> Indices:

@@ -52,7 +52,7 @@ def stable_order(values: Array) -> Indices | None:
     words |= np.arange(len(values), dtype=np.uint64)
     words.sort()
     words &= (1 << row_bits) - 1
-    order = words.view(np.int64)
+    order: Indices = words.view(np.int64)
     if dropped and not is_sorted(nearly := values.take(order)):
         return order.take(nearly.argsort(kind="stable"))
     return order

@@ -16,16 +16,16 @@ LOWEST, HIGHEST = -(2**63), 2**63 - 1
 
 
 @Kernel
-def _merge(times: Array, offsets: Indices, edges: Array, cuts: Indices, inclusive: bool, found: Indices) -> None:
-    """For the edges `cuts[g]:cuts[g + 1]`, the first of the rows `offsets[g]:offsets[g + 1]` that is not before each.
+def _merge(times: Array, low: Any, high: Any, edges: Array, cuts: Indices, inclusive: bool, found: Indices) -> None:
+    """For the edges `cuts[g]:cuts[g + 1]`, the first of the rows `low[g]:high[g]` that is not before each.
 
     With irregular times, stepping a row at a time mispredicts every other branch. So it compares several edges with
     several times at once.
     """
     for group in range(len(cuts) - 1):
-        i, stop, row, high = cuts[group], cuts[group + 1], offsets[group], offsets[group + 1]
+        i, stop, row, end = cuts[group], cuts[group + 1], low[group], high[group]
         while i < stop:
-            if i + FEW <= stop and row + MORE <= high:
+            if i + FEW <= stop and row + MORE <= end:
                 passed = rank_among(times, row, edges, i, inclusive, found)
                 row += passed
                 if passed < MORE:
@@ -36,7 +36,7 @@ def _merge(times: Array, offsets: Indices, edges: Array, cuts: Indices, inclusiv
             reach = 1  # far behind, or near an end: gallop, then bisect
             while reach:
                 probe = row + reach - 1
-                if probe < high and (times[probe] < edges[i] or (inclusive and times[probe] == edges[i])):
+                if probe < end and (times[probe] < edges[i] or (inclusive and times[probe] == edges[i])):
                     row, reach = probe + 1, reach * 2
                 else:
                     reach //= 2
@@ -112,13 +112,20 @@ class TimeWindows:
         first_after = math.floor(offset) + 1 if inclusive else math.ceil(offset)
         return (shifted(own, first_after - 1), True) if first_after > 0 else (shifted(own, first_after), False)
 
-    def search(self, first: int, edges: Array, inclusive: bool) -> Indices:
-        """For results from `first` on, the first row of each one's group that is after its edge, or also at it."""
+    def search(self, first: int, edges: Array, inclusive: bool, falls: Indices | None = None) -> Indices:
+        """For results from `first` on, the first row of each one's group that is after its edge, or also at it.
+
+        Within a group the edges must not decrease, but at the `falls`.
+        """
         group, cuts = groups_between(self.queries[1] if self.queries else self.offsets, first, first + len(edges))
-        offsets, found = self.offsets[group:], np.empty(len(edges), np.int64)
+        lows, highs, found = self.offsets[group:], self.offsets[group + 1 :], np.empty(len(edges), np.int64)
+        if falls is not None:  # search the group afresh from each
+            cuts, groups = (finer := np.union1d(cuts, falls)), cuts.searchsorted(finer[:-1], "right") - 1
+            lows, highs = lows[groups], highs[groups]
         if self.jit and is_warm(_merge, self.results // 3):  # there are up to three searches for each result
-            _merge.native(read_only(self.times), read_only(offsets), read_only(edges), cuts, inclusive, found)
+            times, lows, highs, edges = map(read_only, (self.times, lows, highs, edges))
+            _merge.native(times, lows, highs, edges, cuts, inclusive, found)
             return found
-        for low, high, a, b in zip(offsets, offsets[1:], cuts, cuts[1:], strict=False):
+        for low, high, a, b in zip(lows, highs, cuts, cuts[1:], strict=False):
             found[a:b] = low + self.times[low:high].searchsorted(edges[a:b], "right" if inclusive else "left")
         return found

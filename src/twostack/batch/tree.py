@@ -21,7 +21,7 @@ def tree_ranges(start: Indices, end: Indices, origin: Indices | int) -> Ranges:
     """The windows with their lines, in a tree that begins at the first row of their group."""
     before, stop = start - origin - 1, end - origin
     low_bits = np.frexp(before ^ stop)[1] - 1
-    line = np.where(before < 0, 0, stop >> low_bits << low_bits) + origin
+    line: Any = np.where(before < 0, 0, stop >> low_bits << low_bits) + origin
     return (Ranges if is_sorted(start) and is_sorted(end) else Scattered)(start, line, end)
 
 

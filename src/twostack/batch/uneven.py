@@ -79,21 +79,17 @@ class CalendarWindows(TimeWindows):
     def ranges(self, first: int, stop: int) -> Ranges:
         own = (self.queries[0] if self.queries else self.times)[first:stop]
         whole, per_micro = math.floor(self.shift), 1000 // self.tick
-        micros, finer = np.divmod(shifted(own, whole), per_micro)
+        ends = shifted(own, whole)
+        micros = ends // per_micro
         earlier = months_later(Column(micros.view("M8[us]"), None, self.zone), -self.months)
-        earlier = np.clip(earlier, LOWEST // per_micro + 1, HIGHEST // per_micro) * per_micro + finer
+        earlier = np.clip(earlier, LOWEST // per_micro + 1, HIGHEST // per_micro) * per_micro + (
+            ends - micros * per_micro
+        )
         edges, inclusive = self.edge(earlier, Fraction(self.shift - whole - self.size), not self.closed[0])
 
-        groups = _groups_of(self, first, stop)
-        falls = np.flatnonzero((edges[1:] < edges[:-1]) & (groups[1:] == groups[:-1])) + 1
-        if len(falls):  # a search only goes forwards, so it takes each group's edges in order
-            order = np.lexsort((edges, groups))
-            start = np.empty_like(order)
-            start[order] = self.search(first, edges[order], inclusive)
-        else:
-            start = self.search(first, edges, inclusive)
+        start = self.search(first, edges, inclusive, falls=np.flatnonzero(edges[1:] < edges[:-1]) + 1)
         end = self.ends(first, stop)
-        return tree_ranges(np.minimum(start, end), end, self.offsets[groups])
+        return tree_ranges(np.minimum(start, end), end, self.origins(first, stop))
 
 
 @dataclass

@@ -44,7 +44,7 @@ def _from_array(array: Array) -> Column:
     missing = mask if mask is not None and mask.dtype == bool and mask.any() else None
     if values.dtype.kind not in "OT":
         return Column(values, missing)
-    items = values if missing is None else np.where(missing, None, values)
+    items = values if missing is None else np.where(missing, np.array(None), values)
     return from_objects(items.ravel().tolist()).apply(lambda flat: flat.reshape(values.shape))
 
 

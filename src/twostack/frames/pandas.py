@@ -90,7 +90,7 @@ class PandasSource(Source):
             return arrow.sorting(rows)
         values = self.native.array.take(rows)
         is_unordered = isinstance(self._dtype, pd.CategoricalDtype) and not self._dtype.ordered
-        return (np.asarray(values) if is_unordered else values).argsort()  # type: ignore[no-any-return]
+        return (np.asarray(values) if is_unordered else values).argsort()
 
     def take(self, rows: Indices, missing: Flags | None = None) -> Any:
         if self._holds_objects:

@@ -224,7 +224,7 @@ class _Time(NamedTuple):
 def _distinct(key: Source, groups: Groups) -> list[Any]:
     """The Python value of each code."""
     rows, values = members(groups), np.full(groups.limit, None)
-    column = source_of(key.take(rows[rows >= 0]), key.argument).column
+    column = key.values_at(rows[rows >= 0])
     found = column.to_list()
     if column.values.dtype.kind in "mM":
         ticks, tick = to_ticks(column, None, key.argument)

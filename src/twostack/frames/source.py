@@ -67,6 +67,10 @@ class Source:
         """The values of these rows, in their own type. A row is 0 where the result is to be `missing`."""
         raise NotImplementedError
 
+    def values_at(self, rows: Indices) -> Column:
+        """A few of its values, without reading the rest."""
+        return source_of(self.take(rows), self.argument).column
+
     def write(self, results: Column, aggregate: AnyAggregate | None = None) -> Any:
         """Results as the library holds them. If the aggregate picks among this column's values, they keep its type."""
         raise NotImplementedError

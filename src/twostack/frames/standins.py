@@ -12,6 +12,7 @@ from twostack.batch.keys import members
 from twostack.column import Column, Indices
 from twostack.frames.source import Source, source_of
 from twostack.structures.hashing import words_of
+from twostack.structures import digest
 
 
 class Need(IntEnum):
@@ -62,6 +63,19 @@ def stand_ins(aggregate: AnyAggregate, sources: Sequence[Source], jit: bool, mad
             made[key] = _stand_in(source, need, picked, jit)
         found.append(made[key])
     return found
+
+
+def hashed(aggregate: AnyAggregate, source: Source, jit: bool) -> tuple[AnyAggregate, Column] | None:
+    """A sketch over the hashes of the values, each distinct one being hashed once; None for any other aggregate."""
+    if source.is_number or source.is_time or not source.shape[0] or (small := digest(aggregate)) is None:
+        return None
+    try:
+        groups = source.groups(jit)
+    except TypeError:
+        return None
+    rows, hashes = members(groups), np.zeros(groups.limit, np.int64)
+    hashes[rows >= 0] = small.of_column(source.values_at(rows[rows >= 0]))
+    return small.aggregate, Column(hashes.take(groups.codes), source.absent())
 
 
 def _stand_in(source: Source, need: Need, picked: frozenset[bool], jit: bool) -> StandIn:

@@ -35,12 +35,12 @@ def _dimension(data: Any, call: Call) -> Hashable:
             raise unknown_name("dim", call.dim, data.sizes)
         return call.dim  # type: ignore[no-any-return]
     if call.axis and isinstance(data, xr.DataArray) and call.axis in range(-data.ndim, data.ndim):
-        return list(data.sizes)[call.axis]  # type: ignore[no-any-return]
+        return list(data.sizes)[call.axis]
     on = data[call.on] if isinstance(call.on, str) and call.on in _names(data) else call.on
     timed = [dim for dim in data.sizes if data[dim].dtype.kind in "mM"]
     for candidates in getattr(on, "dims", ()), list(data.sizes), timed:
         if len(candidates) == 1:
-            return candidates[0]  # type: ignore[no-any-return]
+            return next(iter(candidates))  # type: ignore[no-any-return]
     raise InvalidValueError(f"say which dimension to roll along, as dim= one of {list(data.sizes)}")
 
 
@@ -148,7 +148,8 @@ def _matched(other: Any, first: xr.DataArray) -> Any:
     if not isinstance(other, xr.DataArray):
         return other
     try:
-        return xr.align(other, first, join="exact")[0].variable.set_dims(dict(first.sizes)).data
+        variable: Any = xr.align(other, first, join="exact")[0].variable
+        return variable.set_dims(dict(first.sizes)).data
     except ValueError as error:
         raise InvalidValueError(f"the other variable does not line up with the data: {error}") from None
 
