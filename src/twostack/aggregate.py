@@ -170,7 +170,7 @@ class Wrapper(Aggregate[Value, State, Output]):
         return self.inner.slides
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Mapped(Wrapper[Value, State, Output]):
     """What `Aggregate.map` returns. A missing result stays missing."""
 
@@ -188,8 +188,11 @@ class Mapped(Wrapper[Value, State, Output]):
     def check(self, kinds: Kinds) -> None:
         self.inner.check(kinds)
 
+    def __repr__(self) -> str:
+        return f"{self.inner!r}.map(...)"
 
-@dataclass(frozen=True)
+
+@dataclass(frozen=True, repr=False)
 class Premapped(Wrapper[Value, State, Output]):
     """What `Aggregate.premap` returns."""
 
@@ -206,6 +209,9 @@ class Premapped(Wrapper[Value, State, Output]):
 
     def result_type(self, kinds: Kinds) -> type | None:
         return self.inner.returns
+
+    def __repr__(self) -> str:
+        return f"{self.inner!r}.premap(...)"
 
 
 @dataclass(frozen=True)

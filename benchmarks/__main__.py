@@ -1,0 +1,13 @@
+"""Every benchmark in turn, each in a process of its own. One alone runs as `python -m benchmarks.arrays`."""
+
+import argparse
+import subprocess
+import sys
+
+PARTS = {"arrays": ["--save"], "catalogue": [], "overheads": [], "tables": [], "live": [], "command": [], "charts": []}
+
+parser = argparse.ArgumentParser(description=__doc__)
+parser.add_argument("parts", nargs="*", default=list(PARTS), help=f"any of {', '.join(PARTS)}, or clusters")
+for part in parser.parse_args().parts:
+    print(f"\n## {part}", flush=True)
+    subprocess.run([sys.executable, "-m", f"benchmarks.{part}", *PARTS.get(part, [])], check=True)

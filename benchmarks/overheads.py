@@ -1,0 +1,100 @@
+"""What is not the loop: starting up, compiling, small calls, memory, and how the cost grows with the rows."""
+
+import os
+import subprocess
+import sys
+import tempfile
+import tracemalloc
+from functools import partial
+
+import bottleneck
+import numpy as np
+import polars as pl
+
+import twostack as ts
+from benchmarks.timing import print_header, print_row, race, seconds
+
+USERS = {
+    "mean": ts.Aggregate(
+        empty=lambda: (0, 0),
+        unit=lambda x: (x, 1),
+        combine=lambda a, b: (a[0] + b[0], a[1] + b[1]),
+        finalize=lambda s: s[0] / s[1] if s[1] else None,
+    ),
+    "max": ts.Aggregate(lambda: -np.inf, lambda x: x, max),
+    "var": ts.Aggregate(
+        empty=lambda: (0.0, 0.0, 0.0),
+        unit=lambda x: (1.0, x, 0.0),
+        combine=lambda a, b: merged(a, b),
+        finalize=lambda s: s[2] / (s[0] - 1) if s[0] > 1 else None,
+    ),
+}
+
+
+def merged(a, b):
+    count, step = a[0] + b[0], b[1] - a[1]
+    share = b[0] / ts.where(count > 0, count, 1.0)
+    return count, a[1] + step * share, a[2] + b[2] + step * step * a[0] * share
+
+
+def in_new_process(source, cache):
+    command, environment = [sys.executable, "-c", source], os.environ | {"TWOSTACK_CACHE_DIR": cache}
+    return seconds(partial(subprocess.run, command, env=environment, check=True))
+
+
+def starting():
+    print_header("A new process, to its first result", "Empty cache (s)", "Full cache (s)")
+    sources = {"pandas, 1,000 rows": "import pandas; pandas.Series(range(1000)).rolling(20).std()"}
+    for name, rows in ("std", 1000), ("std", 10**6), ("kurt", 10**6), ("median", 10**6), ("nunique", 10**6):
+        sources[f"{name}, {rows:,} rows"] = (
+            f"import numpy, twostack; twostack.rolling(numpy.ones({rows}), 200).{name}()"
+        )
+    for name, source in sources.items():
+        with tempfile.TemporaryDirectory() as cache:
+            print_row(name, in_new_process(source, cache), min(in_new_process(source, cache) for _ in range(3)))
+
+
+def small_calls():
+    x = np.random.default_rng(0).normal(size=1000)
+    print_header("One call on 1,000 rows (\N{MICRO SIGN}s)", "twostack", "Polars", "Bottleneck")
+    for name in "mean", "max", "std":
+        calls = {
+            "ours": lambda name=name: getattr(ts.rolling(x, 20), name)(),
+            "Polars": partial(getattr(pl.Series(x), f"rolling_{name}"), 20),
+            "Bottleneck": partial(getattr(bottleneck, f"move_{name}"), x, 20),
+        }
+        seconds(calls["ours"], repeats=100)
+        print_row(name, *(time * 1e6 for time in race(calls, rounds=30).values()))
+
+
+def users():
+    print_header("A user's aggregate: its time over the built-in's", "100,000 rows", "10,000,000 rows")
+    columns = [np.random.default_rng(0).normal(size=rows) for rows in (10**5, 10**7)]
+    for name, theirs in USERS.items():
+        times = [race({each: partial(ts.rolling(x, 500).agg, each) for each in (theirs, name)}) for x in columns]
+        print_row(name, *(time[theirs] / time[name] for time in times))
+
+
+def growth():
+    sizes = 10**7, 10**8
+    print_header("Call", *(f"{unit} at {rows:,}" for unit in ("ns/row", "MB beyond the output") for rows in sizes))
+    x = np.random.default_rng(0).normal(size=max(sizes))
+    times = np.arange(max(sizes)).view("M8[s]")
+    for name, size in ("std", 1000), ("std", 100_000), ("median", 1000), ("std", "1000s"):
+        costs, peaks = [], []
+        for rows in sizes:
+
+            def call(rows=rows, name=name, size=size):
+                return ts.rolling(x[:rows], size, on=times[:rows] if isinstance(size, str) else None).agg(name)
+
+            costs.append(race({"ours": call}, rounds=3)["ours"] / rows * 1e9)
+            tracemalloc.start()
+            output = call().nbytes
+            peaks.append((tracemalloc.get_traced_memory()[1] - output) / 1e6)
+            tracemalloc.stop()
+        print_row(f"{name}, window {size}", *costs, *peaks)
+
+
+if __name__ == "__main__":
+    for part in starting, small_calls, users, growth:
+        part()

@@ -1,0 +1,32 @@
+site_name: twostack
+site_description: Sliding-window aggregation that is fast, accurate, and the same live as in batch
+theme:
+  name: material
+  font: false
+markdown_extensions:
+  - tables
+  - pymdownx.superfences
+plugins:
+  - search
+  - mkdocstrings:
+      handlers:
+        python:
+          paths: [src]
+          options:
+            show_root_heading: true
+            show_root_full_path: false
+            show_source: false
+            show_bases: false
+            show_overloads: false
+            heading_level: 3
+nav:
+  - index.md
+  - how-it-works.md
+  - promises.md
+  - batch.md
+  - live.md
+  - command-line.md
+  - clusters.md
+  - coming-from.md
+  - Aggregates: [aggregates.md, sketches.md, custom-aggregates.md, compiling.md, queues.md]
+  - Reference: [api.md, snapshots.md, benchmarks.md, architecture.md]
