@@ -58,6 +58,7 @@ def test_a_terminal_gets_no_control_characters(command, monkeypatch):
 
 def test_a_list_is_json_in_a_cell(command):
     assert command("x\n1\n2\n", "--window 2 --agg collect:x").column() == ["", "[1, 2]"]
+    assert command("x\n1\n2\n", "--window 2 --agg collect:x --closed left --min-periods 0").column() == ["[]", "[1]"]
 
 
 def test_names_in_a_plot_stay_text(command, tmp_path):

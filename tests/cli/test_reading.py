@@ -310,6 +310,13 @@ def test_names(command):
     assert command("a,b,x\n2024-01-01,2024-01-02,1\n", "--window 1 --agg sum:x").says("'a' and 'b'", "--on")
 
 
+def test_parquet_keeps_its_types(command):
+    frame = pl.DataFrame({"t": TIMES[:2], "k": [True, None], "x": [2**62, 1], "gap": [timedelta(1)] * 2})
+    data = parquet(frame.with_columns(pl.col("t").dt.replace_time_zone("Asia/Tokyo")))
+    assert command(data, "--window 1d --by k --agg sum:x").rows[1] == ["2025-03-11 09:05:00+09:00", "true", str(2**62)]
+    assert command(data, "--window 1d --on gap --agg sum:x").says("'gap' holds Duration")
+
+
 def test_sheets(command):
     book = workbook([["x"], [1]], [["x"], [2], ["#DIV/0!"]])
     assert command(book, "--window 1 --agg sum:x").says("--sheet")

@@ -95,9 +95,8 @@ def _flat(column: pl.Series) -> pl.Series:
         return column.dt.to_string()
     if column.dtype != pl.List:
         return column
-    return pl.Series(
-        [cell and json.dumps(cell, default=str, ensure_ascii=False) for cell in column.to_list()], dtype=pl.String
-    )
+    cells = (None if cell is None else json.dumps(cell, default=str, ensure_ascii=False) for cell in column.to_list())
+    return pl.Series(cells, dtype=pl.String)
 
 
 def _json_lines(file: IO[bytes]) -> Write:

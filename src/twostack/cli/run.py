@@ -125,7 +125,9 @@ def _kept(results: pl.DataFrame, options: Options) -> pl.DataFrame:
     first = results["result0"]
     if (options.above, options.below) == (None, None):
         return results
-    if not first.dtype.is_numeric() and first.count():
+    if not first.count():
+        return results.clear()
+    if not first.dtype.is_numeric():
         raise Refusal("--above and --below compare the first --agg's result, which is not a number: put another first")
     if options.above is not None:
         results = results.filter(pl.col("result0") > options.above)

@@ -94,7 +94,7 @@ def _time_use(options: Options, name: str, cells: pl.Series) -> Use:
         return Use.TIME
     if "time_unit" in options.shared or any(size.needs_time and not size.is_duration for size in options.sizes):
         return Use.TIME if holds_dates(cells) else Use.NUMBER
-    if cells.is_empty() or holds_dates(cells) or not cells.cast(pl.String).str.contains(LOOKS_NUMERIC)[0]:
+    if cells.is_empty() or holds_dates(cells) or not pl.Series([_first(cells)]).str.contains(LOOKS_NUMERIC)[0]:
         return Use.TIME
     if not options.needs_duration:
         return Use.NUMBER

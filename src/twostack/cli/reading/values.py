@@ -27,7 +27,7 @@ class Values:
 
     def read(self, cells: Cells) -> pl.Series:
         if cells.text.dtype != pl.String:
-            return _typed(cells)
+            return _typed(cells, self._use)
         if self._use is Use.ORDER:
             self._settle_order(cells)
         elif self._use in (Use.LABEL, Use.IDENTITY) and self._kind is not Use.TEXT:
@@ -80,12 +80,12 @@ def _normalized(text: pl.Series) -> pl.Series:
     return text if text.str.len_bytes().sum() == text.str.len_chars().sum() else text.str.normalize("NFC")
 
 
-def _typed(cells: Cells) -> pl.Series:
+def _typed(cells: Cells, use: Use) -> pl.Series:
     values, dtype = cells.text, cells.text.dtype
     if dtype.is_float() or dtype.is_decimal():
         return values.cast(pl.Float64).fill_nan(None)
-    if dtype.is_integer() or dtype in (pl.Date, pl.Datetime, pl.Duration):
+    if dtype.is_integer() or dtype in (pl.Date, pl.Datetime) or (dtype == pl.Duration and use is not Use.TIME):
         return values
     if dtype in (pl.Boolean, pl.Null):
-        return values.cast(pl.Int64)
+        return values.cast(pl.String if use is Use.TEXT else pl.Int64)
     raise Refusal(f"column {quoted(cells.name)} holds {dtype}: choose one of numbers, dates or text")
