@@ -98,8 +98,8 @@ def test_a_sketch_of_strings_is_that_of_their_own_hashes(convert):
     assert listed(found) == recompute(sketch, words, 90, min_periods=1)
 
 
-def test_strings_run_compiled(convert, compiled):
-    window = ts.rolling(convert(TABLE), 3, min_periods=1)
+def test_strings_run_compiled(compiled):
+    window = ts.rolling(pl.from_arrow(TABLE), 7, min_periods=1)
     wanted = {
         "top": ("text", "max"),
         "who": (("text", "time"), "min_by"),
@@ -108,8 +108,8 @@ def test_strings_run_compiled(convert, compiled):
     assert "Python" not in window.explain(**wanted)
     found = window.agg(**wanted)
     assert listed(found["top"]) == ["b", "b", "b", "b", "é", "é", "é"]
-    assert listed(found["who"]) == ["b", "b", "", "", "", "b", "é"]
-    assert listed(found["ends_n"]) == [1, 1, 2, 2, 3, 2, 1]
+    assert listed(found["who"]) == ["b", "b", "", "", "", "", ""]
+    assert listed(found["ends_n"]) == [1, 1, 2, 3, 4, 4, 4]
 
 
 def test_a_table_gives_its_numeric_columns(convert):

@@ -78,6 +78,12 @@ def test_shift_and_center(table):
     check(roll(table, "1mo", shift="-1d"), table, f"b.t > {end} - interval '1 month' and b.t <= {end}")
 
 
+def test_months_follow_the_zone_of_the_data_not_of_at():
+    table = generated("Europe/Berlin").with_row_index("row")
+    elsewhere = table.with_columns(pl.col("t").dt.convert_time_zone("Asia/Tokyo"))
+    assert_frame_equal(roll(table, "1mo", at=elsewhere), roll(table, "1mo", at=table))
+
+
 def test_months_compiled(compiled):
     table = generated("Europe/Berlin")
     found, expected = (ts.rolling(table, "1mo", on="t", by="key", jit=jit).agg(x=("x", "sum")) for jit in (True, False))
@@ -85,10 +91,11 @@ def test_months_compiled(compiled):
 
 
 def test_rows_and_expanding(table):
-    def but_count(found):
-        return found.with_columns(pl.col("n").fill_null(0))
-
-    check(but_count(roll(table, 5, min_periods=1)), table, "b.place between a.place - 4 and a.place")
+    check(
+        roll(table, 5, min_periods=1).with_columns(pl.col("n").fill_null(0)),
+        table,
+        "b.place between a.place - 4 and a.place",
+    )
     check(ts.expanding(table, on="t", by="key").agg(**AGGREGATES), table, "b.place <= a.place")
 
 

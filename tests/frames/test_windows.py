@@ -24,12 +24,12 @@ def digits(values):
 
 
 def seconds(numbers, unit="s"):
-    return np.array([None if n is None else n for n in numbers], "M8[s]").astype(f"M8[{unit}]")
+    return np.array(list(numbers), "M8[s]").astype(f"M8[{unit}]")
 
 
 def members(rows, size, **options):
     found = ts.rolling(np.arange(rows), size, min_periods=0, **options).collect()
-    return [None if each is None or each != each else list(each) for each in found.tolist()]
+    return [None if each is None else list(each) for each in found.tolist()]
 
 
 events = st.lists(st.tuples(st.none() | st.integers(-8, 8), st.sampled_from(["a", "b", None])), max_size=14)
@@ -180,6 +180,12 @@ def test_several_sizes_give_each_its_own_results():
     assert list(found) == ["total_2", "total_3s", "total_1min"]
     np.testing.assert_array_equal(found["total_3s"], [0, 1, 3, 6, 9])
     np.testing.assert_array_equal(ts.rolling(x, [2, 3]).sum()["3"], [np.nan, np.nan, 3, 6, 9])
+
+
+def test_a_remembered_plan_does_not_excuse_a_bad_argument():
+    ts.rolling([1, 2], 2, min_periods=1)
+    with pytest.raises(TypeError, match="must be an integer"):
+        ts.rolling([1, 2], 2, min_periods=1.0)
 
 
 def test_expanding():

@@ -75,7 +75,7 @@ def make_plan(options: Options, data: Arrangement, wanted: Arrangement | Kept | 
         return Plan(_windows_at(options, data, wanted), wanted.rows, order, wanted.order)
     if isinstance(size, int | Expanding):
         anchors = None if wanted is None else wanted.anchors
-        windows = RowWindows(data.offsets, *_row_extent(options, rows, options.closed), anchors)
+        windows = RowWindows(data.offsets, *_row_extent(options, rows), anchors)
     elif wanted is None:
         windows = _time_windows(options, data, None)
     else:
@@ -93,16 +93,16 @@ def _windows_at(options: Options, data: Arrangement, at: Arrangement) -> Windows
     if not isinstance(options.size, int | Expanding):
         return _time_windows(options, data, at)
     is_numeric = data.times.values.dtype.kind not in "mM" and at.times.values.dtype.kind not in "mM"
-    times, ends, _ = _positions(data.times, at.times) if is_numeric else _ticks(data.times, at.times, "ns")
+    times, ends = _positions(data.times, at.times) if is_numeric else _ticks(data.times, at.times, "ns")[:2]
     closed = parse_closed(options.closed)
     instants = TimeWindows(times, data.offsets, 0, 0, closed, options.jit, (ends, at.offsets))
-    length, lead = _row_extent(options, data.rows, options.closed)
+    length, lead = _row_extent(options, data.rows)
     return LastRows(instants, length, lead + (not closed[1]))  # the search leaves out the edge, so the lead need not
 
 
-def _row_extent(options: Options, rows: int, closed: str | None) -> tuple[int, int]:
+def _row_extent(options: Options, rows: int) -> tuple[int, int]:
     """How many rows a window holds, and how far past its own row the last of them is."""
-    size, shift = options.size, options.shift or 0
+    size, closed, shift = options.size, options.closed, options.shift or 0
     if type(shift) is not int and not is_integer(shift):
         raise InvalidTypeError(f"shift={shift!r} must be a number of rows, as the window's size is")
     if isinstance(size, int):
@@ -123,42 +123,32 @@ def _row_extent(options: Options, rows: int, closed: str | None) -> tuple[int, i
 
 
 def _time_windows(options: Options, data: Arrangement, at: Arrangement | None) -> TimeWindows:
-    size, closed = options.size, parse_closed(options.closed)
-    if data.times is None:
+    size, on = options.size, data.times
+    if on is None:
         raise InvalidValueError("a window of a duration or a Span needs each row's place on that axis: pass on=")
-    own = data.times if at is None or at.times is None else at.times
+    own = on if at is None or at.times is None else at.times
     length: Any
     if isinstance(size, Span):
-        times, ends, _ = _positions(data.times, own, as_floats=size.length % 1 != 0)
+        times, ends = _positions(on, own, as_floats=size.length % 1 != 0)
         number = float if times.dtype.kind == "f" else Fraction
         length, shift = number(size.length), number(_span_shift(options.shift))
     else:
         assert isinstance(size, Duration | Calendar)
-        if isinstance(size, Calendar):
-            return _calendar_windows(options, size, data, at)
-        times, ends, tick = _ticks(data.times, own, options.time_unit)
+        times, ends, tick = _ticks(on, own, options.time_unit, coarsest=1000 * isinstance(size, Calendar))
         length, shift = Fraction(size.nanoseconds, tick), Fraction(_time_shift(options.shift), tick)
     shift += length / 2 if options.center else 0
-    return TimeWindows(times, data.offsets, length, shift, closed, options.jit, at and (ends, at.offsets))
-
-
-def _calendar_windows(options: Options, size: Calendar, data: Arrangement, at: Arrangement | None) -> TimeWindows:
-    assert data.times is not None
-    if data.times.values.dtype.kind == "m":
+    shared = times, data.offsets, length, shift, parse_closed(options.closed), options.jit, at and (ends, at.offsets)
+    if not isinstance(size, Calendar):
+        return TimeWindows(*shared)
+    if on.values.dtype.kind == "m":
         raise InvalidTypeError("on holds durations, which have no months: convert it to dates or datetimes")
     if options.center:
         raise InvalidValueError("center=True needs a fixed size, as half a month is not one: write days, as in '30d'")
-    own = data.times if at is None or at.times is None else at.times
-    times, ends, tick = _ticks(data.times, own, options.time_unit, 1000)
-    length, shift = Fraction(size.nanoseconds, tick), Fraction(_time_shift(options.shift), tick)
-    closed, queries = parse_closed(options.closed), at and (ends, at.offsets)
-    return CalendarWindows(
-        times, data.offsets, length, shift, closed, options.jit, queries, size.months, tick, own.zone
-    )
+    return CalendarWindows(*shared, size.months, tick, on.zone)
 
 
 def _ticks(on: Column, at: Column, time_unit: str | None, coarsest: int = 0) -> tuple[Array, Array, int]:
-    """Both columns in one tick, and the nanoseconds in it."""
+    """Both columns in one tick, which divides `coarsest`, and the nanoseconds in it."""
     times, tick = to_ticks(on, time_unit, "on")
     ends, their_tick = (times, tick) if at is on else to_ticks(at, time_unit, "at")
     shared = math.gcd(tick if len(times) else 0, their_tick if len(ends) else 0, coarsest) or tick
@@ -166,12 +156,12 @@ def _ticks(on: Column, at: Column, time_unit: str | None, coarsest: int = 0) -> 
     return times, times if at is on else scaled(ends, their_tick // shared), shared
 
 
-def _positions(on: Column, at: Column, as_floats: bool = False) -> tuple[Array, Array, int]:
+def _positions(on: Column, at: Column, as_floats: bool = False) -> tuple[Array, Array]:
     """Both columns as integers, or else both as floats."""
     times = to_positions(on, "on")
     ends = times if at is on else to_positions(at, "at") if len(at.values) else times[:0]
     dtype = np.result_type(times, ends, float if as_floats else int)
-    return times.astype(dtype, copy=False), ends.astype(dtype, copy=False), 1
+    return times.astype(dtype, copy=False), ends.astype(dtype, copy=False)
 
 
 def _time_shift(shift: Any) -> int:

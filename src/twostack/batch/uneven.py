@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from twostack.batch.calendar import months_later
-from twostack.batch.sorting import is_sorted, stable_order
+from twostack.batch.sorting import stable_order
 from twostack.batch.times import HIGHEST, LOWEST, TimeWindows, shifted
 from twostack.batch.tree import tree_ranges
 from twostack.batch.windows import Ranges, groups_between, row_ranges
@@ -117,7 +117,7 @@ def bounded(bounds: Bounds, rows: int) -> tuple[Listed, Indices | None]:
             f"each needs 0 <= start <= end <= {rows}, the length of the data"
         )
     ranges = tree_ranges(start, end, 0)
-    order = None if is_sorted(ranges.line) else stable_order(ranges.line)
+    order = stable_order(ranges.line)
     return Listed(ranges if order is None else type(ranges)(*(edge[order] for edge in ranges))), order
 
 

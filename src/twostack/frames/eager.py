@@ -13,7 +13,7 @@ from twostack.frames.call import Call
 from twostack.frames.methods import Result, Rolling, Table
 from twostack.frames.schedule import Schedule, schedule
 from twostack.frames.source import Source, column_names, column_of, is_name, level_names, source_of
-from twostack.frames.standins import StandIn, decoded, hashed, stand_ins
+from twostack.frames.standins import StandIn, decoded, stand_ins
 
 
 class Entry(NamedTuple):
@@ -155,8 +155,6 @@ class Eager(Rolling[Result, Table]):
         raise NotImplementedError
 
     def _request(self, entry: Entry) -> tuple[Request, StandIn]:
-        if len(entry.sources) == 1 and (sketch := hashed(entry.aggregate, entry.sources[0], self._call.jit)):
-            return Request(sketch[0], [sketch[1]], entry.sources[0].nullable), StandIn(sketch[1])
         inputs = stand_ins(entry.aggregate, entry.sources, self._call.jit, self._stand_ins)
         return Request(entry.aggregate, [each.column for each in inputs], entry.sources[0].nullable), inputs[0]
 

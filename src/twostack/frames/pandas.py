@@ -182,4 +182,5 @@ class PandasRolling(Eager[Any, Any]):
 
 
 def rolling(data: Any, call: Call) -> PandasRolling:
-    return PandasRolling(data, None if isinstance(data, pd.DataFrame) else source(data, "data"), len(data), call)
+    only = None if isinstance(data, pd.DataFrame) else source(data, "data")
+    return PandasRolling(data, only, len(data), call)

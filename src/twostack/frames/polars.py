@@ -68,12 +68,14 @@ class PolarsSource(Source):
         return self.native.gather(_with_nulls(pl.Series(rows), missing))
 
     def write(self, results: Column, aggregate: AnyAggregate | None = None) -> pl.Series:
-        series, own = to_series(results, self.native.name), self.native.dtype
+        series = to_series(results, self.native.name)
         if aggregate is not None and aggregate.picks:
-            return series if type(series.dtype) is self._kind else series.cast(own)
-        if aggregate is not None and results.values.dtype == object and series.dtype in (pl.Null, pl.List(pl.Null)):
+            return series if type(series.dtype) is self._kind else series.cast(self.native.dtype)
+        if aggregate is not None and results.values.dtype.kind == "O" and series.dtype in (pl.Null, pl.List(pl.Null)):
             is_collected = isinstance(aggregate, Collect)  # with no values to tell its type by
-            return series.cast(pl.List(own) if is_collected else _DECLARED.get(aggregate.returns, series.dtype))
+            return series.cast(
+                pl.List(self.native.dtype) if is_collected else _DECLARED.get(aggregate.returns, series.dtype)
+            )
         return series
 
 
@@ -129,8 +131,12 @@ class PolarsRolling(Eager[Any, pl.DataFrame]):
 
 
 def rolling(data: Any, call: Call) -> Rolling[Any, Any]:
+    if isinstance(data, pl.Series):
+        return PolarsRolling(data, source(data, "data"), len(data), call)
     if isinstance(data, pl.Expr | pl.LazyFrame):
         from twostack.frames import lazy
 
         return lazy.rolling(data, call)
-    return PolarsRolling(data, None if isinstance(data, pl.DataFrame) else source(data, "data"), len(data), call)
+    if not isinstance(data, pl.DataFrame):
+        raise not_a_column(data, "data")
+    return PolarsRolling(data, None, len(data), call)

@@ -65,7 +65,7 @@ class Schedule:
 def schedule(container: Container, rows: int, call: Call) -> Schedule:
     if type(call.size) is int and call.on is call.by is call.at is call.step is call.tiebreak is None:
         try:
-            return _plain(rows, *call)
+            return _plain(rows, call, (type(call.min_periods), type(call.shift), type(call.threads)))
         except TypeError:  # an argument cannot be hashed, or is wrong: the long way says which
             pass
     windows, step = call.windows(), parse_step(call.step)
@@ -102,10 +102,13 @@ def schedule(container: Container, rows: int, call: Call) -> Schedule:
     return made
 
 
-@lru_cache(maxsize=256, typed=True)
-def _plain(rows: int, *arguments: Any) -> Schedule:
-    """N rows and nothing else. Planning would be much of a small call's time, and such a plan holds no data."""
-    options = Call(*arguments).windows()[None]
+@lru_cache(maxsize=256)
+def _plain(rows: int, call: Call, types: Hashable) -> Schedule:
+    """N rows and nothing else. Planning would be much of a small call's time, and such a plan holds no data.
+
+    The `types` keep 2.0, which is refused, from finding the plan for 2.
+    """
+    options = call.windows()[None]
     return Schedule({None: (options, make_plan(options, arrange(options, rows)))})
 
 

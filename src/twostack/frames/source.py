@@ -112,4 +112,5 @@ def level_names(data: Any) -> list[Hashable]:
 
 
 def not_a_column(given: Any, argument: str) -> InvalidTypeError:
-    return InvalidTypeError(f"{argument} must be a column or a column's name, not a {type(given).__name__}")
+    wanted = "a column or a table (for groups, pass by=)" if argument == "data" else "a column or a column's name"
+    return InvalidTypeError(f"{argument} must be {wanted}, not a {type(given).__name__}")

@@ -10,9 +10,8 @@ from twostack.aggregate import Joined
 from twostack.aggregates import AnyAggregate, order, picks, positions, sketches, sums
 from twostack.batch.keys import members
 from twostack.column import Column, Indices
-from twostack.frames.source import Source, source_of
+from twostack.frames.source import Source
 from twostack.structures.hashing import words_of
-from twostack.structures import digest
 
 
 class Need(IntEnum):
@@ -65,19 +64,6 @@ def stand_ins(aggregate: AnyAggregate, sources: Sequence[Source], jit: bool, mad
     return found
 
 
-def hashed(aggregate: AnyAggregate, source: Source, jit: bool) -> tuple[AnyAggregate, Column] | None:
-    """A sketch over the hashes of the values, each distinct one being hashed once; None for any other aggregate."""
-    if source.is_number or source.is_time or not source.shape[0] or (small := digest(aggregate)) is None:
-        return None
-    try:
-        groups = source.groups(jit)
-    except TypeError:
-        return None
-    rows, hashes = members(groups), np.zeros(groups.limit, np.int64)
-    hashes[rows >= 0] = small.of_column(source.values_at(rows[rows >= 0]))
-    return small.aggregate, Column(hashes.take(groups.codes), source.absent())
-
-
 def _stand_in(source: Source, need: Need, picked: frozenset[bool], jit: bool) -> StandIn:
     if need is Need.VALUES or not source.shape[0] or (source.is_time and picked == {True}):  # batch picks among times
         return StandIn(source.column)
@@ -102,7 +88,7 @@ def _words(source: Source, jit: bool) -> Column:
         groups = source.groups(jit)
     except TypeError:  # the aggregate has the better message
         return source.column
-    distinct = source_of(source.take(np.maximum(members(groups), 0)), source.argument).column
+    distinct = source.values_at(np.maximum(members(groups), 0))
     return Column(words_of(distinct).take(groups.codes), source.absent())
 
 
