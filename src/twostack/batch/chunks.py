@@ -70,6 +70,14 @@ def sweep_threads(plan: Plan, most: int | None) -> int:
     return threads_for(plan.windows.results, SWEEP_ROWS_PER_THREAD, most)
 
 
+def _keep_pages(rows: int) -> None:
+    """Stop glibc from returning each chunk's scratch to the system, only to fault it in again for the next.
+
+    It keeps free up to twice the largest block, below 32 MB, that it has seen freed. This one is never touched.
+    """
+    np.empty(min(48 * rows, 31 << 20), np.uint8)
+
+
 def sweep_chunks(jobs: Sequence[Job], plan: Plan, most_threads: int | None) -> None:
     """Do all the jobs, finding each chunk's ranges once for all of them."""
     results = plan.windows.results
@@ -79,6 +87,7 @@ def sweep_chunks(jobs: Sequence[Job], plan: Plan, most_threads: int | None) -> N
         first, end, window_rows = task
         size = max(CHUNK_RESULTS, CHUNK_WINDOWS * window_rows)
         stop = first + size if 2 * (end - first) > 3 * size else end
+        _keep_pages(stop - first + window_rows)
         window_rows = _evaluate(jobs, plan, plan.windows, first, stop, plan.places(first, stop))
         return [(stop, end, window_rows)] if stop < end else []
 
