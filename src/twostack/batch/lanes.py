@@ -34,12 +34,21 @@ def _extremes(counts: Indices) -> tuple[int, int]:
 
 
 @jitable
+def _side_by_side(places: Indices) -> bool:
+    """Whether the lanes are neighbouring columns of a 2-D array, so that a row of them is a vector already."""
+    return bool(places[LANES - 1] - places[0] == LANES - 1)
+
+
+@jitable
 def _gather(
     fold: Any, source: Any, counts: Indices, whole: int, shift: int, row: int, tile: Array, slot: int, heading: int
 ) -> bool:
     """The square at `row`, moved by `shift`, into the tile. Every lane has `whole` rows. Return whether to give up."""
     columns, places, stride = source
-    if stride > 1:
+    if stride > 1 and row + LANES <= whole and _side_by_side(places):
+        for k in range(LANES):
+            fold.gather_across(columns, places[0] + (shift + row + k) * stride, heading * stride, tile, slot + k)
+    elif stride > 1:
         for k in range(LANES):
             fold.gather_row(columns, places, counts, row + k, (shift + row + k) * stride, tile, slot + k)
     elif row + LANES <= whole:
@@ -53,7 +62,10 @@ def _gather(
 def _scatter(fold: Any, out: Any, source: Any, counts: Indices, whole: int, row: int, tile: Array) -> None:
     """The results of the square at `row`, from their half of the tile."""
     _, places, stride = source
-    if stride > 1:
+    if stride > 1 and row + LANES <= whole and _side_by_side(places):
+        for k in range(LANES):
+            fold.scatter_across(out, places[0] + (row + k) * stride, stride, tile, (row & LANES) + k)
+    elif stride > 1:
         for k in range(LANES):
             fold.scatter_row(out, places, counts, row + k, (row + k) * stride, tile, (row & LANES) + k)
     elif row + LANES <= whole:

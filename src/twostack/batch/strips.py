@@ -9,7 +9,7 @@ from twostack.column import Indices
 from twostack.jit.fold import LANES
 
 TASK_ROWS = 1 << 18
-FEWEST_BLOCKS = 4  # a strip flips the block before it too, which a short one would not repay
+FEWEST_BLOCKS = 12  # a strip flips the block before it too, which a short one would not repay
 
 
 class Task(NamedTuple):
@@ -41,6 +41,8 @@ def _cut(offsets: Indices, length: int, stride: int, threads: int, task_rows: in
     rounds = max(1, min(offsets[-1] // task_rows, blocks.sum() // (LANES * FEWEST_BLOCKS)) // threads)
     tasks = rounds * threads
     shares = np.minimum(blocks, -(-blocks * (LANES * tasks) // blocks.sum()))
+    if stride > 1:  # the next lanes want the rest of the same cache lines, before they are evicted
+        shares = np.maximum(shares, np.minimum(blocks // FEWEST_BLOCKS, sizes * stride * 8 // task_rows))
 
     group = np.repeat(np.arange(len(sizes)), shares)
     nth = np.arange(len(group)) - np.repeat(np.cumsum(shares) - shares, shares)

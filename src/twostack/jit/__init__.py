@@ -9,7 +9,10 @@ branches. What they did is a `Program` of straight-line arithmetic, which become
     paths      following every branch
     graph      the recorded operations
     program    finding the fields of the state
+    steps      the program as a SIMD lane takes it
     fold       the program, or the plain functions, behind the one interface that kernels call
     kernel     loops that run either in Python or compiled
+    bits       counting bits, which has instructions of its own
+    ranks      comparing several values at once, likewise
     native     Numba and LLVM, imported only when a kernel is first needed
 """

@@ -85,7 +85,7 @@ class NativeFold:
 
 @dataclass(frozen=True, eq=False)
 class LaneFold:
-    """The same for `LANES` states at once. Its methods are in `native.lanes`."""
+    """The same for `LANES` states at once. Its methods are in `native.lanes` and `native.steps`."""
 
     steps: Steps
 

@@ -7,7 +7,7 @@ from numba import njit
 from numba.extending import register_jitable
 
 from twostack.jit.kernel import UNREGISTERED
-from twostack.jit.native import bits, lanes, ranks  # noqa: F401  (importing them registers what they compile)
+from twostack.jit.native import bits, lanes, ranks, steps  # noqa: F401  (importing them registers what they compile)
 from twostack.jit.native.cache import DiskCache
 
 F = TypeVar("F", bound=Callable[..., Any])

@@ -1,13 +1,11 @@
-"""The methods that only a fold in lanes has: moving rows between the columns and a *tile*.
+"""The methods of a fold that move rows between the columns and the lanes.
 
 Each lane walks its own strip of the data. A tile holds one record for each step of that walk, a vector per column.
 `places` holds each lane's first index and `counts` its number of rows; no lane touches a row past its count.
 """
 
-import math
 from collections.abc import Iterator, Sequence
 from functools import reduce
-from itertools import takewhile
 from typing import Any
 
 from llvmlite import ir
@@ -17,10 +15,9 @@ from twostack.jit.fold import LANES
 from twostack.jit.native.emit import I32, SCALARS, Value
 from twostack.jit.native.fold import STATE, FoldType, Site, method
 from twostack.jit.native.memory import Memory
-from twostack.jit.steps import Step
 
 _WORD = SCALARS[int]
-_AHEAD = 64  # rows between a prefetch and its use
+_AHEAD, _AHEAD_ACROSS = 64, 16  # rows between a prefetch and its use
 
 
 def _transposed(site: Site, rows: list[Value]) -> list[Value]:
@@ -60,15 +57,15 @@ def _masked(site: Site, op: str, array: Memory, index: Value, rows: Value, vecto
     return site.call(name, ir.VoidType(), [vector, pointer, I32(1), mask])
 
 
-def _prefetch(site: Site, array: Memory, lanes: list[tuple[Value, Any]], heading: Value) -> None:
-    """Eight streams that pause for each flip are too much for the processor to foresee. Past the array it is harmless."""
-    for index, _ in lanes:
-        address = array.address(site.builder.add(index, site.builder.mul(heading, _WORD(_AHEAD))), ir.IntType(8))
+def _prefetch(site: Site, array: Memory, indices: list[Value], stride: Value, rows: int) -> None:
+    """Eight streams that pause for each flip are more than a processor foresees. Past the array it is harmless."""
+    for index in indices:
+        address = array.address(site.builder.add(index, site.builder.mul(stride, _WORD(rows))), ir.IntType(8))
         site.call("llvm.prefetch.p0", ir.VoidType(), [address, I32(0), I32(3), I32(1)])
 
 
 def _square(site: Site, places: Memory, shift: Value, row: Value, ragged: Sequence[Memory]) -> list[tuple[Value, Any]]:
-    """For each lane, the index of its next eight rows; and, given the counts of `ragged` lanes, how many it has left."""
+    """For each lane, the index of its next eight rows; and, given the counts of `ragged` lanes, its rows left."""
     builder = site.builder
     indices = [builder.add(place, builder.add(shift, row)) for place in _each_lane(site, places)]
     left = [builder.sub(count, row) for count in _each_lane(site, *ragged)] if ragged else [None] * LANES
@@ -90,7 +87,7 @@ def gather_square(
     """Eight adjacent rows of each lane become eight records."""
     lanes, fields = _square(site, places, shift, row, ragged), []
     for column in columns:
-        _prefetch(site, column, lanes, heading)
+        _prefetch(site, column, [index for index, _ in lanes], heading, _AHEAD)
         zero = ir.Constant(site.wide(column.stored), None)
         runs = [
             column.load(at, zero.type) if n is None else _masked(site, "load", column, at, n, zero) for at, n in lanes
@@ -107,7 +104,7 @@ def scatter_square(
     """Eight records become eight adjacent rows of each lane."""
     records = [site.load_record(tile, site.builder.add(slot, _WORD(i)), [x.kind for x in out]) for i in range(LANES)]
     lanes = _square(site, places, _WORD(0), row, ragged)
-    _prefetch(site, out[0], lanes, _WORD(1))
+    _prefetch(site, out[0], [index for index, _ in lanes], _WORD(1), _AHEAD)
     for i, (array, field) in enumerate(zip(out, zip(*records, strict=True), strict=True)):
         # Flags start clear and mostly stay so, and pages that are never written cost nothing.
         is_needed = site.any_lane(reduce(site.builder.or_, field)) if i else SCALARS[bool](1)
@@ -117,6 +114,21 @@ def scatter_square(
                     array.store(index, run)
                 else:
                     _masked(site, "store", array, index, rows, run)
+
+
+@method(types.void)
+def gather_across(site: Site, columns: list[Memory], index: Value, stride: Value, tile: Memory, slot: Value) -> None:
+    """Eight adjacent values, one for each lane, become a record."""
+    for column in columns:
+        _prefetch(site, column, [index], stride, _AHEAD_ACROSS)
+    site.store_record(tile, slot, [column.widened(column.load(index, site.wide(column.stored))) for column in columns])
+
+
+@method(types.void)
+def scatter_across(site: Site, out: list[Memory], index: Value, stride: Value, tile: Memory, slot: Value) -> None:
+    _prefetch(site, out[0], [index], stride, _AHEAD_ACROSS)
+    for array, vector in zip(out, site.load_record(tile, slot, [array.kind for array in out]), strict=True):
+        array.store(index, array.narrowed(vector))
 
 
 @method(types.void)
@@ -148,125 +160,6 @@ def scatter_row(
         with builder.if_then(builder.icmp_signed("<", row, count), likely=True):
             for array, vector in zip(out, record, strict=True):
                 array.store(builder.add(place, step), site.lane(vector, lane))
-
-
-def _entries(site: Site, table: Memory, first: Value, kinds: Sequence[type]) -> list[Value]:
-    """Words of the table, in every lane. A flag is stored with all its bits alike, so it is a mask already."""
-    builder, values = site.builder, []
-    for i, kind in enumerate(kinds):
-        value = table.load(builder.add(first, _WORD(i)), ir.IntType(LANES) if kind is bool else SCALARS[kind])
-        values.append(builder.bitcast(value, site.type_of(bool)) if kind is bool else site.splat(value))
-    return values
-
-
-def _place(site: Site, step: Step, length: Value, row: Value) -> Value:
-    """Where a step's entries for a row of the block are. The table has each step's in turn."""
-    steps, builder = site.program, site.builder
-    earlier = takewhile(lambda other: other is not step, (steps.front, steps.back, steps.result))
-    before = sum(len(other.entries) for other in earlier)
-    return builder.add(builder.mul(length, _WORD(before)), builder.mul(row, _WORD(len(step.entries))))
-
-
-def _take(site: Site, step: Step, inputs: list[Value], table: list[Any], row: Value) -> list[Value]:
-    words, length = table
-    return site.run(step.varying, inputs + _entries(site, words, _place(site, step, length, row), step.entries))
-
-
-def _read(site: Site, columns: list[Memory], tile: Memory, slot: Value) -> list[Value]:
-    return site.with_presence(site.load_record(tile, slot, [column.kind for column in columns]))
-
-
-@method(STATE)
-def grow_front(
-    site: Site, state: list[Value], rows: Value, columns: list[Memory], tile: Memory, slot: Value, table: list[Any]
-) -> list[Value]:
-    """A state of so many `rows`, with the tile's record put before them. `table` is (its words, a block's length)."""
-    return _take(site, site.program.front, state + _read(site, columns, tile, slot), table, rows)
-
-
-@method(STATE)
-def grow_back(
-    site: Site, state: list[Value], rows: Value, columns: list[Memory], tile: Memory, slot: Value, table: list[Any]
-) -> list[Value]:
-    return _take(site, site.program.back, state + _read(site, columns, tile, slot), table, rows)
-
-
-@method(types.uint8)
-def write_tile(
-    site: Site,
-    front: list[Value],
-    back: list[Value],
-    row: Value,
-    least: Value,
-    out: list[Memory],
-    tile: Memory,
-    slot: Value,
-    table: list[Any],
-) -> Value:
-    """Make a record of the result for this row of a block. Return a bit for each lane that faulted."""
-    *values, fault = site.outcome(*_take(site, site.program.result, [*front, *back, site.splat(least)], table, row))
-    site.store_record(tile, slot, values[: len(out)])
-    return site.builder.bitcast(fault, ir.IntType(LANES))
-
-
-@method(types.uint8)
-def lanes_with(site: Site, counts: Memory, row: Value) -> Value:
-    """A bit for each lane that has this row."""
-    return site.builder.bitcast(_within(site, counts, row), ir.IntType(LANES))
-
-
-@method(types.boolean)
-def is_dense(site: Site) -> Value:
-    return SCALARS[bool](site.program.is_dense)
-
-
-@method(types.boolean)
-def has_gap(site: Site, columns: list[Memory], tile: Memory, slot: Value) -> Value:
-    """Whether a row is missing from the square at this slot."""
-    present = (_read(site, columns, tile, site.builder.add(slot, _WORD(i)))[-1] for i in range(LANES))
-    return site.any_lane(site.builder.not_(reduce(site.builder.and_, present)))
-
-
-@method(types.void)
-def write_missing(site: Site, out: list[Memory], index: Value) -> None:
-    for array in out:
-        if array.kind is not int:
-            array.store(index, array.narrowed(SCALARS[array.kind](math.nan if array.kind is float else 1)))
-
-
-@method(types.void)
-def tabulate(lanes: Site, table: list[Any], least: Value) -> None:
-    """Fill the table, by taking the part of each step that all lanes share."""
-    steps, builder, (words, length) = lanes.program, lanes.builder, table
-    site = Site(lanes.context, builder, FoldType(steps, 1))
-    kinds = steps.shared_fields
-    fronts = builder.mul(length, _WORD(steps.table_words - len(kinds)))  # the last part keeps them for the results
-
-    def write(first: Value, values: list[Value]) -> None:
-        for i, value in enumerate(values):
-            words.store(
-                builder.add(first, _WORD(i)), builder.sext(value, _WORD) if value.type == SCALARS[bool] else value
-            )
-
-    def take(step: Step, inputs: list[Value], row: Value) -> list[Value]:
-        outputs = site.run(step.shared, inputs)
-        kept = len(outputs) - len(step.entries)
-        write(_place(site, step, length, row), outputs[kept:])
-        return outputs[:kept]
-
-    for step in steps.front, steps.back:
-        cells = [cgutils.alloca_once_value(builder, site.constant(value)) for value in steps.shared_empty]
-        with cgutils.for_range(builder, length) as loop:
-            state = list(map(builder.load, cells))
-            grown = take(step, state, loop.index)
-            if step is steps.front:
-                write(builder.add(fronts, builder.mul(loop.index, _WORD(len(kinds)))), state)
-            else:
-                rest = builder.sub(builder.sub(length, _WORD(1)), loop.index)
-                front = _entries(lanes, words, builder.add(fronts, builder.mul(rest, _WORD(len(kinds)))), kinds)
-                take(steps.result, [*(lanes.lane(field, 0) for field in front), *grown, least], loop.index)
-            for cell, value in zip(cells, grown, strict=True):
-                builder.store(value, cell)
 
 
 @method(STATE)
@@ -302,3 +195,9 @@ def write_held(single: Site, out: list[Memory], first: Value, stop: Value, tops:
         fault = site.any_lane(builder.and_(fault, _first_lanes(site, rows)))
         builder.store(builder.or_(builder.load(faulted), fault), faulted)
     return builder.load(faulted)
+
+
+@method(types.uint8)
+def lanes_with(site: Site, counts: Memory, row: Value) -> Value:
+    """A bit for each lane that has this row."""
+    return site.builder.bitcast(_within(site, counts, row), ir.IntType(LANES))
