@@ -7,6 +7,7 @@ from pathlib import Path
 
 import matplotlib.pyplot as plt
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 
 import twostack as ts
 from benchmarks import arrays, peers
@@ -38,21 +39,26 @@ def speed():
 
 
 def error(rows=1000, window=50, spike_at=200):
-    x = np.random.default_rng(0).normal(size=rows)
-    x[spike_at] = 1e9
-    exact = np.array([statistics.stdev(each) for each in np.lib.stride_tricks.sliding_window_view(x, window).tolist()])
-    calls = peers.by_rows("std", [x], window, None, 0) | {"twostack": ts.rolling(x, window).std}
-    figure, axes = plt.subplots(figsize=(8, 4))
-    for name, call in calls.items():
-        results = peers.as_sample(name, "std", np.asarray(call(), float), window)[window - 1 :]
-        off = np.maximum(np.nan_to_num(np.abs(results / exact - 1), nan=1), 1e-17)
-        style = {"color": "black", "linewidth": 1.5} if name == "twostack" else {"linewidth": 1, "alpha": 0.8}
-        axes.plot(range(window - 1, rows), off, label=name, **style)
-        print(f"{name}: the worst relative error once the outlier has left is {off[spike_at + 1 :].max():.1e}")
-    axes.axvspan(spike_at, spike_at + window, color="grey", alpha=0.15)
-    axes.set(yscale="log", xlabel="Row", ylabel="Relative error")
-    axes.set_title(f"The deviation of {window} rows of noise. One value of 1e9 is in the shaded windows", fontsize=10)
-    axes.legend(loc="center left", bbox_to_anchor=(1, 0.5), frameon=False)
+    figure, panels = plt.subplots(1, 2, figsize=(10, 3.8), sharey=True)
+    settings = [("mean", statistics.mean, 1e15), ("std", statistics.stdev, 1e6)]
+    for axes, (name, exactly, outlier) in zip(panels, settings, strict=True):
+        x = np.random.default_rng(0).normal(10, 1, rows)
+        x[spike_at] = outlier
+        exact = np.array([exactly(each) for each in sliding_window_view(x, window).tolist()])
+        calls = {"twostack": getattr(ts.rolling(x, window), name)} | peers.by_rows(name, [x], window, None, 0)
+        for peer, call in calls.items():
+            results = peers.as_sample(peer, name, np.asarray(call(), float), window)[window - 1 :]
+            off = np.maximum(np.nan_to_num(np.abs(results / exact - 1), nan=1), 1e-17)
+            style = {"color": "black", "linewidth": 2, "zorder": 3} if peer == "twostack" else {"alpha": 0.8}
+            axes.plot(range(window + 18, rows), sliding_window_view(off, 20).max(axis=1), label=peer, **style)
+            print(
+                f"{name}, {peer}: the worst relative error once the outlier has left is {off[spike_at + 1 :].max():.1e}"
+            )
+        axes.axvspan(spike_at, spike_at + window, color="grey", alpha=0.15)
+        axes.set(yscale="log", xlabel="Row")
+        axes.set_title(f"{name} of {window} rows near 10; shaded windows hold one {outlier:.0e}", fontsize=10)
+    panels[0].set_ylabel("Relative error (the worst of 20 rows)")
+    panels[1].legend(loc="center left", bbox_to_anchor=(1, 0.5), frameon=False)
     save(figure, "error.png")
 
 

@@ -31,7 +31,10 @@ def by_rows(name, columns, window, min_periods, axis):
     if function := getattr(numbagg, f"move_{name}", None):
         calls["numbagg"] = partial(function, *columns, window=window, min_count=min_periods, axis=axis)
     if x.ndim > 1:
-        return calls | _polars_table(name, x if axis == 0 else x.T, window, min_periods, axis)
+        table = np.asfortranarray(x if axis == 0 else x.T)  # columns, as their own tables would be
+        frame = pd.DataFrame(table).rolling(window, min_periods)
+        calls |= {"pandas": lambda: getattr(frame, name)(*q)} if len(columns) == 1 else {}
+        return calls | _polars_table(name, table, window, min_periods)
     rolling, others = pd.Series(x).rolling(window, min_periods), [pd.Series(y) for y in columns[1:]]
     calls["pandas"] = lambda: getattr(rolling, name)(*others, *q)
     calls |= _polars(name, [pl.Series(column, nan_to_null=True) for column in columns], window, min_periods)
@@ -60,11 +63,11 @@ def _polars(name, columns, window, min_periods):
     return {"Polars": partial(function, window_size=window, min_samples=min_periods, **extra)} if function else {}
 
 
-def _polars_table(name, x, window, min_periods, axis):
+def _polars_table(name, x, window, min_periods):
     method, extra = _polars_method(name)
     if not hasattr(pl.Expr, method):
         return {}
-    table = pl.DataFrame(np.asfortranarray(x), orient="row")
+    table = pl.DataFrame(x, orient="row")
     expression = getattr(pl.all(), method)(window_size=window, min_samples=min_periods, **extra)
     return {"Polars": partial(table.select, expression)}
 
