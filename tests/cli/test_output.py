@@ -8,6 +8,7 @@ import matplotlib
 import numpy as np
 import polars as pl
 import pytest
+import tqdm
 
 from twostack.cli import plot
 
@@ -73,6 +74,13 @@ def test_names_in_a_plot_stay_text(command, tmp_path):
 def test_a_plot_of_little_or_nothing(command, tmp_path, table):
     assert command(table, "--window 1d --agg max:x --agg count:x --plot o.png").status == 0
     assert (tmp_path / "o.png").read_bytes().startswith(b"\x89PNG")
+
+
+def test_a_terminal_sees_progress(command, chunk_bytes, monkeypatch):
+    chunk_bytes(34)
+    monkeypatch.setattr(sys.stderr, "isatty", lambda: True)
+    monkeypatch.setattr(tqdm, "tqdm", lambda **given: tqdm.std.tqdm(**given | {"delay": 0, "mininterval": 0}))
+    assert "100%" in command(TABLE, JOB).err
 
 
 def test_thinning_keeps_spikes_and_gaps():

@@ -28,6 +28,8 @@ _STYLE: Any = {
     "axes.xmargin": 0,
     "axes.formatter.useoffset": False,
     "date.converter": "concise",
+    "legend.frameon": False,
+    "legend.borderaxespad": 0,
     "lines.markersize": 3,
     "grid.color": "#ececec",
 }
@@ -50,29 +52,28 @@ class Plot:
         self._points: dict[str, pl.DataFrame] = {}
         self._keys: list[str] = []
         self._more_keys = False
-        self._rows: dict[str, int] = {}
 
-    def add(self, block: pl.DataFrame) -> None:
-        """Take in a block of input, or of results."""
+    def add(self, block: pl.DataFrame) -> pl.DataFrame:
+        """Take in a block of input or of results, and hand it on."""
         layout = self._layout
-        names = [name for name in block.columns if name not in (*layout.labels, LINE)]
-        row = pl.int_range(pl.len()) + self._rows.get(names[0], 0)
-        self._rows[names[0]] = self._rows.get(names[0], 0) + block.height
-        key = pl.concat_str(pl.col(layout.keys).cast(pl.String).fill_null("(none)"), separator=", ")
-        block = block.select(*names, x=layout.time or row, key=key if layout.keys else pl.lit("")).drop_nulls("x")
-        fresh = [key for key in block["key"].unique(maintain_order=True).head(2 * MAX_KEYS) if key not in self._keys]
-        self._more_keys |= len(self._keys) + len(fresh) > MAX_KEYS
-        self._keys = (self._keys + fresh)[:MAX_KEYS]
-        block = block.select(
-            pl.exclude("key"), key=pl.col("key").replace_strict(self._keys, range(len(self._keys)), default=None)
-        )
-        for name in names:
-            if block[name].dtype.is_numeric() or block[name].dtype == pl.Boolean:
-                y = pl.col(name).cast(pl.Float64)
-                points = block.select("key", "x", y=pl.when(y.is_finite()).then(y)).drop_nulls("key")
-                self._points[name] = _thinned(
-                    pl.concat([self._points.get(name, points[:0]), points], how="vertical_relaxed")
-                )
+        places = pl.DataFrame({"x": block[layout.time or LINE], "key": self._places(block)})
+        for column in block.select(pl.exclude(*layout.labels, LINE)):
+            if column.dtype.is_numeric() or column.dtype == pl.Boolean:
+                y = pl.lit(column.cast(pl.Float64))
+                points = places.with_columns(y=pl.when(y.is_finite()).then(y)).drop_nulls(["x", "key"])
+                earlier = self._points.get(column.name, points.clear())
+                self._points[column.name] = _thinned(pl.concat([earlier, points], how="vertical_relaxed"))
+        return block
+
+    def _places(self, block: pl.DataFrame) -> pl.Series:
+        """Each row's place among the keys that are drawn, or null."""
+        if not self._layout.keys:
+            return pl.zeros(block.height, pl.Int64, eager=True)
+        parts = pl.col(self._layout.keys).cast(pl.String).fill_null("(none)")
+        keys = block.select(pl.concat_str(parts, separator=", ")).to_series()
+        known = list(dict.fromkeys([*self._keys, *keys.unique(maintain_order=True).head(MAX_KEYS + 1)]))
+        self._keys, self._more_keys = known[:MAX_KEYS], self._more_keys or len(known) > MAX_KEYS
+        return keys.replace_strict(self._keys, range(len(self._keys)), default=None, return_dtype=pl.Int64)
 
     def draw(self, file: IO[bytes], form: str) -> None:
         from matplotlib import rc_context
@@ -88,7 +89,7 @@ class Plot:
                     self._draw_panel(axes, names, index)
                 grid[index, 0].set_ylabel(textwrap.fill(_label(key), 18), fontweight="bold")
             figure.suptitle(self._heading(), x=0.01, ha="left")
-            figure.supxlabel(self._title(self._layout.time) if self._layout.time else "row", fontsize="medium")
+            figure.supxlabel(self._title(self._layout.time) if self._layout.time else "line", fontsize="medium")
             figure.savefig(file, format=form, dpi=150)
 
     def _panels(self) -> list[list[str]]:
@@ -113,20 +114,14 @@ class Plot:
         for name in names:
             points = self._points[name].filter(key=key).sort("x", maintain_order=True)
             x = points["x"].dt.replace_time_zone(None) if points["x"].dtype == pl.Datetime else points["x"]
-            colour, width = (
-                (_COLOURS[results.index(name) % len(_COLOURS)], 1.3) if name in results else ("#b9bec4", 0.6)
-            )
+            is_result = name in results
+            colour = _COLOURS[results.index(name) % len(_COLOURS)] if is_result else "#b9bec4"
             alone = points["y"].is_not_null() & points["y"].shift().is_null() & points["y"].shift(-1).is_null()
-            style = {"color": colour, "linewidth": width, "marker": "." if alone.any() else ""}
+            style = {"color": colour, "linewidth": 1.3 if is_result else 0.6, "marker": "." if alone.any() else ""}
             lines += axes.plot(x.to_numpy(), points["y"].to_numpy(), markevery=alone.to_numpy(), **style)
         if names and key == 0:  # given by hand, since Matplotlib leaves out a label that starts with _
-            place = {
-                "loc": "lower right",
-                "bbox_to_anchor": (1, 1),
-                "borderaxespad": 0,
-                "ncols": 2 if self._layout.keys else 4,
-            }
-            legend = axes.legend(lines, ["-"] * len(names), frameon=False, **place)
+            across = 2 if self._layout.keys else 4
+            legend = axes.legend(lines, ["-"] * len(names), loc="lower right", bbox_to_anchor=(1, 1), ncols=across)
             for text, name in zip(legend.get_texts(), names, strict=True):
                 text.set_text(self._title(name))
 
@@ -154,12 +149,10 @@ def _thinned(points: pl.DataFrame) -> pl.DataFrame:
         return points
     x = pl.col("x").to_physical().cast(pl.Float64)
     bucket = ((x - x.min()) / (x.max() - x.min()) * _BUCKETS).cast(pl.Int64, strict=False)
-    ends = [
-        pl.col("row").get(end.fill_null(0)).alias(str(i))
-        for i, end in enumerate([pl.col("y").arg_min(), pl.col("y").arg_max()])
-    ]
-    kept = points.with_row_index("row").group_by("key", bucket).agg(ends)
-    return points[pl.concat([kept["0"], kept["1"]]).unique().sort()]
+    y, row = pl.col("y"), pl.col("row")
+    slivers = points.with_row_index("row").group_by("key", bucket)
+    kept = slivers.agg(low=row.get(y.arg_min().fill_null(0)), high=row.get(y.arg_max().fill_null(0)))
+    return points[pl.concat([kept["low"], kept["high"]]).unique().sort()]
 
 
 def _label(text: str) -> str:

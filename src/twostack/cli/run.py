@@ -32,21 +32,14 @@ def run(options: Options) -> None:
     try:
         while True:
             try:
-                _attempt(reader, options, live=live, whole=whole)
-                break
+                return _attempt(reader, options, live=live, whole=whole)
             except Reread:
                 pass
             except OutOfOrder:
                 whole = True
-    except (KeyboardInterrupt, SystemExit):  # the usual end of an open pipe
-        _print_notes(reader)
-        raise
-    _print_notes(reader)
-
-
-def _print_notes(reader: Reader) -> None:
-    for note in reader.notes.values():
-        print(f"twostack: {note}", file=sys.stderr)
+    finally:  # an open pipe usually ends in Ctrl-C
+        for note in reader.notes.values():
+            print(f"twostack: {note}", file=sys.stderr)
 
 
 def _check(options: Options, source: Source, live: bool) -> None:
@@ -72,28 +65,29 @@ def _attempt(reader: Reader, options: Options, *, live: bool, whole: bool) -> No
         write = stack.enter_context(writing(options.output, layout.titles, at_once=at_once, verbatim=options.verbatim))
         plot = None if options.plot is None else stack.enter_context(plotting(options.plot, layout))
         if reader.source.is_file and sys.stderr.isatty():
-            blocks = stack.enter_context(closing(_with_progress(blocks, file)))
-        for rows in _joined(blocks) if whole else blocks:
-            if plot:
-                plot.add(rows)
-            for results in (
-                _answers(reader, rows, stream)
-                if stream
-                else [answer_whole(rows, layout, options, _at(options, layout))]
-            ):
-                if plot:
-                    plot.add(results)
-                with save() if at_once else nullcontext():
-                    write(_kept(results.fill_nan(None), options))
+            blocks = stack.enter_context(closing(_with_progress(blocks, file, reader.row_count)))
+        if plot:
+            blocks = map(plot.add, blocks)
+        for results in _streamed(reader, blocks, stream) if stream else _at_one_go(blocks, layout, options):
+            with save() if at_once else nullcontext():
+                write(_kept(plot.add(results) if plot else results, options))
         with nullcontext() if at_once else save():
             stack.close()  # the output takes its place before the state does
 
 
-def _answers(reader: Reader, rows: pl.DataFrame, stream: Stream) -> Iterator[pl.DataFrame]:
-    with reader.blame():
-        yield from stream.answer(rows)
-    if stream.dropped:
-        reader.notes["dropped"] = f"dropped {stream.dropped} row{'s' * (stream.dropped > 1)} that came too late"
+def _streamed(reader: Reader, blocks: Iterator[pl.DataFrame], stream: Stream) -> Iterator[pl.DataFrame]:
+    for rows in blocks:
+        with reader.blame():
+            for results in stream.answer(rows):
+                if count := stream.dropped:
+                    reader.notes["dropped"] = f"dropped {count} row{'s' * (count > 1)} that came too late"
+                yield results
+
+
+def _at_one_go(blocks: Iterator[pl.DataFrame], layout: Layout, options: Options) -> Iterator[pl.DataFrame]:
+    if parts := list(blocks):
+        rows = pl.concat(parts)
+        yield answer_whole(rows, layout, options, None if options.at is None else _at(options.at, options, rows))
 
 
 def _resumed(path: str | None, stream: Stream | None) -> Callable[[], AbstractContextManager[None]]:
@@ -104,24 +98,16 @@ def _resumed(path: str | None, stream: Stream | None) -> Callable[[], AbstractCo
     return partial(saving, path, stream)
 
 
-def _joined(blocks: Iterator[pl.DataFrame]) -> list[pl.DataFrame]:
-    parts = list(blocks)
-    return parts and [pl.concat(parts)]
-
-
-def _at(options: Options, layout: Layout) -> pl.DataFrame | None:
-    """The table of --at, whose times and keys have the same names as the input's."""
-    if options.at is None:
-        return None
-    reader = Reader(Source(options.at), replace(options, requests=[]))
+def _at(path: str, options: Options, rows: pl.DataFrame) -> pl.DataFrame:
+    """The table of --at, which is read with the same --on and --by as the input's rows."""
+    reader = Reader(Source(path), replace(options, requests=[], dialect=replace(options.dialect, text=[])))
     while True:
         with suppress(Reread), reader.source.open() as file:
-            for rows in _joined(reader.read(file)[1]):
-                return rows.select(layout.labels)
-            raise Refusal(f"--at {options.at} has no rows: give it at least one time")
+            return pl.concat(list(reader.read(file)[1]) or [rows.clear()])
 
 
 def _kept(results: pl.DataFrame, options: Options) -> pl.DataFrame:
+    results = results.fill_nan(None)
     first = results["result0"]
     if (options.above, options.below) == (None, None):
         return results
@@ -134,10 +120,14 @@ def _kept(results: pl.DataFrame, options: Options) -> pl.DataFrame:
     return results if options.below is None else results.filter(pl.col("result0") < options.below)
 
 
-def _with_progress(blocks: Iterator[pl.DataFrame], file: io.BufferedReader) -> Generator[pl.DataFrame]:
+def _with_progress(
+    blocks: Iterator[pl.DataFrame], file: io.BufferedReader, rows: int | None
+) -> Generator[pl.DataFrame]:
+    """The bar counts rows if their number is known, or else bytes."""
     from tqdm import tqdm
 
-    with tqdm(total=os.fstat(file.fileno()).st_size, unit="B", unit_scale=True, delay=1, leave=False) as bar:
-        for rows in blocks:
-            yield rows
-            bar.update(file.tell() - bar.n)
+    total = rows or os.fstat(file.fileno()).st_size
+    with tqdm(total=total, unit=" rows" if rows else "B", unit_scale=True, delay=1, leave=False) as bar:
+        for block in blocks:
+            yield block
+            bar.update(block.height if rows else file.tell() - bar.n)

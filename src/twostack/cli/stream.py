@@ -72,7 +72,7 @@ class Stream:
         times = rows[TIME].drop_nulls() if layout.time else pl.Series()
         self._admit(rows, times)
         keys = [_keys(rows, layout.keys)] if layout.keys else []
-        columns = {name: rows[name] for name in layout.labels}
+        columns = {name: rows[name] for name in (*layout.labels, LINE)}
         for name, measure in layout.measures.items():
             try:
                 columns[name] = self._results(self.windows[name], measure, rows, keys)

@@ -7,6 +7,7 @@ import polars as pl
 import twostack as ts
 from twostack.cli.layout import Layout
 from twostack.cli.options import Options, Size
+from twostack.cli.reading.table import LINE
 
 
 def answer_whole(rows: pl.DataFrame, layout: Layout, options: Options, at: pl.DataFrame | None) -> pl.DataFrame:
@@ -25,10 +26,11 @@ def answer_whole(rows: pl.DataFrame, layout: Layout, options: Options, at: pl.Da
     if isinstance(step, str):  # the results come with their own labels
         return pl.DataFrame(columns)
     labels = rows if at is None else at
+    labels = labels.select(*layout.labels, LINE)
     if step is not None:
         kept = ts.rolling(labels.with_row_index("row"), 1, **order, step=step).agg(row=("row", "last"))
         labels = labels.select(pl.all().gather(kept["row"]))
-    return pl.DataFrame({name: labels[name] for name in layout.labels} | columns)
+    return labels.with_columns(**columns)
 
 
 def _windows(rows: pl.DataFrame, size: Size, **keywords: Any) -> Any:

@@ -120,7 +120,7 @@ def _read_parquet(stream: io.BufferedReader) -> Table:
     scan = scan.select(pl.nth(index).alias(str(index)) for index in range(len(names)))
     starts = range(0, max(rows, 1), PARQUET_ROWS)
     blocks = (scan.slice(start, PARQUET_ROWS).with_row_index(LINE, start + 1) for start in starts)
-    return Table(Header(names), blocks, "row")
+    return Table(Header(names), blocks, "row", rows)
 
 
 def _read_workbook(stream: io.BufferedReader, wanted: Sequence[str], sheet: str | None) -> Table:

@@ -34,6 +34,7 @@ class Reader:
         self.source = source
         self.notes: dict[str, str] = {}
         """What the user should know at the end, by its subject."""
+        self.row_count: int | None = None
         self._options = options
         self._values: dict[str, Values] = {}
         self._unit = "line"
@@ -41,7 +42,7 @@ class Reader:
     def read(self, stream: io.BufferedReader) -> tuple[Layout, Iterator[pl.DataFrame]]:
         with self.blame():
             table = read_table(stream, wanted(self._options), self._options.dialect)
-            self._unit = table.unit
+            self._unit, self.row_count = table.unit, table.row_count
             for listed in wanted(self._options):  # before waiting for a first row
                 for name in table.header.split(listed):
                     table.header.find(name)

@@ -70,6 +70,7 @@ class Table:
     header: Header
     blocks: Iterator[pl.LazyFrame]
     unit: str = "line"
+    row_count: int | None = None
 
 
 def choose_header(rows: Iterable[Header], wanted: Sequence[str]) -> Header | None:
