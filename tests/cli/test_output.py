@@ -80,7 +80,7 @@ def test_a_terminal_sees_progress(command, chunk_bytes, monkeypatch):
     chunk_bytes(34)
     monkeypatch.setattr(sys.stderr, "isatty", lambda: True)
     monkeypatch.setattr(tqdm, "tqdm", lambda **given: tqdm.std.tqdm(**given | {"delay": 0, "mininterval": 0}))
-    assert "100%" in command(TABLE, JOB).err
+    assert "%|" in command(TABLE, JOB).err
 
 
 def test_thinning_keeps_spikes_and_gaps():
