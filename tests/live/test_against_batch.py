@@ -13,7 +13,7 @@ import pytest
 import twostack as ts
 from twostack.aggregates.registry import BUILTINS
 from twostack.jit import kernel
-from twostack.live import stream
+from twostack.live import batched, stream, thinning
 from twostack.live.compiled import pace
 
 EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
@@ -75,6 +75,9 @@ class Model:
         return max(times) < self.clock - self.lateness - self.length
 
     def add(self, key, value, time):
+        if time is None and not self.by_rows:  # it takes a number, but is in no window
+            self.events.append(("untimed", value, None))
+            return None
         if not self.is_late(time):
             self.events.append((key, value, time))
             self.by_rows or self.tick(time)
@@ -130,7 +133,9 @@ def exercise(seed, aggregate, draw, size, keyed, steps=40, **options):
                 result = bits(window.update(*(key, value, given(time))[not keyed :]))
                 assert result == model.add(key, value, time) or model.is_forgotten(key)
             case "extend":
-                events = [event() for _ in range(rng.choice([1, 2, 9]))]
+                events = [event() for _ in range(rng.choice([1, 2, 9, 20]))]
+                if model.events and rng.random() < 0.2:
+                    events.insert(rng.randrange(len(events)), (*event()[:2], None))
                 keys, values, times = map(list, zip(*events, strict=True))
                 arguments, trial, expected = (
                     (keys, values, None if model.by_rows else list(map(given, times))),
@@ -202,7 +207,8 @@ COMPOSED = {
 
 
 @pytest.mark.parametrize("name", COMPOSED)
-def test_composed(name):
+def test_composed(name, monkeypatch):
+    monkeypatch.setattr(thinning, "FEW_ROWS", 1)
     for seed in range(10):
         vary(seed, *COMPOSED[name])
 
@@ -235,6 +241,8 @@ def test_compiled(name, compiled, monkeypatch):
 
 @pytest.mark.parametrize("name", ["join", "sliding join", "words", "sketch"])
 def test_blocks_through_batch(name, monkeypatch):
+    monkeypatch.setattr(thinning, "FEW_ROWS", 1)
+    monkeypatch.setattr(batched, "LONG_BLOCK", 2)
     monkeypatch.setattr(stream, "FOLDING_BATCH", 2)
     monkeypatch.setattr(stream, "SLIDING_BATCH", 2)
     monkeypatch.setattr(kernel, "WARM_UP_ROWS", 10**9)  # what batch is asked is the same in Python

@@ -2,17 +2,19 @@
 
 windows    the public classes
 stream     what a call does, all or nothing
+turns      one call at a time
 rules      the arguments, checked, and where a window's edges fall
 clock      reading times, and which events are too late or too early
 values     the type of the values, and widening it
 recipe     an aggregate made ready for values of one type
 stacks     the two stacks over one key's rows, in Python or compiled
 tracks     one key's rows in Python
+thinning   the same for `approx_nunique`, which can drop most of them
 store      every key's rows in Python
-arena      the same in arrays, for compiled code
-driver     the compiled code
+compiled   the same in arrays and machine code
 history    rows on their way between stores, batch and snapshots
-blocks     many events at once
+blocks     the arguments and results of `extend`
+batched    a long block, by way of the batch engine
 snapshot   what a snapshot holds
 codec      its bytes
 """

@@ -15,6 +15,9 @@ from twostack.column import Array, Column, Indices
 from twostack.live.history import Block, History, runs
 from twostack.live.recipe import Recipe
 
+LONG_BLOCK = 8
+"""In windows."""
+
 
 @dataclass(slots=True)
 class _Numbered(Plan):
@@ -54,6 +57,8 @@ def _evaluate(recipe: Recipe, windows: Windows, order: Any, columns: Any, number
 def through_batch(recipe: Recipe, held: History, block: Block, masked: bool) -> tuple[Any, History] | None:
     """The block's results, and the rows to hold after it. None if an event is older than its key's newest."""
     rules = recipe.rules
+    if rules.by_rows and not rules.keyed and not recipe.slider and len(block) > LONG_BLOCK * (rules.length + 1):
+        return _long(recipe, held, block, masked)
     held = _from_line(held, rules.length) if rules.by_rows else held
     skip, keys = len(held.positions), list(dict.fromkeys(block.keys + held.keys))
     columns = [_joined(*pair) for pair in zip(held.columns, block.columns, strict=True)]
@@ -65,7 +70,7 @@ def through_batch(recipe: Recipe, held: History, block: Block, masked: bool) -> 
     own = np.array([places[key] for key in held.keys], np.int64)
     order, offsets = None, np.array([0, skip + len(block)])
     if block.codes is not None:
-        codes = np.concatenate([np.repeat(own, held.sizes), block.codes])
+        codes = np.concatenate([np.repeat(own, held.sizes), block.codes], dtype=np.int32, casting="unsafe")
         order, offsets, times = deal(Groups(codes, len(keys)), times, True, None)
     ends = offsets[1:]
     if rules.by_rows:
@@ -91,7 +96,29 @@ def through_batch(recipe: Recipe, held: History, block: Block, masked: bool) -> 
     rows = rows if order is None else order[rows]
     tails = [column.apply(lambda array: array[rows]) for column in columns]
     kept = History(keys, ends - firsts, positions, np.zeros_like(rows) if numbers is None else numbers[rows], tails)
+    kept = kept.take(np.arange(len(rows)), kept.sizes)  # without any key whose events all lacked a time
     return _each(results, lambda column: column.apply(lambda array: array[skip:])), kept
+
+
+def _long(recipe: Recipe, held: History, block: Block, masked: bool) -> tuple[Any, History]:
+    """Copying a block to put rows in front costs as much as folding it. So fold it in place, and mend the start."""
+    rules, count = recipe.rules, len(block)
+    line = -block.first_number % rules.length
+    windows = RowWindows(np.unique([0, line, count]), rules.length, rules.holds_newer - 1)
+    results = _evaluate(recipe, windows, None, block.columns, block.numbered() if recipe.numbered else None, masked)
+    head, _ = through_batch(recipe, held, block.head(line + rules.rows_kept), masked)  # type: ignore[misc]
+    numbers = block.first_number + np.arange(count - rules.rows_kept, count)
+    tails = [column.apply(lambda array: array[-rules.rows_kept :].copy()) for column in block.columns]
+    return _mended(results, head), History([None], np.array([rules.rows_kept]), numbers, numbers, tails)
+
+
+def _mended(results: Any, head: Any) -> Any:
+    if not isinstance(results, Column):
+        return type(results)(*map(_mended, results, head))
+    results.values[: len(head.values)] = head.values
+    if results.missing is not None:
+        results.missing[: len(head.values)] = head.missing
+    return results
 
 
 def _first_needed(recipe: Recipe, times: Array, offsets: Indices) -> Indices:

@@ -10,12 +10,12 @@ from twostack.aggregate import NUMBERS, Aggregate, Joined, Kinds
 from twostack.batch.fold import python_rows
 from twostack.batch.keys import members
 from twostack.batch.results import dtype_for, from_python
-from twostack.column import Column, Flags, Indices, objects
+from twostack.column import Array, Column, Flags, objects
 from twostack.errors import InvalidTypeError, InvalidValueError
 from twostack.frames.numpy import from_column
 from twostack.frames.source import source_of
 from twostack.live.rules import Rules
-from twostack.live.values import converted, plain, to_columns, to_row, widened
+from twostack.live.values import PLAIN_KEYS, converted, plain, to_columns, to_row, widened
 
 
 def _column(data: Any, argument: str) -> Column:
@@ -88,7 +88,7 @@ def _numbers(rules: Rules, held: Kinds, given: list[Column]) -> tuple[list[Colum
     return [Column(values, missing) for values in columns], kinds
 
 
-def read_keys(keys: Any, count: int, jit: bool) -> tuple[list[Any], Indices]:
+def read_keys(keys: Any, count: int, jit: bool) -> tuple[list[Any], Array]:
     """The distinct keys, and each event's place among them."""
     if type(keys) is np.ndarray and keys.dtype.kind in "OT":
         keys = keys.tolist()
@@ -96,19 +96,25 @@ def read_keys(keys: Any, count: int, jit: bool) -> tuple[list[Any], Indices]:
     items = [] if source else _items(keys, "keys")
     if (shape := source.shape if source else (len(items),)) != (count,):
         raise InvalidValueError(f"keys has shape {shape}: give one for each of the {count} values")
-    if source and count:
-        groups = source.groups(jit)
-        rows = members(groups)
-        found, places = read_keys(_items(source.take(rows[rows >= 0]), "keys"), int((rows >= 0).sum()), jit)
-        return found, places.take(np.cumsum(rows >= 0) - 1).take(groups.codes)
     try:
-        seen = dict.fromkeys(items, 0)
+        groups = source.groups(jit) if source and count else None
+        if source and groups:
+            rows = members(groups)
+            items = _items(source.take(rows[rows >= 0]), "keys")
+        distinct = dict.fromkeys(items)
+        if not PLAIN_KEYS.issuperset(map(type, distinct)):  # NaN and NaT are one key, as None is
+            plainly = {key: plain(key) for key in distinct}
+            distinct = dict.fromkeys(items := list(map(plainly.__getitem__, items)))
     except TypeError as error:
         raise unhashable(error) from None
-    distinct: dict[Any, int] = {}
-    for key in seen:
-        seen[key] = distinct.setdefault(key if type(key) is str else plain(key), len(distinct))
-    return list(distinct), np.fromiter(map(seen.__getitem__, items), np.int64, count)
+    if len(distinct) == len(items):
+        codes = np.arange(len(items))
+    else:
+        codes = np.fromiter(map(dict(zip(distinct, range(len(items)), strict=False)).get, items), np.int64, len(items))
+    if groups:
+        is_same = len(distinct) == len(items) and rows[: len(items)].min() >= 0
+        codes = groups.codes if is_same else codes.take(np.cumsum(rows >= 0) - 1).take(groups.codes)
+    return list(distinct), codes
 
 
 def unhashable(error: TypeError) -> InvalidTypeError:
@@ -125,7 +131,8 @@ def from_results(
         return aggregate.record(*[from_results(part, kinds, each, given, masked) for part, each in pairs])
     declared = aggregate.result_type(kinds or (float,))
     if declared in (datetime, timedelta) and all(result is None for result in results):
-        return Column(np.full(len(results), "NaT", "M8[us]" if declared is datetime else "m8[us]"), _all(len(results)))
+        times = np.full(len(results), "NaT", "M8[us]" if declared is datetime else "m8[us]")
+        return Column(times, np.isnat(times))
     return from_python(results, declared, given or [Column(objects([]))], masked)
 
 
@@ -143,17 +150,20 @@ def from_parts(aggregate: Aggregate[Any, Any, Any], parts: Sequence[Column], mas
     return from_python(parts[0].to_list(), int, parts, masked)
 
 
-def _all(count: int) -> Flags:
-    return np.ones(count, bool)
+def narrowed(results: Any, kinds: Sequence[type | None], given: Sequence[Column]) -> Any:
+    """As in batch, float32 in gives float32 out. `kinds` are those of the results."""
+    if not given or dtype_for(float, given) is not np.float32:
+        return results
+    if not isinstance(results, Column):
+        return type(results)(*[narrowed(*each, given) for each in zip(results, zip(kinds), strict=False)])
+    with np.errstate(over="ignore"):
+        return Column(results.values.astype(np.float32), results.missing) if kinds[0] is float else results
 
 
-def delivered(results: Any, untimed: Flags | None, given: Sequence[Column], masked: bool) -> Any:
+def delivered(results: Any, untimed: Flags | None, masked: bool) -> Any:
     """Arrays, with a missing result put in for each event that had no time."""
     if not isinstance(results, Column):
-        return type(results)(*[delivered(part, untimed, given, masked) for part in results])
-    if given and results.values.dtype == float and dtype_for(float, given) is np.float32:
-        with np.errstate(over="ignore"):
-            results = Column(results.values.astype(np.float32), results.missing)
+        return type(results)(*[delivered(part, untimed, masked) for part in results])
     if untimed is not None:
         whole = Column(np.zeros(len(untimed), results.values.dtype), untimed.copy())
         whole.values[~untimed] = results.values

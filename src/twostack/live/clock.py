@@ -3,7 +3,7 @@
 import math
 import time
 from dataclasses import dataclass
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, datetime
 from typing import Any
 
 import numpy as np
@@ -15,7 +15,6 @@ from twostack.ticks import to_positions, to_ticks
 from twostack.window import NANOSECONDS, Span
 
 _EPOCHS = {False: datetime(1970, 1, 1), True: datetime(1970, 1, 1, tzinfo=UTC)}
-_MICROSECOND = timedelta(microseconds=1)
 
 WALL_IS_ZONED = bool(time.timezone or time.daylight)
 """Whether a naive `datetime.now()` would be hours away from the wall clock, and so must not be mixed with it."""
@@ -40,8 +39,10 @@ class Clock:
             if type(given) is int or (type(given) is float and math.isfinite(given)):
                 return given if type(rules.length) is int else float(given)
         elif type(given) is datetime:
-            self._note_zone(zoned := given.utcoffset() is not None)
-            return (given - _EPOCHS[zoned]) // _MICROSECOND * 1000
+            if (zoned := given.utcoffset() is not None) is not self.zoned:
+                self._note_zone(zoned)
+            since = given - _EPOCHS[zoned]
+            return (since.days * 86_400 + since.seconds) * 10**9 + since.microseconds * 1000
         elif (unit := rules.given.time_unit) and type(given) is int:
             return given * NANOSECONDS[unit]
         elif unit and type(given) is float and abs(given) * NANOSECONDS[unit] < 9e18:
@@ -49,6 +50,9 @@ class Clock:
             return whole * NANOSECONDS[unit] + round((given - whole) * NANOSECONDS[unit])
         if is_missing(given):
             return None
+        if isinstance(given, datetime) and hasattr(given, "asm8") and not isinstance(rules.size, Span):  # pandas'
+            self._note_zone(given.tzinfo is not None)
+            return int(given.asm8.view(np.int64)) * NANOSECONDS[given.unit]  # type: ignore[attr-defined]
         return self.read_all(rules, from_objects([given]), "the time").item()
 
     def read_all(self, rules: Rules, times: Column, argument: str) -> Array:

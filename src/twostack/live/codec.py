@@ -137,7 +137,7 @@ class _Reader:
                 return tuple([self.value(depth + 1) for _ in range(self._count())])
         if tag in _CONSTANTS:
             return _CONSTANTS[tag]
-        if tag in _ARRAYS:
+        if tag in _ARRAYS and depth <= 2:  # never inside a user's value
             return np.frombuffer(self._take(self._count()), _ARRAYS[tag]).astype(_ARRAYS[tag].lstrip("<"))
         if tag in _BUILDERS and self._data[self.at : self.at + 1] == b"(":
             return _BUILDERS[tag](*self.value(depth))

@@ -31,15 +31,20 @@ class History:
         return History(keys, sizes[sizes > 0], self.positions[rows], self.numbers[rows], columns)
 
     def where(self, kept: Flags) -> "History":
-        before = np.concatenate([[0], np.cumsum(kept)])
-        return self.take(np.flatnonzero(kept), np.diff(before[self.ends], prepend=0))
+        if kept.all():
+            return self
+        rows = np.flatnonzero(kept)
+        return self.take(rows, np.diff(rows.searchsorted(self.ends), prepend=0))
 
-    def needed(self, rules: Rules, horizon: Position | None) -> "History":
-        """Without the rows that no later result can hold."""
+    def needed(self, rules: Rules) -> "History":
+        """Without the rows that have left their key's window for good."""
         newest = self.positions[self.ends - 1]
         oldest = newest + 1 - rules.rows_kept if rules.by_rows else np.minimum(rules.all_oldest(newest), newest)
-        kept = self.positions >= np.repeat(oldest, self.sizes)
-        return self.where(kept if horizon is None else kept & np.repeat(newest >= horizon, self.sizes))
+        return self.where(self.positions >= np.repeat(oldest, self.sizes))
+
+    def alive(self, horizon: Position | None) -> "History":
+        """Without the keys that are forgotten."""
+        return self if horizon is None else self.where(np.repeat(self.positions[self.ends - 1] >= horizon, self.sizes))
 
     def in_order(self, order: list[int]) -> "History":
         """With its keys rearranged."""
@@ -52,7 +57,7 @@ class Block:
     """Events in order of arrival. Each has a time, if the window takes times."""
 
     keys: list[Any]
-    codes: Indices | None
+    codes: Array | None
     """Each event's place in `keys`; None if there is one key."""
     positions: Array | None
     columns: list[Column]
@@ -67,6 +72,10 @@ class Block:
 
     def __len__(self) -> int:
         return len(self.columns[0].values)
+
+    def head(self, count: int) -> "Block":
+        """The first events of a plain window of rows."""
+        return replace(self, columns=[column.apply(lambda array: array[:count]) for column in self.columns])
 
     def numbered(self) -> Indices:
         return np.arange(self.first_number, self.first_number + len(self)) if self.numbers is None else self.numbers

@@ -25,13 +25,16 @@ class Recipe:
         self.digest = digest(rules.aggregate)
         self.stored: Kinds = (int,) if self.digest else kinds
         """The kinds of the rows that are kept, which a digest makes integers."""
+        self.thins = bool(self.digest) and not rules.by_rows
         self.aggregate = aggregate = self.digest.aggregate if self.digest else rules.aggregate
         self.numbered = aggregate.numbered
-        self.slider = Slider(aggregate) if aggregate.slides else None
+        self.slider: Any = Slider(aggregate) if aggregate.slides else None
         self._parts = list(aggregate.parts) if isinstance(aggregate, Joined) else [aggregate]
         self._traces: dict[int, Traced] = {}
         self._earlier = {} if earlier is None else {at: trace[0] for at, trace in earlier._traces.items()}
         parts, results = zip(*map(self._frozen, range(len(self._parts))), strict=True)
+        self.results: tuple[type | None, ...] = results
+        """The kind of each part's results, where that is known."""
         if isinstance(aggregate, Joined):
             aggregate = Joined(aggregate.names, parts)
             self.tidy: Callable[[Any], Any] = partial(_tidy_all, results)

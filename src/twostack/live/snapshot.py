@@ -162,7 +162,7 @@ def _checked(rules: Rules, *state: Any) -> Saved:
 def _unpacked(field: Any, kinds: Kinds) -> Array:
     """A column whose items are of one of these kinds, and none missing."""
     if type(field) is tuple:
-        _require(all(plain(item) is not None and not isinstance(item, np.ndarray) for item in field), "values")
+        _require(all(plain(item) is not None for item in field), "values")
         return to_columns([converted(item, kinds[:1]) for item in field], kinds[:1])[0].values
     array: Array = field.astype({"u": bool, "i": np.int64, "f": float}[field.dtype.kind], copy=False)
     _require(Column(array).kind in kinds and Column(array).absent() is None, "values")
@@ -173,7 +173,7 @@ def _check_positions(rules: Rules, clock: Clock, history: History) -> None:
     positions, sizes = history.positions, history.sizes
     if rules.by_rows:
         kept = [min(newest + 1, rules.rows_kept) for newest in positions.tolist()]
-        _require(kept == sizes.tolist() and (positions < clock.events).all(), "row counts")
+        _require(kept == sizes.tolist() and sum(positions.tolist()) + len(sizes) == clock.events, "row counts")
         history.positions = runs(positions + 1 - sizes, sizes)
     elif len(positions) or len(sizes):
         _require(len(positions) == sizes.sum() and -np.inf < positions.min() <= positions.max() <= clock.now, "times")

@@ -7,10 +7,11 @@ import numpy as np
 
 from twostack.batch.fold import python_rows
 from twostack.column import Column
-from twostack.live.clock import Clock, to_array
+from twostack.live.clock import to_array
 from twostack.live.history import Block, History
 from twostack.live.recipe import Recipe
 from twostack.live.rules import Position
+from twostack.live.thinning import ThinTrack
 from twostack.live.tracks import DabaTrack, SlidingTrack, Track
 from twostack.live.values import to_columns
 
@@ -18,18 +19,37 @@ SWEEP_EVENTS = 1024
 
 
 class Store:
-    """`add` and `extend` count only once they are followed by `commit`; `rollback` undoes them instead."""
+    """`add` and `extend` count only once they are followed by `commit`; `rollback` undoes them instead.
+
+    Rows that were `put` stay *shelved* in their arrays until a track is needed, which from one block to the next
+    may be never.
+    """
 
     def __init__(self, recipe: Recipe) -> None:
         self.recipe = recipe
-        self._track: Any = SlidingTrack if recipe.slider else DabaTrack if recipe.rules.daba else Track
+        plain = DabaTrack if recipe.rules.daba else Track
+        self._track: Any = ThinTrack if recipe.thins else SlidingTrack if recipe.slider else plain
         self._tracks: dict[Any, Any] = {}
+        self._shelved: History | None = None
         self._added: list[tuple[Any, Any, int]] = []
         self._until_sweep = SWEEP_EVENTS
+
+    def put(self, history: History) -> None:
+        """Replace all the rows."""
+        self._shelved, self._tracks = history, {}
+
+    def _unshelve(self, history: History) -> None:
+        numbered = self.recipe.numbered
+        rows = python_rows(history.columns + [Column(history.numbers)] * numbered, numbered)
+        positions, ends = history.positions.tolist(), history.ends.tolist()
+        tracks = [self._track(positions[a:b], rows[a:b]) for a, b in zip([0, *ends], ends, strict=False)]
+        self._tracks, self._shelved = dict(zip(history.keys, tracks, strict=True)), None
 
     def add(self, key: Any, position: Position | None, row: Any, number: int) -> Any:
         """Returns the result at the key's newest position."""
         recipe = self.recipe
+        if self._shelved:
+            self._unshelve(self._shelved)
         if (track := self._tracks.get(key)) is None:
             track = self._track([], [])
         if position is None:
@@ -57,6 +77,8 @@ class Store:
 
     def result(self, key: Any, instant: Position | None, horizon: Position | None) -> Any:
         """At that instant, or else at the key's newest position."""
+        if self._shelved:
+            self._unshelve(self._shelved)
         if (track := self._tracks.get(key)) is None or not _is_alive(track, horizon):
             return self.recipe.of_nothing()
         try:
@@ -65,18 +87,13 @@ class Store:
             track.forget()
             raise
 
-    def take_back(self, clock: Clock) -> bool:
-        return True
-
-    def hand_over(self, clock: Clock) -> bool:
-        """Whether compiled code can take the next events."""
-        return False
-
     def commit(self, horizon: Position | None) -> None:
         added, self._added = self._added, []
         for track in [added[0][1]] if len(added) == 1 else {track for _, track, _ in added}:
             track.trim(self.recipe)
-        self._count_towards_sweep(len(added), horizon)
+        self._until_sweep -= len(added)
+        if self._until_sweep <= 0:
+            self._sweep(horizon)
 
     def rollback(self) -> None:
         added, self._added = self._added, []
@@ -87,25 +104,25 @@ class Store:
             if not track.positions:
                 self._tracks.pop(key, None)
 
-    def _count_towards_sweep(self, events: int, horizon: Position | None) -> None:
-        self._until_sweep -= events
-        if self._until_sweep <= 0 and horizon is not None:
+    def _sweep(self, horizon: Position | None) -> None:
+        if horizon is not None:
             self._tracks = {key: track for key, track in self._tracks.items() if track.positions[-1] >= horizon}
-            self._until_sweep = max(SWEEP_EVENTS, len(self._tracks))
+        self._until_sweep = max(SWEEP_EVENTS, len(self._tracks))
 
     def count_keys(self, horizon: Position | None) -> int:
-        if horizon is not None:
-            self._count_towards_sweep(self._until_sweep, horizon)
-        return len(self._tracks)
+        self._sweep(horizon)
+        return len(self.history(horizon).keys if self._shelved else self._tracks)
 
-    def count_rows(self, keys: list[Any]) -> int:
-        """About how many rows these keys hold."""
-        return sum([len(track.positions) for track in map(self._tracks.get, keys) if track])
+    def holds_under(self, rows: int) -> bool:
+        """Whether it holds fewer rows than that, roughly. Asking costs no more than going over as many would."""
+        if self._shelved:
+            return len(self._shelved.positions) < rows
+        return len(self._tracks) < rows and sum([len(track.positions) for track in self._tracks.values()]) < rows
 
-    def history(self, horizon: Position | None, keys: list[Any] | None = None) -> History:
-        """Of these keys, or else of all."""
-        tracks = self._tracks if keys is None else {key: self._tracks[key] for key in keys if key in self._tracks}
-        held = {key: track.needed(self.recipe) for key, track in tracks.items() if _is_alive(track, horizon)}
+    def history(self, horizon: Position | None) -> History:
+        if self._shelved:
+            return self._shelved.alive(horizon)
+        held = {key: track.needed(self.recipe) for key, track in self._tracks.items() if _is_alive(track, horizon)}
         positions, rows = (list(chain.from_iterable(each[side] for each in held.values())) for side in (0, 1))
         numbers = np.zeros(len(rows), np.int64)
         if self.recipe.numbered:
@@ -113,15 +130,6 @@ class Store:
             rows = [None if row is None else row[0] for row in rows]
         sizes = np.array([len(each[0]) for each in held.values()], np.int64)
         return History(list(held), sizes, to_array(positions), numbers, to_columns(rows, self.recipe.stored))
-
-    def put(self, history: History, horizon: Position | None) -> None:
-        """Replace these keys' rows."""
-        numbered = self.recipe.numbered
-        rows = python_rows(history.columns + [Column(history.numbers)] * numbered, numbered)
-        positions, ends = history.positions.tolist(), history.ends.tolist()
-        tracks = [self._track(positions[a:b], rows[a:b]) for a, b in zip([0, *ends], ends, strict=False)]
-        self._tracks.update(zip(history.keys, tracks, strict=True))
-        self._count_towards_sweep(len(tracks), horizon)
 
 
 def _is_alive(track: Any, horizon: Position | None) -> bool:

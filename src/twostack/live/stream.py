@@ -22,6 +22,7 @@ from twostack.live.recipe import Recipe
 from twostack.live.rules import Rules
 from twostack.live.snapshot import Saved
 from twostack.live.store import Store
+from twostack.live.thinning import thinned
 from twostack.live.turns import Turns
 from twostack.live.values import converted, plain, to_columns, to_row, widened
 
@@ -31,8 +32,9 @@ WEIGH_EVENTS = 256
 WARM_ENOUGH = 2**62
 FOLDING_BATCH, SLIDING_BATCH = 50_000, 128
 """The fewest events that repay a call of the batch engine, against the compiled driver and against Python."""
-SLIDING_GAIN = 16
-"""About how many held rows batch goes over in the time that Python takes over one event."""
+SLIDING_GAIN, SHELVING_GAIN = 128, 4
+"""In the time that Python takes over an event: how many held rows batch goes over, and how many can be moved out of
+their tracks and back. The second is paid once for each *streak* of blocks with no other call between them."""
 
 
 class Stream:
@@ -44,7 +46,7 @@ class Stream:
             rules.aggregate.check(rules.dtype)
         self.store: Any = Store(Recipe(rules, rules.dtype or ()))
         self._turns = Turns()
-        self._unweighed = self._wait = 0
+        self._unweighed = self._wait = self._streak = 0
 
     def connect(self) -> Switch:
         """The switch behind `update`, for the caller to keep. With no cycle, a window is freed once it is dropped."""
@@ -63,9 +65,10 @@ class Stream:
     def do(self, action: Callable[..., T], *arguments: Any) -> T:
         """Call one of the methods below, alone. If it raises, put everything back."""
         with self._turns:
-            self._switch.pause()
-            if not self.store.take_back(self.clock):
-                self._to_python()
+            if type(self.store) is not Store:
+                self._switch.pause()
+                if not self.store.take_back(self.clock):
+                    self._to_python()
             clock, store = self.clock, self.store
             self.clock, self._events = clock.copy(), clock.events
             try:
@@ -80,7 +83,7 @@ class Stream:
                 self.store.commit(self._horizon)
                 return result
             finally:
-                if self.store.hand_over(self.clock):
+                if type(self.store) is not Store and self.store.hand_over(self.clock):
                     self._switch.resume(self.store.entry, self.store.address)
 
     def _weigh(self, events: int) -> None:
@@ -101,7 +104,7 @@ class Stream:
 
     def _to_python(self) -> None:
         history, store = self.store.history(None), Store(self.store.recipe)
-        store.put(history, None)
+        store.put(history)
         self.store, self._unweighed = store, 0
         self._wait = WEIGH_EVENTS + 2 * len(history.positions)  # so that moving to and fro costs O(1) an event
 
@@ -137,7 +140,7 @@ class Stream:
             history, recipe = self.store.history(self._horizon), Recipe(self.rules, kinds, old)
             rows = [converted(row, recipe.stored) for row in python_rows(history.columns, False)]
             self.store, self._wait = Store(recipe), 0
-            self.store.put(replace(history, columns=to_columns(rows, recipe.stored)), None)
+            self.store.put(replace(history, columns=to_columns(rows, recipe.stored)))
 
     def _row(self, value: Any) -> Any:
         recipe = self.store.recipe
@@ -153,7 +156,7 @@ class Stream:
             self._refuse_time(time)
         else:
             position = clock.wall(rules) if time is None else clock.read(rules, time)
-        row = self._row(value)
+        row, self._streak = self._row(value), 0
         if position is not None and not clock.admits(rules, position):
             return self._ask("result", key, None, self._horizon)
         clock.events += 1
@@ -163,6 +166,7 @@ class Stream:
         return self._ask("add", key, position, row, clock.events - 1)
 
     def eval(self, key: Any, time: Any) -> Any:
+        self._streak = 0
         if self.rules.by_rows:
             self._refuse_time(time)
         elif time is not None:
@@ -174,14 +178,16 @@ class Stream:
     def extend(self, keys: Any, values: Any, times: Any, masked: bool) -> Any:
         columns, kinds, given = blocks.read_values(self.rules, self.store.recipe.kinds, values)
         self._widen(kinds)
-        if digest := self.store.recipe.digest:
+        recipe = self.store.recipe
+        if digest := recipe.digest:
             columns = [Column(digest.of_column(columns[0]).astype(np.int64), columns[0].absent())]
         count = len(columns[0].values)
         distinct, codes = blocks.read_keys(keys, count, self.rules.given.jit) if self.rules.keyed else ([None], None)
+        horizon = self._horizon
         block, untimed = self._timed(Block(distinct, codes, None, columns, self.clock.events), times)
-        if self._suits_batch(block) and (done := self._through_batch(block, masked)):
-            results = blocks.delivered(done[0], untimed, given, masked)
-            self._ask("put", done[1], None)
+        if done := self._through_batch(block, horizon, masked):
+            results = blocks.delivered(blocks.narrowed(done[0], recipe.results, given), untimed, masked)
+            self._ask("put", thinned(recipe, done[1]) if recipe.thins else done[1])
             return results
         self._weigh(len(block))
         results = self._ask("extend", block) if len(block) else []
@@ -189,26 +195,30 @@ class Stream:
             results = blocks.from_parts(self.rules.aggregate, results, masked)
         else:
             results = blocks.from_results(self.rules.aggregate, kinds, results, given, masked)
-        return blocks.delivered(results, untimed, given, masked)
+        return blocks.delivered(blocks.narrowed(results, recipe.results, given), untimed, masked)
 
     def _suits_batch(self, block: Block) -> bool:
         rules, recipe = self.rules, self.store.recipe
         if len(block) < (SLIDING_BATCH if recipe.slider else FOLDING_BATCH) or block.dropped is not None:
             return False
-        if not (rules.given.jit and rules.length and recipe.kinds and recipe.is_current):
+        if not (rules.given.jit and 0 < rules.length < 2**62 and recipe.kinds and recipe.is_current):
             return False
-        if not recipe.slider:  # for keys, the driver is as fast as sorting by them
-            return (
-                not rules.keyed and not isinstance(recipe.compiled, str) and len(block) > self.store.count_rows([None])
-            )
+        if not recipe.slider:
+            return not isinstance(recipe.compiled, str) and self.store.holds_under(len(block))
+        self._streak += len(block)
         return (
             all(map(can_sweep, block.columns))
-            and SLIDING_GAIN * len(block) > self.store.count_rows(block.keys)
             and pace.has_earned((type(recipe.aggregate).__name__, recipe.stored), len(block))
+            and self.store.holds_under(min(SLIDING_GAIN * len(block), SHELVING_GAIN * self._streak))
         )
 
-    def _through_batch(self, block: Block, masked: bool) -> Any:
-        return through_batch(self.store.recipe, self.store.history(None, block.keys), block, masked)
+    def _through_batch(self, block: Block, horizon: Any, masked: bool) -> Any:
+        """The results and the rows to hold, or None."""
+        if not self._suits_batch(block):
+            return None
+        if not (done := through_batch(self.store.recipe, self.store.history(horizon), block, masked)):
+            self._streak = 0
+        return done
 
     def _timed(self, block: Block, times: Any) -> tuple[Block, Any]:
         """Pass the events by the clock. Returns those that have a time, and which had none."""
@@ -248,7 +258,7 @@ class Stream:
 
     def load(self, saved: Saved) -> None:
         self.clock, self.store = saved.clock.copy(), Store(Recipe(self.rules, saved.kinds, self.store.recipe))
-        self.store.put(saved.history, None)
+        self.store.put(saved.history)
         self._events, self._wait = saved.clock.events, 0
         self._weigh(0)
 

@@ -6,6 +6,7 @@ A track `add`s rows and answers at any instant from its newest row on. Rows leav
 
 from bisect import bisect_left, bisect_right
 from collections import deque
+from collections.abc import Iterable
 from itertools import chain
 from typing import Any
 
@@ -103,11 +104,11 @@ class SlidingTrack(Track):
         self.stack = self.marks = self.held = self.keys = None
         self.low = self.high = self.present = 0
 
-    def _keys(self, recipe: Recipe) -> Any:
-        return [_key(recipe, row) for row in self.rows]
+    def _key(self, recipe: Recipe, row: Any) -> Any:
+        return None if row is None else recipe.slider.key(row[0] if recipe.numbered else row)
 
     def add(self, recipe: Recipe, position: Position, row: Any) -> int:
-        key = _key(recipe, row)
+        key = self._key(recipe, row)
         at = super().add(recipe, position, row)
         if self.held:
             self.keys.insert(at, key)
@@ -115,28 +116,37 @@ class SlidingTrack(Track):
                 self.high += 1
                 if at <= self.low:
                     self.low += 1
-                elif key:
-                    recipe.slider.push(self.held, key)  # type: ignore[union-attr]
-                    self.present += 1
+                else:
+                    self._push(recipe, (at,))
         return at
 
-    def _slide(self, recipe: Recipe, start: int, end: int) -> None:
-        slider: Any = recipe.slider
+    def _push(self, recipe: Recipe, rows: Iterable[int]) -> None:
+        for row in rows:
+            if key := self.keys[row]:
+                recipe.slider.push(self.held, key)
+                self.present += 1
+
+    def _pop(self, recipe: Recipe, rows: Iterable[int]) -> None:
+        for row in rows:
+            if key := self.keys[row]:
+                recipe.slider.pop(self.held, key)
+                self.present -= 1
+
+    def _fill(self, recipe: Recipe, start: int, end: int) -> None:
         if not self.held:
-            self.keys = self._keys(recipe)
-        keys, low, high = self.keys, self.low, self.high
+            self.keys = [self._key(recipe, row) for row in self.rows]
+        inside = [key for key in self.keys[start:end] if key]
+        self.held, self.present = recipe.slider.build(inside), len(inside)
+
+    def _slide(self, recipe: Recipe, start: int, end: int) -> None:
+        low, high = self.low, self.high
         if not self.held or start >= high or end <= low:
-            inside = [key for key in keys[start:end] if key]
-            self.held, self.present = slider.build(inside), len(inside)
+            self._fill(recipe, start, end)
         else:
-            for row in chain(range(low, start), range(end, high)):
-                if key := keys[row]:
-                    slider.pop(self.held, key)
-                    self.present -= 1
-            for row in chain(range(start, low), range(high, end)):
-                if key := keys[row]:
-                    slider.push(self.held, key)
-                    self.present += 1
+            if start != low:
+                self._pop(recipe, range(low, start)) if start > low else self._push(recipe, range(start, low))
+            if end != high:
+                self._push(recipe, range(high, end)) if end > high else self._pop(recipe, range(end, high))
         self.low, self.high = start, end
 
     def result(self, recipe: Recipe, instant: Position) -> Any:
@@ -146,7 +156,7 @@ class SlidingTrack(Track):
         if self.present < recipe.least or (self.present < end - start and not recipe.rules.given.skipna):
             return None
         newest, folded = self.keys[end - 1] if start < end else None, state and recipe.counted.finalize(state, 0)
-        return recipe.tidy(recipe.slider.eval(self.held, newest, folded))  # type: ignore[union-attr]
+        return recipe.tidy(recipe.slider.eval(self.held, newest, folded))
 
     def _cut(self, recipe: Recipe, gone: int) -> None:
         if self.held:
@@ -155,10 +165,6 @@ class SlidingTrack(Track):
             self.low -= gone
             self.high -= gone
         super()._cut(recipe, gone)
-
-
-def _key(recipe: Recipe, row: Any) -> Any:
-    return None if row is None else recipe.slider.key(row[0] if recipe.numbered else row)  # type: ignore[union-attr]
 
 
 def _queue(counted: Counted) -> Daba[list[Any], Any]:

@@ -11,6 +11,9 @@ from twostack.column import Column, is_missing, objects
 from twostack.errors import IntegerOverflowError, InvalidTypeError, InvalidValueError
 
 KINDS: Kinds = (*NUMBERS, str, datetime, timedelta, object)
+PLAIN_KEYS = frozenset([str, int, type(None)])
+"""Keys of these types are as `plain` would make them, and comparing them runs no Python code."""
+
 _BY_BASE = {bool: bool, int: int, float: float, str: str, date: datetime, timedelta: timedelta}
 _BY_BASE |= {np.datetime64: datetime, np.timedelta64: timedelta}
 

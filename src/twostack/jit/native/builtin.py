@@ -17,6 +17,8 @@ import numpy as np
 
 NAME, FUNCTION, FLAGS, DOC, STATE, TURN, SCRATCH, _WORDS = range(8)
 """The words of a switch: a `PyMethodDef`, where the compiled function's state is, how often it was paused, a spare."""
+BYTES = 5
+"""The word of a `bytearray` object that holds the address of its bytes."""
 
 _FASTCALL_WITH_KEYWORDS = 0x82
 
@@ -74,7 +76,9 @@ def is_supported() -> bool:
     """Whether calls hold a GIL, and objects are laid out as compiled code reads them."""
     if sys.implementation.name != "cpython" or sys.byteorder != "little" or object.__basicsize__ != 16:
         return False
+    some = bytearray(1)
     layouts = [
+        (some, f"{8 * BYTES}xP", (ctypes.addressof(ctypes.c_char.from_buffer(some)),)),
         (1.5, "8xPd", (id(float), 1.5)),
         (np.int64(7), "16xq", (7,)),
         (np.datetime64(7, "us"), "16xqii", (7, 9, 1)),

@@ -44,10 +44,11 @@ def from_python(function: Callable[..., int]) -> Callable[..., int]:
 
 
 def _operation(returns: Any, takes: Any, emit: Callable[..., Any]) -> Any:
+    def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return emit(builder, values[0], context.get_value_type(returns))
+
     def typed(typing: Any, operand: Any) -> Any:
-        return returns(takes), lambda context, builder, _, values: emit(
-            builder, *values, context.get_value_type(returns)
-        )
+        return returns(takes), lower
 
     return intrinsic(typed)
 
@@ -62,6 +63,11 @@ as_float = _operation(types.float64, types.int64, ir.IRBuilder.bitcast)
 as_word = _operation(types.int64, types.float64, ir.IRBuilder.bitcast)
 
 
+def _word_of(typing: Any, fold: Any) -> Any:
+    """The word that the caller passed in a fold's place."""
+    return types.int64(fold), lambda context, builder, signature, values: builder.ptrtoint(values[0], _WORD)
+
+
 def _call(typing: Any, function: Any, arguments: Any) -> Any:
     """Call the address of a function of words, with a tuple of them."""
 
@@ -72,7 +78,7 @@ def _call(typing: Any, function: Any, arguments: Any) -> Any:
     return types.int64(types.int64, types.UniTuple(types.int64, len(arguments))), emit
 
 
-call = intrinsic(_call)
+word_of, call = intrinsic(_word_of), intrinsic(_call)
 
 
 def _external(name: str, arguments: int, returns: Any = types.int64) -> Any:
@@ -85,7 +91,7 @@ clear_error = _external("PyErr_Clear", 0, types.void)
 vectorcall = _external("PyObject_Vectorcall", 4)
 get_attribute = _external("PyObject_GetAttr", 2)
 look_up = _external("PyDict_GetItemWithError", 2)
-bytes_of = _external("PyByteArray_AsString", 1)
+dict_size, set_item = _external("PyDict_Size", 1), _external("PyDict_SetItem", 3, types.int32)
 tuple_size, tuple_item = _external("PyTuple_Size", 1), _external("PyTuple_GetItem", 2)
 set_tuple_item = _external("PyTuple_SetItem", 3, types.int32)
 int_value = _external("PyLong_AsLongLongAndOverflow", 2)

@@ -19,6 +19,7 @@ from twostack.live.history import Block, History, runs
 from twostack.live.recipe import Recipe
 from twostack.live.rules import Position
 from twostack.live.stacks import LINE, NO_LINE
+from twostack.live.values import PLAIN_KEYS
 from twostack.window import NANOSECONDS, Duration
 
 SWEEP_EVENTS = 1 << 16
@@ -27,7 +28,11 @@ SPARE_ROWS = 256
 
 
 def _address(array: Array | None) -> int:
-    return 0 if array is None else array.ctypes.data
+    return 0 if array is None else int(array.__array_interface__["data"][0])
+
+
+def _dense(array: Array) -> Array:
+    return array if (flags := array.flags).c_contiguous and flags.aligned else array.copy()
 
 
 def _flip_negatives(words: Indices) -> Indices:
@@ -42,12 +47,15 @@ class Arena:
         self._on_floats = history.positions.dtype == float or float in map(type, (*distances, clock.now))
         if rules.length >= (2**53 if self._on_floats else at.REACH) and type(rules.length) is int:
             raise FaultError
-        self._is_join = isinstance(recipe.aggregate, Joined)
+        self._record = recipe.aggregate.record if isinstance(recipe.aggregate, Joined) else None
         self._stacks = at.COLUMNS + (len(recipe.kinds) + 1) * at.PLANE_WORDS
         self._header = np.zeros(self._stacks + len(folds) * at.PLANE_WORDS, np.int64)
         self._words: Any = self._header.data
         self._floats: Any = self._header.view(float).data
         self.entry, self.address = address_of(entry.update), _address(self._header)
+        h, (fold, *others) = self._words, folds
+        if rules.by_rows and rules.holds_newer and recipe.kinds == (float,) and not (rules.keyed or others):
+            h[at.GENERAL], self.entry = self.entry, address_of(entry.update_floats, fold)
         self._feed = from_python(driver.feed)
         self._write_rules(distances)
         self._one = _OneEvent(recipe, folds)
@@ -55,7 +63,7 @@ class Arena:
         self._before: History | None = None
         self._is_changed = False
         self._words[at.EVENTS] = clock.events
-        self.put(history, None)
+        self.put(history)
 
     def _write_rules(self, distances: tuple[Any, ...]) -> None:
         h, rules = self._words, self.recipe.rules
@@ -77,9 +85,8 @@ class Arena:
         for plane, fold in zip(count(self._stacks, at.PLANE_WORDS), self._folds):
             h[plane + at.KIND] = at.KIND_CODES[fold.program.result]
             h[plane + at.KERNEL] = address_of(driver.evaluate, fold)
-        if isinstance(aggregate := self.recipe.aggregate, Joined):
-            self._record = aggregate.record, (None,) * len(aggregate.parts)
-            h[at.RECORD], h[at.BLANKS] = map(id, self._record)
+        if self._record:
+            h[at.RECORD] = _address(entry.record_arguments(self._record)[0])
 
     def _packed(self, positions: Array, margin: int = 1) -> Indices:
         """Positions as the planes hold them."""
@@ -122,14 +129,20 @@ class Arena:
             return False
         return clock.now is not None or self.recipe.rules.by_rows
 
-    def put(self, history: History, horizon: Position | None, more_rows: int = 0, more_keys: int = 0) -> None:
+    def put(self, history: History, more_rows: int = 0, more_keys: int = 0) -> None:
         """Replace all the rows, in new planes with room to grow."""
         if any(column.values.dtype == object for column in history.columns):
             raise FaultError
         h, sizes, keyed = self._words, history.sizes, self.recipe.rules.keyed
         rooms = sizes + sizes // 2 + h[at.SLACK]
         begins, top = np.cumsum(rooms) - rooms, int(rooms.sum())
-        capacity = top + top // 2 * keyed + 2 * more_rows + h[at.SLACK] + SPARE_ROWS // 4
+        capacity = (
+            top
+            + keyed * (top // 2 + 3 * (len(history.positions) - len(sizes)))
+            + 2 * more_rows
+            + h[at.SLACK]
+            + SPARE_ROWS // 4
+        )
         slot_count = (len(sizes) + more_keys) * 3 // 2 + 16 if keyed else 1
         tracks = np.zeros((slot_count, at.MARKS + 3 * len(self._folds)), np.int64)
         tracks[:, at.MARKS + LINE :: 3] = NO_LINE
@@ -148,10 +161,11 @@ class Arena:
         self._planes, self._tracks, self._slots = planes, tracks, slots
         h[at.TOP], h[at.CAPACITY], h[at.FAULT] = top, capacity, False
         h[at.TRACKS], h[at.TRACK_BYTES], h[at.KEYS] = _address(tracks), tracks.strides[0], id(slots)
+        h[at.OWN_SLOTS] = slot_count * PLAIN_KEYS.issuperset(map(type, slots))
         h[at.SWEEP_AT] = h[at.EVENTS] + max(SWEEP_EVENTS, len(slots)) if keyed else 2**63 - 1
 
-    def history(self, horizon: Position | None, keys: list[Any] | None = None) -> History:
-        """The committed rows, of all the keys."""
+    def history(self, horizon: Position | None) -> History:
+        """The committed rows."""
         return self._before or self._rows(horizon, self._words[at.EVENTS])
 
     def _rows(self, horizon: Position | None, events: int) -> History:
@@ -163,15 +177,19 @@ class Arena:
             runs(tracks[:, at.BEGIN], sizes), sizes
         )
         held = held if held.numbers.max(initial=-1) < events else held.where(held.numbers < events)
-        return replace(held, positions=self._unpacked(held.positions)).needed(rules, horizon)
+        return replace(held, positions=self._unpacked(held.positions)).needed(rules).alive(horizon)
 
     def _repack(self, more_rows: int, more_keys: int) -> None:
-        self.put(self._rows(self._horizon, 2**63 - 1), None, more_rows, more_keys)
+        self.put(self._rows(self._horizon, 2**63 - 1), more_rows, more_keys)
 
     def _slots_of(self, keys: list[Any]) -> list[int]:
+        if None not in (known := list(map(self._slots.get, keys))):
+            return known  # type: ignore[return-value]
         free = len(self._tracks) - len(self._slots)
         if len(keys) > free and (new := sum([key not in self._slots for key in keys])) > free:
             self._repack(new, len(keys))
+        if not PLAIN_KEYS.issuperset(map(type, keys)):
+            self._words[at.OWN_SLOTS] = 0
         slots = self._slots
         return [slots.setdefault(key, len(slots)) for key in keys]
 
@@ -184,7 +202,7 @@ class Arena:
                 raise FaultError
             if done == total:
                 return
-            rows = self.count_rows(keys) + (int(total) if block[at.WANTED] else len(keys))
+            rows = self._count_rows() // len(self._slots) + (int(total) if block[at.WANTED] else len(keys))
             self._repack(rows, len(keys))
 
     def _for_one(self, key: Any, position: Position | None, horizon: int | None) -> Any:
@@ -193,7 +211,7 @@ class Arena:
         one.set(self._word(position), horizon)
         self._run(one.block, [key], one.slot)
         results = one.results()
-        return results[0] if not self._is_join else None if results[-1] is None else self._record[0](*results[:-1])
+        return results[0] if not self._record else None if results[-1] is None else self._record(*results[:-1])
 
     def add(self, key: Any, position: Position | None, row: Any, number: int) -> Any:
         self._one.fill(row, number)
@@ -211,6 +229,7 @@ class Arena:
         if any(column.values.dtype == object for column in block.columns):
             raise FaultError
         times = None if block.positions is None else self._packed(block.positions)
+        codes = None if block.codes is None else block.codes.astype(np.int64, copy=False)
         horizons = wanted = None
         if block.dropped is not None and times is not None:
             times = np.where(block.dropped, at.NEWEST, times)
@@ -218,16 +237,14 @@ class Arena:
         if size > max(SWEEP_EVENTS // 8, self._words[at.TOP]):  # a copy is cheaper than keeping every row until the end
             self._before = self.history(self._horizon)
         else:
-            wanted = np.array([size]) if block.codes is None else np.bincount(block.codes, minlength=len(block.keys))
+            wanted = np.array([size]) if codes is None else np.bincount(codes, minlength=len(block.keys))
         slots, misses, outs = np.empty(len(block.keys), np.int64), np.empty((parts, size), bool), []
-        arrays = {at.SLOTS: slots, at.CODES: block.codes, at.WANTED: wanted, at.TIMES: times, at.MISSES: misses}
+        arrays = {at.SLOTS: slots, at.CODES: codes, at.WANTED: wanted, at.TIMES: times, at.MISSES: misses}
         arrays |= {at.ABSENT: block.columns[0].missing, at.NUMBERS: block.numbers}
         arrays |= {at.ASKED: block.dropped, at.HORIZONS: horizons}
         outs = [np.empty(size, np.int64) for _ in self._folds]
         arrays |= dict(zip(count(at.ARRAYS), [*(column.values for column in block.columns), *outs]))
-        arrays = {
-            word: np.require(array, requirements=["C", "A"]) for word, array in arrays.items() if array is not None
-        }
+        arrays = {word: _dense(array) for word, array in arrays.items() if array is not None}
         words = np.zeros(at.ARRAYS + len(block.columns) + parts, np.int64)
         words[[*arrays]] = [*map(_address, arrays.values())]
         words[at.COUNT], words[at.KEY_COUNT], words[at.FIRST_NUMBER] = size, len(slots), block.first_number
@@ -249,7 +266,7 @@ class Arena:
 
     def rollback(self) -> None:
         if self._is_changed or self._words[at.FAULT]:
-            self.put(self.history(self._horizon), None)
+            self.put(self.history(self._horizon))
         self._before, self._is_changed = None, False
 
     def count_keys(self, horizon: Position | None) -> int:
@@ -257,7 +274,10 @@ class Arena:
         newest = self._planes[0][tracks[tracks[:, at.HIGH] > tracks[:, at.BEGIN], at.HIGH] - 1]
         return len(newest) if horizon is None else int(np.count_nonzero(self._unpacked(newest) >= horizon))
 
-    def count_rows(self, keys: list[Any]) -> int:
+    def holds_under(self, rows: int) -> bool:
+        return self._count_rows() < rows
+
+    def _count_rows(self) -> int:
         return int((self._tracks[:, at.HIGH] - self._tracks[:, at.BEGIN]).sum())
 
 

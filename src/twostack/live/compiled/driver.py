@@ -13,10 +13,11 @@ from twostack.live.stacks import make_way, shift, total
 _MAGNITUDE = 2**63 - 1
 
 
+@jitable
 def evaluate(fold: Any, header: int, plane: int, marks: int, start: int, line: int, end: int, fresh: int) -> int:
     """A part's kernel. A `fresh` row that has yet to enter the window is tried, so that a bad one is refused now."""
-    h, part = words(header), words(plane)
-    columns, flags, out = header + 8 * at.COLUMNS, h[at.FLAGS], plane + 8 * at.VALUE
+    h, part = words(header), words(header + 8 * plane)
+    columns, flags, out = header + 8 * at.COLUMNS, h[at.FLAGS], header + 8 * (plane + at.VALUE)
     rows, stack, result = fold_arrays(fold, columns, at.PLANE_WORDS, flags, part[at.ADDRESS], out, h[at.CAPACITY])
     if fresh >= end and fold.faulted(fold.read(rows, fresh)):
         return FAULTED
@@ -45,7 +46,7 @@ def _oldest(h: Any, instant: int) -> Any:
 
 
 @jitable
-def _line(h: Any, t: Any, instant: int) -> Any:
+def grid_line(h: Any, t: Any, instant: int) -> Any:
     """As `Rules.line`, but it divides integers only on crossing one."""
     if h[at.ON_FLOATS]:
         x, length = to_float(instant), as_float(h[at.LENGTH])
@@ -143,15 +144,15 @@ def answer(header: int, track: int, instant: int, is_empty: bool, fresh: int) ->
         if h[at.BY_ROWS]:
             end, last = high - h[at.LACKS_NEWER], instant - h[at.LACKS_NEWER]
             start = max(end - h[at.LENGTH], low)
-            line = max(end - 1 - (last - _line(h, t, last)), start)
+            line = max(end - 1 - (last - grid_line(h, t, last)), start)
         else:
             if h[at.LACKS_NEWER]:
                 end = t[at.END] = _find(positions, low, t[at.END], high, instant)
             start = t[at.START] = _find(positions, low, t[at.START], end, _oldest(h, instant))
-            line = t[at.MIDDLE] = _find(positions, start, t[at.MIDDLE], end, _line(h, t, instant))
+            line = t[at.MIDDLE] = _find(positions, start, t[at.MIDDLE], end, grid_line(h, t, instant))
     plane, marks = first_stack(h), track + 8 * at.MARKS
     for _ in range(h[at.PARTS]):
-        status = call(h[plane + at.KERNEL], (0, header, header + 8 * plane, marks, start, line, end, fresh))
+        status = call(h[plane + at.KERNEL], (0, header, plane, marks, start, line, end, fresh))
         if status & FAULTED:
             h[at.FAULT] = True
             return False

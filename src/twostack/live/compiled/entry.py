@@ -2,23 +2,34 @@
 
 import time
 from datetime import UTC, datetime
+from functools import cache
 from typing import Any
 
 import numpy as np
 
-from twostack.jit.fold import MISSING
+from twostack.column import Array
+from twostack.jit.fold import FAULTED, MISSING
 from twostack.jit.kernel import jitable
 from twostack.jit.native import builtin
 from twostack.jit.native import fast_call as c
 from twostack.jit.native.fast_call import as_float, as_word, halves, octets, words
 from twostack.live.compiled import layout as at
-from twostack.live.compiled.driver import answer, first_stack, insert, make_room, to_float, to_position
+from twostack.live.compiled.driver import (
+    answer,
+    evaluate,
+    first_stack,
+    grid_line,
+    insert,
+    make_room,
+    to_float,
+    to_position,
+)
 from twostack.window import NANOSECONDS
 
 _OBJECTS = (None, True, float, int, bool, tuple, datetime, np.float64, np.float32, np.int64, np.bool_, np.datetime64)
 _NONE, _TRUE, _FLOAT, _INT, _BOOL, _TUPLE, _DATETIME, _FLOAT64, _FLOAT32, _INT64, _BOOL8, _DATETIME64 = range(12)
-_MORE_OBJECTS = (UTC, datetime.utcoffset, time, "time_ns", tuple.__new__)
-_UTC, _UTCOFFSET, _TIME, _TIME_NS, _NEW_TUPLE, _TICKS = range(12, 18)
+_MORE_OBJECTS = (UTC, datetime.utcoffset, time, "time_ns", tuple.__new__, str)
+_UTC, _UTCOFFSET, _TIME, _TIME_NS, _NEW_TUPLE, _STR, _TICKS = range(12, 19)
 _UNITS = ("Y", "M", "W", "B", "D", "h", "m", "s", "ms", "us", "ns")  # in the order of NumPy's enumeration
 _UNIT_COUNT = len(_UNITS)
 TABLE = np.array([*map(id, _OBJECTS + _MORE_OBJECTS), *(NANOSECONDS.get(unit, 0) for unit in _UNITS)])
@@ -26,6 +37,13 @@ TABLE = np.array([*map(id, _OBJECTS + _MORE_OBJECTS), *(NANOSECONDS.get(unit, 0)
 
 _OTHER, _ABSENT = -1, 3  # beside the codes of the kinds
 _UNREAD = at.NEWEST
+
+
+@cache
+def record_arguments(record: Any) -> tuple[Array, Any]:
+    """The addresses with which `tuple.__new__` makes a blank named tuple, and what they point to, kept for good."""
+    arguments = record, (None,) * len(record._fields)
+    return np.array([*map(id, arguments)]), arguments
 
 
 @jitable
@@ -155,6 +173,15 @@ def _result(h: Any, table: Any, record: int) -> Any:
 
 
 @jitable
+def _new_track(h: Any, table: Any, key: int) -> Any:
+    track, cls = c.dict_size(h[at.KEYS]), words(key)[1]
+    slot = c.new_int(track) if (cls == table[_STR] or cls == table[_INT]) and track < h[at.OWN_SLOTS] else 0
+    is_added = slot != 0 and c.set_item(h[at.KEYS], key, slot) == 0
+    c.decref(slot)
+    return track if is_added else _OTHER
+
+
+@jitable
 def _try(switch: int, arguments: int, count: int) -> Any:
     """The result, or `_OTHER` if the call is Python's to do.
 
@@ -172,7 +199,7 @@ def _try(switch: int, arguments: int, count: int) -> Any:
     if not h[at.BY_ROWS]:
         if has_time:
             position = _position(header, table, arguments + 8 * timed)
-        elif h[at.TAKES_DATES] and h[at.WALL_ZONE] in (at.UNTOLD, h[at.ZONED]):
+        elif h[at.TAKES_DATES] and (h[at.WALL_ZONE] == at.UNTOLD or h[at.ZONED] == at.AWARE):
             position = _wall(table, switch + 8 * builtin.SCRATCH)
         if position == _UNREAD or s[builtin.TURN] != turn:
             return _OTHER
@@ -180,13 +207,16 @@ def _try(switch: int, arguments: int, count: int) -> Any:
         keys = h[at.KEYS]
         c.incref(keys)
         slot = c.look_up(keys, given[0])
-        track = c.int_value(slot, switch + 8 * builtin.SCRATCH) if slot else 0
-        c.clear_error() if not slot else None
+        if slot:
+            track = c.int_value(slot, switch + 8 * builtin.SCRATCH)
+        else:
+            track = _new_track(h, table, given[0]) if s[builtin.TURN] == turn else _OTHER
+            c.clear_error()
         c.decref(keys)
-        if not slot or s[builtin.TURN] != turn:
+        if track == _OTHER or s[builtin.TURN] != turn:
             return _OTHER
     if h[at.RECORD]:
-        record = c.vectorcall(table[_NEW_TUPLE], header + 8 * at.RECORD, 2, 0)
+        record = c.vectorcall(table[_NEW_TUPLE], h[at.RECORD], 2, 0)
         if not record:
             return 0
     if s[builtin.TURN] == turn and h[at.EVENTS] < h[at.SWEEP_AT] and not h[at.FAULT]:
@@ -207,6 +237,28 @@ def _try(switch: int, arguments: int, count: int) -> Any:
 
 
 def update(self: int, arguments: int, count: int, names: int) -> int:
-    switch = c.bytes_of(self)
+    switch = words(self)[builtin.BYTES]
     result = _try(switch, arguments, count) if words(switch)[builtin.STATE] and not names else _OTHER
     return c.vectorcall(self, arguments, count, names) if result == _OTHER else result
+
+
+def update_floats(fold: Any, arguments: int, count: int, names: int) -> int:
+    """`update` for one aggregate of a plain window of rows, at the least cost. What is not a float goes to that."""
+    self = c.word_of(fold)
+    header = words(words(self)[builtin.BYTES])[builtin.STATE]
+    if not header:
+        return c.vectorcall(self, arguments, count, names)  # type: ignore[no-any-return]
+    h = words(header)
+    table, t, value = words(h[at.OBJECTS]), words(h[at.TRACKS]), words(arguments)[0] if count == 1 else 0
+    row, numbers = t[at.HIGH], at.COLUMNS + at.PLANE_WORDS
+    if value and not names and words(value)[1] == table[_FLOAT] and row < t[at.LIMIT] and not h[at.FAULT]:
+        number, length, stack = h[at.EVENTS], h[at.LENGTH], numbers + at.PLANE_WORDS
+        words(h[at.POSITIONS])[row] = words(h[numbers])[row] = number
+        words(h[at.COLUMNS])[row], octets(h[at.FLAGS])[row], t[at.HIGH] = words(value)[2], 0, row + 1
+        start, line = max(row + 1 - length, t[at.BEGIN]), row - (number - grid_line(h, t, number))
+        status = evaluate(fold, header, stack, h[at.TRACKS] + 8 * at.MARKS, start, line, row + 1, -1)
+        if not status & FAULTED:
+            h[at.EVENTS], h[stack + at.STATUS] = number + 1, status
+            return _boxed(h, table, stack)  # type: ignore[no-any-return]
+        h[at.FAULT] = True
+    return c.call(h[at.GENERAL], (self, arguments, count, names))  # type: ignore[no-any-return]

@@ -32,8 +32,10 @@ TAKES_DATES, WALL_ZONE = next(_word), next(_word)
 TOP, CAPACITY, SLACK = next(_word), next(_word), next(_word)
 TRACKS, TRACK_BYTES, WIDTH, PARTS = next(_word), next(_word), next(_word), next(_word)
 OVERFLOW = next(_word)  # CPython writes a flag here
-# Python objects: the dict of each key's track, `objects.TABLE`, and a join's named tuple and its blank fields.
-KEYS, OBJECTS, RECORD, BLANKS = next(_word), next(_word), next(_word), next(_word)
+# Python objects: the dict of each key's track, `entry.TABLE`, and for a join `entry.record_arguments`.
+KEYS, OBJECTS, RECORD = next(_word), next(_word), next(_word)
+OWN_SLOTS = next(_word)  # how many tracks `update` may hand out itself: none, if comparing keys could run Python
+GENERAL = next(_word)  # the address of `update`
 PLANES = next(_word)
 
 # A plane's record. VALUE is the next row's, or for a stack the last result; only a stack has a KERNEL and a STATUS.

@@ -1,0 +1,96 @@
+"""Holding a window of `approx_nunique` in little memory, by dropping the digests that later ones make useless."""
+
+from array import array
+from contextlib import suppress
+from typing import Any
+
+import numpy as np
+
+from twostack.column import Array, Flags
+from twostack.live.clock import to_array
+from twostack.live.history import History
+from twostack.live.recipe import Recipe
+from twostack.live.rules import Position
+from twostack.live.tracks import SlidingTrack
+
+FEW_ROWS = 4096
+"""Thinning fewer would cost more than it saves."""
+
+
+def _useful(recipe: Recipe, positions: Array, digests: Array) -> Flags:
+    """Which of a key's rows can affect a later result. A digest of 0 is a missing row."""
+    assert recipe.digest
+    kept = np.zeros(len(digests), bool)
+    entered = len(digests) if recipe.rules.holds_newer else positions.searchsorted(positions[-1])
+    for part in slice(entered), slice(entered, None):  # a row that has yet to enter stands in for none that has
+        present, own = np.flatnonzero(digests[part]), kept[part]
+        own[present] = recipe.digest.needed(digests[part][present])
+        own[present[::-1][: int(recipe.least)]] = True  # for min_periods
+        own[np.flatnonzero(digests[part] == 0)[-1:]] = True  # for skipna=False
+    return kept
+
+
+def thinned(recipe: Recipe, history: History) -> History:
+    (column,) = history.columns
+    digests = column.values if column.missing is None else np.where(column.missing, 0, column.values)
+    kept, is_long = np.ones(len(digests), bool), history.sizes > FEW_ROWS
+    for end, size in zip(history.ends[is_long], history.sizes[is_long], strict=True):
+        kept[end - size : end] = _useful(recipe, history.positions[end - size : end], digests[end - size : end])
+    return history.where(kept)
+
+
+class _Keys:
+    """A digest is its own key, so a view of the rows stands in for the list of them."""
+
+    def __init__(self, track: "ThinTrack") -> None:
+        self._rows = track.rows
+
+    def __getitem__(self, at: int) -> tuple[int] | None:
+        return (digest,) if (digest := self._rows[at]) else None
+
+    def insert(self, at: int, key: Any) -> None: ...
+
+    def __delitem__(self, at: slice) -> None: ...
+
+
+class ThinTrack(SlidingTrack):
+    """Its rows take twelve bytes each, and 0 is a missing one."""
+
+    __slots__ = ("_thin_at",)
+
+    def __init__(self, positions: list[Position], rows: list[Any]) -> None:
+        super().__init__(positions, array("i", [row or 0 for row in rows]))  # type: ignore[arg-type]
+        with suppress(OverflowError, TypeError):
+            self.positions = array("q", positions)
+        self._thin_at = FEW_ROWS + len(rows) * 5 // 4
+
+    def add(self, recipe: Recipe, position: Position, row: Any) -> int:
+        if type(self.positions) is array and not (type(position) is int and -(2**63) <= position < 2**63):
+            self.positions = self.positions.tolist()
+        return super().add(recipe, position, row or 0)
+
+    def _key(self, recipe: Recipe, row: Any) -> Any:
+        return (row,) if row else None
+
+    def _fill(self, recipe: Recipe, start: int, end: int) -> None:
+        """A row at a time, because a list of all their keys would be several times the size of the window."""
+        self.keys, self.held, self.present = _Keys(self), recipe.slider.build(()), 0
+        self._push(recipe, range(start, end))
+
+    def trim(self, recipe: Recipe) -> None:
+        super().trim(recipe)
+        if len(self.rows) < self._thin_at:
+            return
+        positions = np.array(self.positions) if type(self.positions) is array else to_array(self.positions)
+        kept = _useful(recipe, positions, np.array(self.rows))
+        if self.held:
+            self._pop(recipe, map(int, self.low + np.flatnonzero(~kept[self.low : self.high])))
+            self.low, self.high = int(kept[: self.low].sum()), int(kept[: self.high].sum())
+        self.rows[:] = array("i", np.array(self.rows)[kept].tobytes())
+        left = positions[kept]
+        self.positions = array("q", left.tobytes()) if left.dtype == np.int64 else left.tolist()
+        self._thin_at = FEW_ROWS + len(self.rows) * 5 // 4
+
+    def needed(self, recipe: Recipe) -> tuple[Any, Any]:
+        positions, rows = super().needed(recipe)
+        return positions, [row or None for row in rows]
