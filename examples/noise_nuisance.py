@@ -1,7 +1,7 @@
 """Report each nuisance in a stream of sound levels: a loud bang, or noise that keeps up for half a minute.
 
-    python examples/noise_nuisance.py               # a made-up night
-    python examples/noise_nuisance.py levels.csv    # columns time and db; "-" reads a pipe
+python examples/noise_nuisance.py               # a made-up night
+python examples/noise_nuisance.py levels.csv    # columns time and db; "-" reads a pipe
 """
 
 import csv
@@ -41,8 +41,9 @@ def made_up_night() -> Iterator[Reading]:
 
 
 def read(path: str) -> Iterator[Reading]:
-    for row in csv.DictReader(fileinput.input(path)):
-        yield datetime.fromisoformat(row["time"]), float(row["db"] or "nan")
+    with fileinput.input(path) as lines:
+        for row in csv.DictReader(lines):
+            yield datetime.fromisoformat(row["time"]), float(row["db"] or "nan")
 
 
 if __name__ == "__main__":

@@ -17,7 +17,9 @@ def test_noise_nuisance(monkeypatch, capsys, tmp_path):
     names, lines = run("noise_nuisance.py", monkeypatch, capsys)
     starts = ["23:10:00 nuisance: peak 8", "23:10:30 quiet", "23:30:0", "23:40:"]  # the car is neither loud nor long
     assert len(lines) == 4 and all(map(str.startswith, lines, starts))
-    (log := tmp_path / "levels.csv").write_text("time,db\n" + "".join(f"{t},{x}\n" for t, x in names["made_up_night"]()))
+    (log := tmp_path / "levels.csv").write_text(
+        "time,db\n" + "".join(f"{t},{x}\n" for t, x in names["made_up_night"]())
+    )
     assert run("noise_nuisance.py", monkeypatch, capsys, log)[1] == lines
 
 

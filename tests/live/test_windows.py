@@ -241,7 +241,9 @@ def test_extend_gives_the_types_that_batch_gives(either):
     for masked in False, True:
         x = np.array([1, np.nan, 4, 2], np.float32)
         for ours, theirs in zip(
-            ts.Window(both, 2).extend(x, masked=masked), ts.rolling(x, 2, masked=masked).agg(both), strict=True
+            ts.Window(both, 2).extend(x, masked=masked),
+            ts.rolling(x, 2, masked=masked, jit=False).agg(both),
+            strict=True,
         ):
             assert ours.dtype == theirs.dtype and repr(ours.tolist()) == repr(theirs.tolist())
     assert ts.Window("std", 2).extend([]).shape == ts.KeyedWindow("std", "1s").extend([], [], []).shape == (0,)
@@ -269,9 +271,7 @@ def test_long_blocks_give_the_bits_of_batch():
         window = (ts.Window if by is None else ts.KeyedWindow)("std", size)
         on = None if isinstance(size, int) else times
         cuts = [0, 333, 60_001, 61_000, 90_000, 199_000, 200_000]
-        parts = [
-            window.extend(*[c[a:b] for c in (by, x, on) if c is not None]) for a, b in pairwise(cuts)
-        ]
+        parts = [window.extend(*[c[a:b] for c in (by, x, on) if c is not None]) for a, b in pairwise(cuts)]
         assert np.concatenate(parts).tobytes() == ts.rolling(x, size, on=on, by=by).std().tobytes()
 
 

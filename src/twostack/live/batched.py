@@ -50,7 +50,7 @@ def _each(results: Any, change: Any) -> Any:
 
 
 def _evaluate(recipe: Recipe, windows: Windows, order: Any, columns: Any, numbers: Any, masked: bool) -> Any:
-    plan = _Numbered(windows, windows.results, order, order, numbers)
+    plan = _Numbered(windows, windows.results, order, order, numbers=numbers)
     return run(plan, [Request(recipe.aggregate, columns)], replace(recipe.rules.options, nullable=masked))[0]
 
 
