@@ -64,8 +64,9 @@ class Schedule:
 
 def schedule(container: Container, rows: int, call: Call) -> Schedule:
     if type(call.size) is int and call.on is call.by is call.at is call.step is call.tiebreak is None:
+        types: Any = type(call.min_periods), type(call.shift), type(call.threads)
         try:
-            return _plain(rows, call, (type(call.min_periods), type(call.shift), type(call.threads)))
+            return _plain(rows, call, types)
         except TypeError:  # an argument cannot be hashed, or is wrong: the long way says which
             pass
     windows, step = call.windows(), parse_step(call.step)
