@@ -41,33 +41,36 @@ def _arranged(job: Job, plan: Plan, rows: Rows, low: int, high: int) -> list[Col
     return [*columns, Column(plan.row_numbers(low, high))] if job.numbered else columns
 
 
-def _put(output: Column, places: Rows, results: Column) -> None:
+def _put(output: Column, places: Rows, results: Column, *, is_clear: bool) -> None:
     output.values[places] = results.values
-    if output.missing is not None:
+    if output.missing is None:
+        return
+    if not is_clear or isinstance(places, slice):
         output.missing[places] = False if results.missing is None else results.missing
+    elif results.missing is not None:  # most flags stay clear
+        output.missing[places[results.missing]] = True
 
 
 def _evaluate(jobs: Sequence[Job], plan: Plan, windows: Windows, first: int, stop: int, places: Rows) -> int:
-    """Do results `first:stop`, and return the rows in the last of their windows."""
+    """Do results `first:stop`, and return the rows in the last of their windows, or in the widest if they scatter."""
     ranges = windows.ranges(first, stop)
-    low, high = int(ranges.start[0]), int(ranges.end[-1])
+    low, high, window_rows = ranges.start[0], ranges.end[-1], ranges.end[-1] - ranges.start[-1]
     if isinstance(ranges, Scattered):
-        low, high = int(ranges.start.min()), int(ranges.end.max())
-    for edge in ranges:
+        low, high, window_rows = ranges.start.min(), ranges.end.max(), (ranges.end - ranges.start).max()
+    low, high = int(low), int(high)
+    for edge in ranges if low else ():
         edge -= low
     rows = plan.sources(low, high)
     for job in jobs:
-        for output, results in zip(
-            job.outputs, job.evaluate(_arranged(job, plan, rows, low, high), ranges), strict=True
-        ):
-            _put(output, places, results)
-    return int(
-        (ranges.end - ranges.start).max() if isinstance(ranges, Scattered) else ranges.end[-1] - ranges.start[-1]
-    )
+        found = job.evaluate(_arranged(job, plan, rows, low, high), ranges)
+        for output, results in zip(job.outputs, found, strict=True):
+            _put(output, places, results, is_clear=windows is plan.windows and not plan.has_gaps)
+    return int(window_rows)
 
 
-def sweep_threads(plan: Plan, most: int | None) -> int:
-    return threads_for(plan.windows.results, SWEEP_ROWS_PER_THREAD, most)
+def sweep_threads(plan: Plan, rows: int, most: int | None) -> int:
+    """A few results may still cover many rows."""
+    return min(threads_for(max(rows, plan.windows.results), SWEEP_ROWS_PER_THREAD, most), plan.windows.results or 1)
 
 
 def _keep_pages(rows: int) -> None:
@@ -81,7 +84,7 @@ def _keep_pages(rows: int) -> None:
 def sweep_chunks(jobs: Sequence[Job], plan: Plan, most_threads: int | None) -> None:
     """Do all the jobs, finding each chunk's ranges once for all of them."""
     results = plan.windows.results
-    threads = sweep_threads(plan, most_threads)
+    threads = sweep_threads(plan, len(jobs[0].columns[0].values), most_threads)
 
     def advance(task: tuple[int, int, int]) -> list[tuple[int, int, int]]:
         first, end, window_rows = task
@@ -127,18 +130,18 @@ def lane_chunks(job: Job, plan: Plan, most_threads: int | None) -> None:
         _, low, first, high, _ = task
         rows = slice(low, high) if stride > 1 else plan.sources(low, high)
         is_direct = not lead and isinstance(rows, slice)
-        out = (
-            output.apply(lambda array: array[rows])
-            if is_direct
-            else blank(high - low, sweep.dtype, flagged=sweep.flagged)
-        )
+        if is_direct:
+            out = output.apply(lambda array: array[rows])
+        else:
+            out = blank(high - low, sweep.dtype, flagged=sweep.flagged)
         columns = kernel_arrays(_arranged(job, plan, rows, low, high))
         if not run_strips(sweep.fold, columns, task, stride, length, sweep.least, kernel_outputs(out)):
             raise FaultError
         if not is_direct:  # a window that ends at row i is the result of row i - lead
             a, b = max(first - lead, 0), min(high - lead, results)
             if a < b:
-                _put(output, plan.places(a, b), out.apply(lambda array: array[a + lead - low : b + lead - low]))
+                results_here = out.apply(lambda array: array[a + lead - low : b + lead - low])
+                _put(output, plan.places(a, b), results_here, is_clear=not plan.has_gaps)
 
     tasks = cut(windows.offsets, length, stride, threads)
     if len(tasks) == 1:
@@ -156,12 +159,5 @@ def _overhanging(job: Job, plan: Plan, windows: RowWindows) -> None:
     cuts = np.unique(rows.searchsorted(np.arange(0, windows.results + 2**20, 2**20))).tolist()
     for first, stop in pairwise(cuts):
         low = int(rows[first])
-        places = plan.places(low, int(rows[stop - 1]) + 1)
-        _evaluate(
-            [job],
-            plan,
-            edges,
-            first,
-            stop,
-            rows[first:stop] if isinstance(places, slice) else places[rows[first:stop] - low],
-        )
+        places, chosen = plan.places(low, int(rows[stop - 1]) + 1), rows[first:stop]
+        _evaluate([job], plan, edges, first, stop, chosen if isinstance(places, slice) else places[chosen - low])

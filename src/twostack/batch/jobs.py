@@ -48,8 +48,7 @@ def _slide_job(parts: Sequence[Part], plan: Plan, options: Options) -> Job:
 
 
 def _room(part: Part, plan: Plan, dtype: Any) -> Column:
-    flagged, has_gaps = part.nullable and dtype is not object, plan.windows.results < plan.outputs
-    part.results = blank(plan.outputs, dtype, flagged=flagged, all_missing=has_gaps)
+    part.results = blank(plan.outputs, dtype, flagged=part.nullable and dtype is not object, all_missing=plan.has_gaps)
     return part.results
 
 
@@ -84,7 +83,7 @@ def _why_cold(work: tuple[Any, ...], part: Part, plan: Plan, count: bool) -> str
 def describe(part: Part, plan: Plan, options: Options) -> str:
     """The path that the part would take now, and why."""
     choice = (_why_not_swept if part.aggregate.slides else _compiled)(part, plan, options, count=False)
-    threads = sweep_threads(plan, options.threads)
+    threads = sweep_threads(plan, len(part.columns[0].values), options.threads)
     if isinstance(choice, str):
         if choice:
             return f"runs in Python, because {choice}"

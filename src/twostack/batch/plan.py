@@ -45,6 +45,11 @@ class Plan:
     numbers: Indices | None = None
     """Each input row's number in some larger input; None if this is all of it."""
 
+    @property
+    def has_gaps(self) -> bool:
+        """Whether some places in the output get no result."""
+        return self.windows.results < self.outputs
+
     def sources(self, low: int, high: int) -> Rows:
         """Where the arranged rows `low:high` are in the input."""
         return slice(low, high) if self.order is None else self.order[low:high]
