@@ -5,9 +5,11 @@ from __future__ import annotations
 from collections import namedtuple
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cache
+from datetime import date, datetime, timedelta
+from functools import cache, cached_property
 from typing import Any, ClassVar, Generic, TypeVar
 
+from twostack.column import plain
 from twostack.errors import InvalidTypeError, InvalidValueError
 
 Value = TypeVar("Value")
@@ -19,6 +21,7 @@ Kinds = tuple[type, ...]
 """The type of each input column: float, int, bool, str, datetime, timedelta or object."""
 
 NUMBERS: Kinds = (float, int, bool)
+_KINDS = {bool: bool, int: int, float: float, str: str, date: datetime, timedelta: timedelta}
 
 
 def where(condition: object, a: T, b: T) -> T:
@@ -31,7 +34,7 @@ def where(condition: object, a: T, b: T) -> T:
 
 
 class Aggregate(Generic[Value, State, Output]):
-    """A statistic given as four functions.
+    """A statistic given as four functions, or as a subclass with methods of those names.
 
     Args:
         empty: The state of no values.
@@ -63,24 +66,21 @@ class Aggregate(Generic[Value, State, Output]):
 
     def __init__(
         self,
-        empty: Callable[[], State],
-        unit: Callable[[Value], State],
-        combine: Callable[[State, State], State],
+        empty: Callable[[], State] | None = None,
+        unit: Callable[[Value], State] | None = None,
+        combine: Callable[[State, State], State] | None = None,
         finalize: Callable[[State], Output] | None = None,
         inverse: Callable[[State, State], State] | None = None,
         *,
         missing: Callable[[], State] | None = None,
         returns: type | None = None,
     ) -> None:
-        optional = {"finalize": finalize, "inverse": inverse, "missing": missing}
-        given: dict[str, object] = {"empty": empty, "unit": unit, "combine": combine}
-        given |= {name: function for name, function in optional.items() if function is not None}
-        for name, function in given.items():
-            if not callable(function):
-                raise InvalidTypeError(f"{name}={function!r} is not a function: write {name}=lambda ...: {function!r}")
-        if returns is not None and not isinstance(returns, type):
-            raise InvalidTypeError(f"returns={returns!r} is not a type: use float, int, bool or str")
-        vars(self).update(given, returns=returns)
+        required = {"empty": empty, "unit": unit, "combine": combine}
+        for name, function in (required | {"finalize": finalize, "inverse": inverse, "missing": missing}).items():
+            if function is not None or (name in required and getattr(type(self), name) is getattr(Aggregate, name)):
+                setattr(self, name, _checked_function(name, function))
+        if returns is not None:
+            self.returns = _checked_returns(returns)
 
     def empty(self) -> State:
         raise NotImplementedError
@@ -102,11 +102,11 @@ class Aggregate(Generic[Value, State, Output]):
 
     def map(self, function: Callable[[Output], T], *, returns: type | None = None) -> Aggregate[Value, State, T]:
         """The same aggregate, with `function` applied to each result."""
-        return Mapped(self, function, returns)
+        return Mapped(self, _checked_function("function", function), returns and _checked_returns(returns))
 
     def premap(self, function: Callable[[T], Value]) -> Aggregate[T, State, Output]:
         """The same aggregate, with `function` applied to each present value first."""
-        return Premapped(self, function)
+        return Premapped(self, _checked_function("function", function))
 
     @property
     def numbered(self) -> bool:
@@ -123,6 +123,11 @@ class Aggregate(Generic[Value, State, Output]):
         """Whether its states are so large that windows use a sliding structure instead of the four functions."""
         return False
 
+    @property
+    def roomier(self) -> Aggregate[Any, Any, Any] | None:
+        """A slower form with the same results, which a batch of integers tries before Python if they overflow."""
+        return None
+
     def result_type(self, kinds: Kinds) -> type | None:
         """The type of the results for columns of these kinds; None if only the results can tell."""
         return kinds[0] if self.picks else self.returns
@@ -133,11 +138,57 @@ class Aggregate(Generic[Value, State, Output]):
             raise InvalidValueError(f"{self!r} reads {self.arity} column{'s' * (self.arity != 1)}, not {len(kinds)}")
         for kind in kinds:
             if self.takes is not None and kind not in self.takes:
-                wanted = " or ".join(each.__name__ for each in self.takes)
+                wanted = " or ".join(each.__name__ for each in self.takes if each is not bool)
                 raise InvalidTypeError(f"{self!r} cannot aggregate {kind.__name__} values: convert them to {wanted}")
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}(...)"
+
+
+def _checked_function(name: str, function: T) -> T:
+    if not callable(function):
+        raise InvalidTypeError(f"{name}={function!r} is not a function: write {name}=lambda ...: {function!r}")
+    return function
+
+
+def _checked_returns(returns: object) -> type:
+    if not isinstance(returns, type):
+        raise InvalidTypeError(f"returns={returns!r} is not a type: use float, int, bool or str")
+    return returns
+
+
+class Intake:
+    """Checks values that come one at a time, as `Aggregate.check` does columns."""
+
+    def __init__(self, *checks: Callable[[Kinds], None]) -> None:
+        self._checks = checks
+        self._accepted: set[object] = set()
+
+    def take(self, value: Any, type_of: Callable[[Any], type] = type) -> Any:
+        """The value as `unit` should get it."""
+        if type_of(value) in self._accepted:
+            return value
+        value = plain(value)
+        types = tuple(map(type_of, value)) if isinstance(value, tuple) else type_of(value)
+        if types not in self._accepted:
+            for check in self._checks:
+                _check_row(check, tuple(map(_kind, types if isinstance(types, tuple) else [types])))
+            self._accepted.add(types)
+        return value
+
+
+def _kind(cls: type) -> type:
+    return next((kind for base, kind in _KINDS.items() if issubclass(cls, base)), cls)
+
+
+def _check_row(check: Callable[[Kinds], None], kinds: Kinds) -> None:
+    try:
+        check(kinds)
+    except InvalidValueError as wrong_number_of_columns:
+        try:
+            check((object,))  # to `collect`, say, a tuple is one value
+        except (InvalidValueError, TypeError):
+            raise wrong_number_of_columns from None
 
 
 class Wrapper(Aggregate[Value, State, Output]):
@@ -201,8 +252,12 @@ class Premapped(Wrapper[Value, State, Output]):
 
     def unit(self, value: Any, /) -> State:
         if self.inner.numbered:
-            return self.inner.unit((self.function(value[0]), value[1]))
-        return self.inner.unit(self.function(value))
+            return self.inner.unit((self._take(self.function(value[0])), value[1]))
+        return self.inner.unit(self._take(self.function(value)))
+
+    @cached_property
+    def _take(self) -> Callable[[Any], Any]:
+        return (Intake() if self.slides else Intake(self.inner.check)).take  # structures check their own keys
 
     def finalize(self, state: State, /) -> Output:
         return self.inner.finalize(state)
@@ -265,7 +320,7 @@ class Joined(Aggregate[Any, tuple[Any, ...], Any]):
 @cache
 def _record(names: tuple[str, ...]) -> Any:
     record: Any = namedtuple("Joined", names)  # type: ignore[misc]
-    record.__reduce__ = lambda self: (_rebuild, (names, tuple(self)))  # pickle cannot find the class by its name
+    record.__reduce__ = lambda self: (_rebuild, (names, tuple(self)))  # pickle cannot find the class by its name  # type: ignore[method-assign,arg-type]
     return record
 
 

@@ -3,20 +3,25 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, date, datetime, timedelta, tzinfo
+from itertools import compress
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from twostack.errors import InvalidTypeError
+from twostack.errors import IntegerOverflowError, InvalidTypeError
 
 Array = NDArray[Any]
 Indices = NDArray[np.int64]
 Flags = NDArray[np.bool_]
 
 _KINDS = {"f": float, "i": int, "u": int, "b": bool, "M": datetime, "m": timedelta, "U": str, "T": str}
+_FLOATS = {float, np.float64, type(None)}
+_NEVER_MISSING = {int, bool, date, datetime, timedelta, np.int64}
+_EPOCH = datetime(1970, 1, 1)
 
 
 @dataclass(slots=True)
@@ -65,7 +70,7 @@ class Column:
         if (absent := self.absent()) is not None:
             for row in np.flatnonzero(absent).tolist():
                 items[row] = None
-        return items  # type: ignore[no-any-return]
+        return items
 
 
 def is_missing(value: Any) -> bool:
@@ -73,6 +78,15 @@ def is_missing(value: Any) -> bool:
     if value is None or type(value).__name__ in ("NAType", "NaTType", "MaskedConstant"):
         return True
     return isinstance(value, float | np.floating | np.datetime64 | np.timedelta64) and bool(value != value)
+
+
+def plain(value: Any) -> Any:
+    """NumPy's numbers, alone or in a tuple, as Python's, which neither wrap around nor round to float32."""
+    if type(value) is tuple:
+        return tuple(map(plain, value))
+    if isinstance(value, np.generic) and value.dtype.kind in "fiub":
+        return float(value) if isinstance(value, np.floating) else value.item()
+    return value
 
 
 def zone_name(zone: tzinfo) -> str:
@@ -92,16 +106,15 @@ def objects(items: Sequence[Any]) -> Array:
 def from_objects(items: Sequence[Any]) -> Column:
     """A flat column of Python values, in the narrowest array that holds them."""
     types = set(map(type, items))
-    if types <= {float, type(None)}:
-        return Column(np.array(items, float))
+    if types <= _FLOATS or (float in types and types <= _FLOATS | {int}):
+        return Column(_floats(items))
     if types <= {str, type(None)}:
         return Column(values := objects(items), np.equal(values, None) if type(None) in types else None)  # type: ignore[call-overload]
-    if types in ({int}, {bool}):
-        missing, present = np.zeros(len(items), bool), items
-    else:
-        missing = np.fromiter(map(is_missing, items), bool, len(items))
-        present = [item for item, absent in zip(items, missing.tolist(), strict=True) if not absent]
-    dense = _narrowest(present)
+    if types <= _NEVER_MISSING:
+        return _narrowest(items)
+    only_none = types <= _NEVER_MISSING | {type(None)}
+    missing = np.array([item is None for item in items] if only_none else list(map(is_missing, items)))
+    dense = _narrowest(list(compress(items, (~missing).tolist())))
     if not missing.any():
         return dense
     values = np.zeros(len(items), dense.values.dtype)
@@ -119,6 +132,11 @@ def _narrowest(items: Sequence[Any]) -> Column:
         return Column(np.empty(0))
     if all_are(bool, np.bool_):
         return Column(np.array(items, bool))
+    if types == {int}:
+        with suppress(OverflowError):
+            return Column(np.array(items, np.int64))
+    if types == {date}:
+        return Column((np.fromiter(map(date.toordinal, items), np.int64) - _EPOCH.toordinal()).view("M8[D]"))
     if all_are(timedelta, np.timedelta64):
         return Column(np.array([_numpy_time(item, np.timedelta64) for item in items]))
     if all_are(int, np.integer, np.bool_):
@@ -127,13 +145,25 @@ def _narrowest(items: Sequence[Any]) -> Column:
         fits = (dtype for dtype in (np.int64, np.uint64) if np.iinfo(dtype).min <= low and high <= np.iinfo(dtype).max)
         return Column(np.array(whole, next(fits, object)))
     if all_are(int, np.integer, np.bool_, float, np.floating):
-        return Column(np.array(items, float))
+        return Column(_floats(items))
     if all_are(date, np.datetime64):
         zones = [zone for item in items if (zone := getattr(item, "tzinfo", None))]
         if 0 < len(zones) < len(items):
             raise InvalidTypeError("some datetimes have a time zone and some have none: give them all one")
-        return Column(np.array([_numpy_time(item, np.datetime64) for item in items]), None, zones[0] if zones else None)
+        if types == {datetime}:  # several times faster than NumPy's conversion
+            epoch, tick = _EPOCH.replace(tzinfo=UTC if zones else None), timedelta(microseconds=1)
+            times = np.array([(item - epoch) // tick for item in items], np.int64).view("M8[us]")
+        else:
+            times = np.array([_numpy_time(item, np.datetime64) for item in items])
+        return Column(times, None, zones[0] if zones else None)
     return Column(objects(items))
+
+
+def _floats(items: Sequence[Any]) -> Array:
+    try:
+        return np.array(items, float)
+    except OverflowError:
+        raise IntegerOverflowError("an integer among floats is beyond float64's range: scale the values") from None
 
 
 def _numpy_time(item: Any, convert: Callable[[Any], Any]) -> Any:

@@ -216,3 +216,52 @@ def test_the_largest_of_integers_is_an_integer():
 def test_a_state_keeps_only_the_fields_that_it_needs():
     assert why(ts.Mean()).program.fields == (float, float, float)  # one count, a sum and its error
     assert why(ts.Max()).in_dense_lanes.steps.fields == (float,)
+
+
+def test_users_aggregates_that_compare_equal_do_not_share_a_kernel():
+    class ScaledCount(ts.Count):  # it inherits an `==` that knows nothing of the factor
+        def __init__(self, factor):
+            self.factor = factor
+
+        def unit(self, x):
+            return self.factor
+
+    assert why(ScaledCount(2.0).map(abs)).program != why(ScaledCount(3.0).map(abs)).program
+
+
+def test_an_edit_to_a_slot_is_seen():
+    class Slotted(Scaled):
+        __slots__ = ("factor",)
+
+    aggregate = Slotted(1.0)
+    before = why(aggregate).program
+    aggregate.factor = 5.0
+    assert why(aggregate).program == why(Scaled(5.0)).program != before
+
+
+def test_a_nan_that_marks_the_empty_state_is_left_to_python():
+    nothing = (math.nan,)
+    first = ts.Aggregate(lambda: nothing, lambda x: (x,), lambda a, b: b if a == nothing else a, lambda s: s[0])
+    assert ts.rolling(X, 3).agg(first)[2:].tolist() == X[:-2].tolist()
+
+
+def test_explain_does_not_call_a_unit_that_always_raises_compiled():
+    assert "raises whatever the values" in why(summing(lambda x: x[0]))
+
+
+@pytest.mark.parametrize("jit", [True, False])
+def test_the_type_of_the_results_does_not_depend_on_the_branches_taken(jit):
+    def dtype(values, aggregate, **options):
+        return ts.rolling(values, 3, jit=jit, **options).agg(aggregate).dtype
+
+    excess = ts.Aggregate(lambda: 0, lambda x: x if x > 100 else 0, lambda a, b: a + b)
+    positives = ts.Aggregate(lambda: 0, lambda x: x > 0, lambda a, b: a + b)
+    assert dtype(X, excess, masked=True) == np.float64
+    assert dtype(X * np.nan, positives, masked=True) == np.int64
+    assert dtype(np.full(9, np.nan, np.float32), "sum", min_periods=0) == np.float32
+
+
+def test_a_mean_of_integers_whose_sum_overflows_stays_compiled(no_python):
+    values = np.random.default_rng(1).integers(-(2**63), 2**63, 200)
+    exact = [float(sum(values[i : i + 7].tolist())) / 7 for i in range(194)]
+    assert ts.rolling(values, 7).mean()[6:].tolist() == exact

@@ -1,6 +1,7 @@
 """Counting and adding."""
 
 import math
+from dataclasses import dataclass
 from typing import Any
 
 from twostack.aggregate import Kinds, where
@@ -115,3 +116,32 @@ class Mean(Adding):
     def finalize(self, state: Total, /) -> float:
         count = state[0] + state[2]
         return self.total(state) / count if count else math.nan
+
+    @property
+    def roomier(self) -> "MeanInHalves | None":
+        return MeanInHalves() if type(self) is Mean else None
+
+
+Halves = tuple[float, int, int]
+"""(count, the sum of the integers' high 32 bits, the sum of their low 32 bits)."""
+
+LOW_BITS = 2**32 - 1
+
+
+@dataclass(frozen=True)
+class MeanInHalves(Builtin[int, Halves, float]):
+    """The mean of integers whose sum is beyond 64 bits, such as nanoseconds since 1970."""
+
+    def empty(self) -> Halves:
+        return 0.0, 0, 0
+
+    def unit(self, x: int, /) -> Halves:
+        return 1.0, x >> 32, x & LOW_BITS
+
+    def combine(self, a: Halves, b: Halves, /) -> Halves:
+        return a[0] + b[0], a[1] + b[1], a[2] + b[2]
+
+    def finalize(self, state: Halves, /) -> float:
+        count, high, low = state
+        upper = (high + (low >> 32)) / 1  # compiled, a division of integers is exact or else left to Python
+        return (upper * 2.0**32 + (low & LOW_BITS)) / count if count else math.nan

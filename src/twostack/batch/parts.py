@@ -11,6 +11,7 @@ from twostack.batch.options import Options
 from twostack.batch.results import from_python
 from twostack.column import Column
 from twostack.errors import InvalidTypeError
+from twostack.jit.fold import traced_result
 
 AnyAggregate = Aggregate[Any, Any, Any]
 
@@ -43,7 +44,8 @@ class Part:
         results = self.results
         if results.values.dtype == object:
             declared = self.aggregate.result_type(self.kinds)
-            results = from_python(results.values.tolist(), declared, self.columns, self.nullable)
+            traced = None if declared or self.aggregate.slides else traced_result(self.aggregate, self.kinds)
+            results = from_python(results.values.tolist(), declared, self.columns, self.nullable, traced)
         if self._times is None:
             return results
         times = results.values.view(self._times.values.dtype.newbyteorder("="))

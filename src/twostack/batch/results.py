@@ -26,14 +26,18 @@ def blank(count: int, dtype: Any, *, flagged: bool, all_missing: bool = False) -
     return Column(values, (np.ones if all_missing else np.zeros)(count, bool) if flagged else None)
 
 
-def from_python(results: list[Any], declared: type | None, columns: Sequence[Column], nullable: bool) -> Column:
+def from_python(
+    results: list[Any], declared: type | None, columns: Sequence[Column], nullable: bool, traced: type | None = None
+) -> Column:
     """Python results, None being missing, as the container can hold them.
 
-    If it is not `nullable`, all numbers are floats and a missing one is NaN.
+    If it is not `nullable`, all numbers are floats and a missing one is NaN. `traced` is the type that compiled code
+    would give numbers, which does not depend on which branches these values happened to take.
     """
     missing = np.fromiter((result is None for result in results), bool, len(results))
     column = from_objects(results)
-    kind = declared if declared in _DTYPES and missing.all() else column.kind
+    declared = declared or (traced if column.kind in _DTYPES else None)
+    kind = declared if declared and declared in _DTYPES and missing.all() else column.kind
     if declared in _DTYPES and kind not in _DTYPES:
         raise InvalidTypeError(f"the aggregate returns={declared.__name__} but gave {kind.__name__} results")  # type: ignore[union-attr]
     if kind not in _DTYPES or (declared and declared not in _DTYPES and missing.all()):
@@ -42,7 +46,7 @@ def from_python(results: list[Any], declared: type | None, columns: Sequence[Col
     if nullable and float not in (kind, declared):
         return Column(_as_integers(column, declared or kind, columns, missing), missing)
     with np.errstate(over="ignore"):
-        values = _as_floats(column, missing).astype(dtype_for(float, columns) if kind is float else float)
+        values = _as_floats(column, missing).astype(dtype_for(float, columns) if float in (kind, declared) else float)
     values[missing | np.isnan(values)] = np.nan
     return Column(values, missing if nullable else None)
 

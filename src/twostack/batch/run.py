@@ -49,8 +49,15 @@ def _compute_or_redo(parts: Sequence[Part], plan: Plan, options: Options) -> Non
     with suppress(FaultError):
         _compute(parts, plan, options)
         return
-    if len(parts) == 1:
-        _compute(parts, plan, replace(options, jit=False))
-    else:
+    if len(parts) > 1:
         for part in parts:
             _compute_or_redo([part], plan, options)
+        return
+    part, aggregate = parts[0], parts[0].aggregate
+    if part.kinds == (int,) and (roomier := aggregate.roomier):
+        part.aggregate = roomier
+        with suppress(FaultError):
+            _compute(parts, plan, options)
+            return
+        part.aggregate = aggregate
+    _compute(parts, plan, replace(options, jit=False))

@@ -12,11 +12,13 @@ from functools import cache, partial
 from types import BuiltinFunctionType, CellType, CodeType, FunctionType, MethodType, ModuleType
 from typing import Any
 
-from twostack.aggregate import Aggregate
+import numpy as np
+
+from twostack.aggregate import Aggregate, Intake
 from twostack.counted import Counted
 from twostack.jit.functions import STAND_INS
 from twostack.jit.graph import UncompilableError
-from twostack.jit.symbols import Symbol
+from twostack.jit.symbols import Symbol, kind_of
 
 _EFFECTS = {
     "STORE_GLOBAL": "assigns a global",
@@ -74,6 +76,14 @@ def _is_ours(thing: object) -> bool:
     return str(getattr(thing, "__module__", "")).startswith("twostack.")
 
 
+def _definition(owner: object, name: str) -> object:
+    """What stays the very same for as long as an attribute does: its value, or the code that computes it."""
+    if name in (own := vars(owner)):
+        return own[name]
+    shared = getattr(type(owner), name, None)
+    return shared if isinstance(shared, FunctionType | property) else getattr(owner, name, _UNBOUND)
+
+
 def _cell_contents(cell: CellType) -> object:
     return cell.cell_contents if cell != CellType() else _UNBOUND
 
@@ -85,6 +95,8 @@ class Admission:
         self._reads: list[tuple[Callable[[], object], object]] = []
         self._copies: dict[FunctionType, FunctionType] = {}
         self._attributes: dict[tuple[int, str], tuple[object, Any]] = {}
+        self.saw_users_class = False
+        """Whether it read an aggregate whose `==` we did not write, so that an equal one may yet behave otherwise."""
 
     def is_current(self) -> bool:
         """Whether all that was read is still the very same."""
@@ -107,18 +119,21 @@ class Admission:
             return thing
         if isinstance(thing, ModuleType | Aggregate | Counted):
             return _View(partial(self._attribute, thing))
+        if isinstance(thing, MethodType) and isinstance(thing.__self__, Intake):
+            return partial(thing, type_of=kind_of)
         if isinstance(thing, MethodType):
             return partial(self.admit(thing.__func__, name), self.admit(thing.__self__, name))
         if isinstance(thing, FunctionType):  # copied when called, as it may call itself
             return lambda *arguments, **keywords: self._copy(thing)(*arguments, **keywords)
-        raise UncompilableError(f"it uses {name}, and a {type(thing).__name__} is not among what is compiled")
+        hint = f": write {name}.item()" if isinstance(thing, np.number) else ""
+        raise UncompilableError(f"it uses {name}, and a {type(thing).__name__} is not among what is compiled{hint}")
 
     def _attribute(self, owner: Any, name: str) -> Any:
         if (id(owner), name) not in self._attributes:
-            is_frozen = _is_ours(type(owner)) and hasattr(owner, "__dataclass_fields__")
-            own = vars(owner)
-            read = partial(own.get, name) if name in own else lambda: own.get(name, getattr(type(owner), name, None))
-            found = self._watch(read, can_change=not is_frozen)
+            is_ours = _is_ours(type(owner))
+            is_frozen = is_ours and hasattr(owner, "__dataclass_fields__")
+            self.saw_users_class |= not is_ours and isinstance(owner, Aggregate)
+            found = self._watch(partial(_definition, owner, name), can_change=not is_frozen)
             if isinstance(found, property):  # ours only describe an aggregate, so they need no tracing
                 assert found.fget
                 value = found.fget(owner) if _is_ours(found.fget) else self._copy(found.fget)(self.admit(owner, name))  # type: ignore[arg-type]

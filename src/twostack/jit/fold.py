@@ -110,6 +110,12 @@ def native_fold(
     return traced(aggregate, kinds, skipna, result)[1]
 
 
+def traced_result(aggregate: Aggregate[Any, Any, Any], kinds: Kinds) -> type | None:
+    """The type of the compiled results; None if it cannot be compiled. Finding out loads no compiler."""
+    fold = native_fold(aggregate, kinds, skipna=True)
+    return None if isinstance(fold, str) else fold.program.result
+
+
 def traced(
     aggregate: Aggregate[Any, Any, Any], kinds: Kinds, skipna: bool, result: type | None = None
 ) -> tuple[Admission, NativeFold | str]:
@@ -118,10 +124,12 @@ def traced(
         memo = _memo(aggregate, kinds, skipna, result)
     except TypeError:  # it cannot be hashed
         memo = []
-    if not memo or not memo[0].is_current():
+    admission, fold, source = memo or (None, "", None)
+    if not admission or not admission.is_current() or (admission.saw_users_class and source is not aggregate):
         admission = Admission()
-        memo[:] = admission, trace_admitted(admission, aggregate, kinds, skipna, result)
-    return memo[0], memo[1]
+        fold = trace_admitted(admission, aggregate, kinds, skipna, result)
+        memo[:] = admission, fold, aggregate
+    return admission, fold
 
 
 @lru_cache(maxsize=1024)

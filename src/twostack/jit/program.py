@@ -15,7 +15,7 @@ from typing import Any, NamedTuple
 
 from twostack.aggregate import Kinds
 from twostack.jit.graph import Code, Graph, UncompilableError
-from twostack.jit.paths import FAULT, Outputs, Path, explore, leaves, merge
+from twostack.jit.paths import FAULT, Fork, Outputs, Path, explore, leaves, merge
 from twostack.jit.symbols import Symbol, is_number, kind_of
 
 MOST_SHAPES = 12
@@ -148,7 +148,8 @@ def trace(counted: Any, kinds: Kinds, numbered: bool, result: type | None) -> Pr
     while True:
         graph = Graph()
         trees = [explore(graph, step) for step in ([empty, unit, combine] if layout.facts else [empty, unit])]
-        if not all(map(leaves, trees)):
+        present = trees[1].if_true if isinstance(trees[1], Fork) else trees[1]
+        if not all(map(leaves, [*trees, present])):
             raise UncompilableError("one of its functions raises whatever the values")
         made = (_shape_of(leaf.result) for tree in trees for leaf in leaves(tree))
         layout.shapes = list(dict.fromkeys([*layout.shapes, *made]))

@@ -133,6 +133,8 @@ def _compare(op: str) -> Operator:
         a, b = _alike(a, b)
         if a.constant is not None and b.constant is not None:
             return a.like(getattr(a.constant, f"__{op}__")(b.constant))
+        if op == "eq" and (a.constant != a.constant or b.constant != b.constant):
+            raise UncompilableError("it compares with NaN, which within a tuple can equal itself: use math.isnan")
         return Symbol(a.path, a.path.graph.equal(a.node, b.node)) if op == "eq" else a.apply(op, b, kind=bool)
 
     return operate

@@ -2,15 +2,11 @@
 
 from abc import ABC, abstractmethod
 from collections import deque
-from datetime import date, datetime, timedelta
 from typing import Any, Generic, Self
 
-from twostack.aggregate import Aggregate, Kinds, Output, Value
+from twostack.aggregate import Aggregate, Intake, Output, Value
 from twostack.aggregates import resolve
-from twostack.aggregates.values import plain
-from twostack.errors import EmptyQueueError, InvalidValueError
-
-_KINDS = {bool: bool, int: int, float: float, str: str, date: datetime, timedelta: timedelta}
+from twostack.errors import EmptyQueueError
 
 
 class Queue(ABC, Generic[Value, Output]):
@@ -19,17 +15,13 @@ class Queue(ABC, Generic[Value, Output]):
     def __init__(self, aggregate: Aggregate[Value, Any, Output] | str) -> None:
         self.aggregate: Aggregate[Any, Any, Output] = resolve(aggregate)
         self._numbered = self.aggregate.numbered
-        self._accepted: set[Any] = set()
+        self._intake = Intake(self.aggregate.check)
         self._pushes = self._pops = 0
         self._start()
 
     def push(self, value: Value) -> None:
         """Add a value at the new end. An aggregate of several columns takes a tuple."""
-        row = plain(value)
-        types = tuple(map(type, row)) if isinstance(row, tuple) else type(row)
-        if types not in self._accepted:
-            self._check(tuple(map(_kind, types if isinstance(types, tuple) else [types])))
-            self._accepted.add(types)
+        row = self._intake.take(value)
         self._push(self.aggregate.unit((row, self._pushes) if self._numbered else row))
         self._pushes += 1
 
@@ -63,15 +55,6 @@ class Queue(ABC, Generic[Value, Output]):
     def __setstate__(self, state: tuple[list[Any], dict[str, Any]]) -> None:
         vars(self).update(state[1])
 
-    def _check(self, kinds: Kinds) -> None:
-        try:
-            self.aggregate.check(kinds)
-        except InvalidValueError as wrong_number_of_columns:
-            try:
-                self.aggregate.check((object,))  # to `collect`, say, a tuple is one value
-            except (InvalidValueError, TypeError):
-                raise wrong_number_of_columns from None
-
     @abstractmethod
     def _start(self) -> None: ...
 
@@ -83,10 +66,6 @@ class Queue(ABC, Generic[Value, Output]):
 
     @abstractmethod
     def _total(self) -> Any: ...
-
-
-def _kind(cls: type) -> type:
-    return next((kind for base, kind in _KINDS.items() if issubclass(cls, base)), object)
 
 
 def _innermost_first(root: Any) -> list[Any]:

@@ -6,9 +6,14 @@ Needs: an exact `inverse`. Time: worst-case O(1), one call for each push or pop.
 from collections import deque
 from typing import Any
 
-from twostack.aggregate import Kinds, Output, Value
+from twostack.aggregate import Intake, Kinds, Output, Value
 from twostack.errors import InvalidTypeError
 from twostack.queues.base import Queue
+
+
+def _refuse_floats(kinds: Kinds) -> None:
+    if float in kinds:
+        raise InvalidTypeError("SubtractOnEvict cannot subtract a float exactly: push integers, or use TwoStacks")
 
 
 class SubtractOnEvict(Queue[Value, Output]):
@@ -21,14 +26,10 @@ class SubtractOnEvict(Queue[Value, Output]):
     """
 
     def _start(self) -> None:
+        self._intake = Intake(_refuse_floats, self.aggregate.check)
         self._states: deque[Any] = deque()
         self._running = self.aggregate.empty()
         self.aggregate.inverse(self._running, self._running)  # if there is none, say so now and not at the first pop
-
-    def _check(self, kinds: Kinds) -> None:
-        if float in kinds:
-            raise InvalidTypeError("SubtractOnEvict cannot subtract a float exactly: push integers, or use TwoStacks")
-        super()._check(kinds)
 
     def _push(self, state: Any) -> None:
         self._running = self.aggregate.combine(self._running, state)

@@ -75,7 +75,7 @@ class Sliding(Keeping[Any]):
         return (SPOILED if is_missing(value) else self.key(value),)
 
     def finalize(self, state: Rope, /) -> Any:
-        rows = list(strands(state))
+        rows = strands(state)
         if any(key is SPOILED for key in rows):
             return math.nan
         return self.of([key for key in rows if key is not None], rows[-1] if rows else None)

@@ -13,8 +13,8 @@ from typing import Any
 
 import numpy as np
 
+from twostack.aggregate import Intake
 from twostack.aggregates import AnyAggregate, resolve
-from twostack.aggregates.values import plain
 from twostack.errors import BrokenLawError, InvalidValueError
 
 Run = list[Any]
@@ -34,10 +34,10 @@ def check_laws(aggregate: AnyAggregate | str, values: Iterable[Any], *, toleranc
     Traceback (most recent call last):
     twostack.errors.BrokenLawError: empty() is no identity: for a = [-1], combine(empty(), a) gives 0 but a gives -1
     """
-    pool = list(map(plain, values))
+    laws = _Laws(resolve(aggregate), tolerance)
+    pool = list(map(Intake(laws.aggregate.check).take, values))
     if not pool:
         raise InvalidValueError("check_laws got no values: give it a few of the kind that the aggregate will see")
-    laws = _Laws(resolve(aggregate), tolerance)
     for value in pool:
         laws.identity([value])
     for a, b, c in _triples(pool):

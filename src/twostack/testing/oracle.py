@@ -10,8 +10,7 @@ from typing import Any
 import numpy as np
 
 from twostack.aggregates import AnyAggregate, resolve
-from twostack.aggregates.values import plain
-from twostack.column import is_missing
+from twostack.column import is_missing, plain
 from twostack.errors import InvalidValueError
 from twostack.window import (
     NANOSECONDS,
