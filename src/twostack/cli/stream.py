@@ -1,7 +1,6 @@
 """Results from live windows, a block at a time."""
 
 from collections.abc import Iterator
-from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -71,7 +70,7 @@ class Stream:
         layout = self._layout
         times = rows[TIME].drop_nulls() if layout.time else pl.Series()
         self._admit(rows, times)
-        keys = [_keys(rows, layout.keys)] if layout.keys else []
+        keys = [_keys(rows[layout.keys])] if layout.keys else []
         columns = {name: rows[name] for name in (*layout.labels, LINE)}
         for name, measure in layout.measures.items():
             try:
@@ -93,19 +92,19 @@ class Stream:
             line = rows[LINE].filter(rows[TIME].is_not_null())[0]
             raise BadRow(line, f"{times[0]} is before the clock saved in --state: give only new rows")
 
-    def _results(self, window: Any, measure: Measure, rows: pl.DataFrame, keys: list[Any]) -> pl.Series:
+    def _results(self, window: Any, measure: Measure, rows: pl.DataFrame, keys: list[pl.Series]) -> pl.Series:
         if self._layout.time and not measure.size.needs_time and rows[TIME].has_nulls():
             if measure.aggregate.numbered and not self._live:
                 raise OutOfOrder  # a window of rows would not count those that it is not given
             timed = rows[TIME].is_not_null()  # a row with no time is in no window
-            results = self._results(window, measure, rows.filter(timed), [list(compress(k, timed)) for k in keys])
+            results = self._results(window, measure, rows.filter(timed), [each.filter(timed) for each in keys])
             return results.gather((timed.cum_sum().cast(pl.Int64) - 1).set(~timed, None))
         inputs = tuple(rows[name] for name in measure.inputs)
         times = rows[TIME] if measure.size.needs_time else None
         results = window.extend(*keys, inputs if len(inputs) > 1 else inputs[0], times, masked=True)
         return _series(results, inputs[0].dtype if measure.aggregate.picks else None)
 
-    def _newest(self, times: pl.Series, keys: list[Any]) -> pl.Series:
+    def _newest(self, times: pl.Series, keys: list[pl.Series]) -> pl.Series:
         """Each row's own time, or its key's newest if the row is late."""
         axis = times.dt.epoch("ns") if times.dtype.is_temporal() else times
         newest = _series(self.windows[_NEWEST].extend(*keys, axis, times, masked=True), axis.dtype)
@@ -127,9 +126,9 @@ def _position(times: pl.Series) -> Any:
     return times.to_physical()[0] * NANOSECONDS[getattr(times.dtype, "time_unit", "D")]
 
 
-def _keys(rows: pl.DataFrame, names: list[str]) -> list[Any]:
-    columns = [rows[name].to_list() for name in names]
-    return columns[0] if len(columns) == 1 else list(zip(*columns, strict=True))
+def _keys(keys: pl.DataFrame) -> pl.Series:
+    """One value for each row's keys."""
+    return keys.to_series() if keys.width == 1 else keys.to_struct().struct.json_encode()
 
 
 def _series(results: Any, dtype: pl.DataType | None) -> pl.Series:

@@ -20,7 +20,8 @@ _DATES = [
 ]
 _JOINTS = [" ", "T", ", ", ":", "_"]
 _CLOCKS = [
-    *("%H:%M:%S", "%H:%M:%S%.f", "%H:%M:%S,%3f", "%H:%M", "%H.%M.%S", "%H%M%S"),
+    *("%H:%M:%S", "%H:%M:%S.%3f", "%H:%M:%S.%6f", "%H:%M:%S.%9f"),  # Polars is much quicker at fixed widths
+    *("%H:%M:%S%.f", "%H:%M:%S,%3f", "%H:%M", "%H.%M.%S", "%H%M%S"),
     *("%I:%M:%S%.f %p", "%I:%M:%S%.f%p", "%I:%M %p", "%I:%M%p"),
 ]
 _ZONES = ["Z", " UTC", " GMT", "%#z"]
@@ -32,7 +33,7 @@ _PATTERNS = {
     "%H%M%S": "[0-9]{6}",
     "%Y": "[0-9]{4}",
     "%.f": r"(?:\.[0-9]{1,9})?",
-    "%3f": "[0-9]{3}",
+    **{f"%{digits}f": f"[0-9]{{{digits}}}" for digits in (3, 6, 9)},
     "%p": "[AaPp][Mm]",
     "%#z": " ?[-+][0-9]{2}(?::?[0-9]{2})?",
     ".": r"\.",
@@ -93,20 +94,23 @@ class Times:
         self.choice = Choice(["dmy"] if self._given else ["dmy", "mdy", "ymd"])
 
     def read(self, cells: Cells) -> pl.Series:
-        if len(self._forms) == 1 and (len(self.choice.options) == 1 or not _ORDER.match(self._forms[0])):
+        if self._forms and not self._order_is_open():
             values = self.parse(cells.text, self.choice.options[0])
             if cells.first_unread(values) is None:
                 return values
         cells = cells.present()
         if not self._given:
             self._learn(cells)
-        if any(map(_ORDER.match, self._forms)):
+        if self._order_is_open():
             values = self.choice.read(cells, self.parse, lambda index: self._dispute(cells, index))
         else:
-            values = self.parse(cells.text)
+            values = self.parse(cells.text, self.choice.options[0])
         if (index := cells.first_unread(values)) is not None:
             raise cells.fault(index, self._complaint(cells.text[index]))
         return values
+
+    def _order_is_open(self) -> bool:
+        return len(self.choice.options) > 1 and any(map(_ORDER.match, self._forms))
 
     def _learn(self, cells: Cells) -> None:
         """Add the formats of new shapes, up to the first cell that has none."""
@@ -130,21 +134,20 @@ class Times:
         return values
 
     def _parse_as(self, text: pl.Series, form: str, clocked: bool) -> pl.Series:
+        if not self._given:
+            text = _only(text, _fits(text, form))
         try:
             if not clocked:
                 values = text.str.to_date(form, strict=False, cache=False)
-                wrong = values.dt.year() < 100  # two digits, where the format wants four
+                sound = values.dt.year() >= 100  # not two digits, where the format wants four
             else:
                 values = text.str.to_datetime(form, time_unit="us", strict=False, cache=False)
-                wrong = values.dt.epoch("d").abs() > _DAYS
-                if "f" in form and text.str.contains("[.,][0-9]{7}").any():
+                sound = values.dt.epoch("d").abs() <= _DAYS
+                if re.search("%[.9]+f", form) and text.str.contains("[.,][0-9]{7}").any():
                     values = text.str.to_datetime(form, time_unit="ns", strict=False, cache=False)
         except pl.exceptions.PolarsError as error:
             raise Refusal(f"--time-format {form!r} cannot be used: {str(error).splitlines()[0]}") from None
-        if not self._given:
-            wrong |= ~_fits(text, form)
-        if wrong.any():
-            values = values.set(wrong.fill_null(False), None)
+        values = _only(values, sound)
         return values.cast(pl.Datetime("ns", "UTC" if _is_zoned(form) else None)) if clocked else values
 
     def _dispute(self, cells: Cells, index: int) -> str:
@@ -166,6 +169,10 @@ class Times:
         if form not in self._forms:
             return "cannot be compared with the times above it: give a UTC offset to all of them or to none"
         return "is not a date from 1678 to 2261, with its day and month in the order of those above it: correct it"
+
+
+def _only(values: pl.Series, kept: pl.Series) -> pl.Series:
+    return values if kept.all() else values.set(~kept.fill_null(True), None)
 
 
 def _fits(text: pl.Series, form: str) -> pl.Series:
