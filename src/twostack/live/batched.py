@@ -1,5 +1,6 @@
 """A block of events through the batch engine: the rows that the window holds go in front, and their results are cut."""
 
+from bisect import bisect_right
 from dataclasses import dataclass, replace
 from fractions import Fraction
 from typing import Any
@@ -14,6 +15,7 @@ from twostack.batch.windows import RowWindows, Windows
 from twostack.column import Array, Column, Indices
 from twostack.live.history import Block, History, runs
 from twostack.live.recipe import Recipe
+from twostack.live.rules import Rules
 
 LONG_BLOCK = 8
 """In windows."""
@@ -57,8 +59,34 @@ def _evaluate(recipe: Recipe, windows: Windows, order: Any, columns: Any, number
 def through_batch(recipe: Recipe, held: History, block: Block, masked: bool) -> tuple[Any, History] | None:
     """The block's results, and the rows to hold after it. None if an event is older than its key's newest."""
     rules = recipe.rules
-    if rules.by_rows and not rules.keyed and not recipe.slider and len(block) > LONG_BLOCK * (rules.length + 1):
-        return _long(recipe, held, block, masked)
+    if (
+        rules.keyed
+        or recipe.slider
+        or not block.in_order
+        or LONG_BLOCK * (reach := _reach(rules, held, block)) >= len(block)
+    ):
+        return _behind(recipe, held, block, masked)
+    # Copying a long block to put rows in front costs as much as folding it. So fold it alone, and mend its start.
+    nothing = held.where(np.zeros(len(held.positions), bool))
+    head = _behind(recipe, held, block.head(reach), masked)
+    alone = (_rows_alone if rules.by_rows else _behind)(recipe, nothing, block, masked)
+    return head and alone and (_mended(alone[0], head[0]), alone[1])
+
+
+def _reach(rules: Rules, held: History, block: Block) -> int:
+    """How many of a plain window's next results may differ for want of the rows that it holds."""
+    if block.positions is None:
+        return 2 * rules.rows_kept
+    if not held.keys or block.positions.dtype == object:
+        return len(block)
+    edge = held.positions[-1:].item() + rules.length
+    if float in (type(edge), block.positions.dtype):
+        edge += (abs(edge) + rules.length) * 1e-15  # a window's own edge may round the other way
+    return bisect_right(block.positions, edge, key=lambda position: position.item()) + 1
+
+
+def _behind(recipe: Recipe, held: History, block: Block, masked: bool) -> tuple[Any, History] | None:
+    rules = recipe.rules
     held = _from_line(held, rules.length) if rules.by_rows else held
     skip, keys = len(held.positions), list(dict.fromkeys(block.keys + held.keys))
     columns = [_joined(*pair) for pair in zip(held.columns, block.columns, strict=True)]
@@ -100,16 +128,15 @@ def through_batch(recipe: Recipe, held: History, block: Block, masked: bool) -> 
     return _each(results, lambda column: column.apply(lambda array: array[skip:])), kept
 
 
-def _long(recipe: Recipe, held: History, block: Block, masked: bool) -> tuple[Any, History]:
-    """Copying a block to put rows in front costs as much as folding it. So fold it in place, and mend the start."""
+def _rows_alone(recipe: Recipe, held: History, block: Block, masked: bool) -> tuple[Any, History]:
+    """The rows before the first grid line are a group of their own, which puts batch's grid on the window's."""
     rules, count = recipe.rules, len(block)
     line = -block.first_number % rules.length
     windows = RowWindows(np.unique([0, line, count]), rules.length, rules.holds_newer - 1)
     results = _evaluate(recipe, windows, None, block.columns, block.numbered() if recipe.numbered else None, masked)
-    head, _ = through_batch(recipe, held, block.head(line + rules.rows_kept), masked)  # type: ignore[misc]
     numbers = block.first_number + np.arange(count - rules.rows_kept, count)
     tails = [column.apply(lambda array: array[-rules.rows_kept :].copy()) for column in block.columns]
-    return _mended(results, head), History([None], np.array([rules.rows_kept]), numbers, numbers, tails)
+    return results, History([None], np.array([rules.rows_kept]), numbers, numbers, tails)
 
 
 def _mended(results: Any, head: Any) -> Any:

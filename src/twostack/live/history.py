@@ -74,8 +74,10 @@ class Block:
         return len(self.columns[0].values)
 
     def head(self, count: int) -> "Block":
-        """The first events of a plain window of rows."""
-        return replace(self, columns=[column.apply(lambda array: array[:count]) for column in self.columns])
+        """The first events of a plain window."""
+        positions, numbers = (None if each is None else each[:count] for each in (self.positions, self.numbers))
+        columns = [column.apply(lambda array: array[:count]) for column in self.columns]
+        return replace(self, positions=positions, numbers=numbers, columns=columns)
 
     def numbered(self) -> Indices:
         return np.arange(self.first_number, self.first_number + len(self)) if self.numbers is None else self.numbers

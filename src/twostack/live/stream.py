@@ -187,7 +187,8 @@ class Stream:
         block, untimed = self._timed(Block(distinct, codes, None, columns, self.clock.events), times)
         if done := self._through_batch(block, horizon, masked):
             results = blocks.delivered(blocks.narrowed(done[0], recipe.results, given), untimed, masked)
-            self._ask("put", thinned(recipe, done[1]) if recipe.thins else done[1])
+            kept = done[1].alive(self._horizon)
+            self._ask("put", thinned(recipe, kept) if recipe.thins else kept)
             return results
         self._weigh(len(block))
         results = self._ask("extend", block) if len(block) else []

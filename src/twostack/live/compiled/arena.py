@@ -123,6 +123,8 @@ class Arena:
         """Whether `entry.update` can go on from this clock."""
         h = self._words
         h[at.EVENTS], h[at.ZONED] = clock.events, at.ZONE_CODES.index(clock.zoned)
+        if clock.events >= h[at.SWEEP_AT]:
+            self._sweep()
         try:
             h[at.NOW] = self._word(clock.now)
         except FaultError:
@@ -257,12 +259,12 @@ class Arena:
         ]
 
     def commit(self, horizon: Position | None) -> None:
-        h = self._words
         self._horizon, self._before, self._is_changed = horizon, None, False
-        if h[at.EVENTS] >= h[at.SWEEP_AT]:
-            h[at.SWEEP_AT] = h[at.EVENTS] + max(SWEEP_EVENTS, len(self._slots))
-            if 2 * self.count_keys(horizon) < len(self._slots):
-                self._repack(0, 0)
+
+    def _sweep(self) -> None:
+        self._words[at.SWEEP_AT] = self._words[at.EVENTS] + max(SWEEP_EVENTS, len(self._slots))
+        if 2 * self.count_keys(self._horizon) < len(self._slots):
+            self._repack(0, 0)
 
     def rollback(self) -> None:
         if self._is_changed or self._words[at.FAULT]:
