@@ -1,5 +1,6 @@
 """Threads, re-entry, forks, and what the compiled `update` owes the interpreter."""
 
+import itertools
 import os
 import signal
 import sys
@@ -123,3 +124,52 @@ def test_the_compiled_update_checks_its_arguments(size):
     with pytest.raises(TypeError):
         window.update(1.0, other=2)
     assert window.snapshot() == before
+
+
+class Interrupt(BaseException):
+    pass
+
+
+def interrupted_at(call_number, function, *arguments):
+    """Raise where Ctrl-C can: on entering a Python function, or on leaving one of C. False if there were too few."""
+    calls = itertools.count()
+
+    def profile(frame, event, argument):
+        if event in ("call", "c_return") and next(calls) == call_number:
+            raise Interrupt
+
+    try:
+        sys.setprofile(profile)
+        function(*arguments)
+        sys.setprofile(None)
+    except Interrupt:
+        return True
+    return False
+
+
+@pytest.mark.filterwarnings("ignore::pytest.PytestUnraisableExceptionWarning")
+@pytest.mark.parametrize(
+    "name, options",
+    [("std", {}), ("std", {"jit": False}), ("sum", {"algorithm": "daba"}), ("median", {}), ("approx_nunique", {})],
+)
+def test_after_ctrl_c_anywhere_a_block_is_all_in_or_all_out(compiled, name, options):
+    def started():
+        window = ts.KeyedWindow(name, ts.Span(3), **options)
+        for k in range(6):
+            window.update("a", k / 2, k)
+        return window
+
+    block, outcomes = (["a", "b", "a"], [1.0, 2.0, 4.0], [6, 7, 7]), {}
+    for count in 0, 1:
+        window = started()
+        for _ in range(count):
+            window.extend(*block)
+        state = window.snapshot()
+        outcomes[state] = window.update("a", 8.0, 7)
+    for call_number in itertools.count():
+        window = started()
+        if not interrupted_at(call_number, window.extend, *block):
+            break
+        expected = outcomes[window.snapshot()]
+        assert window.update("a", 8.0, 7) == expected
+    assert call_number > 100

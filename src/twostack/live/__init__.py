@@ -2,7 +2,7 @@
 
 windows    the public classes
 stream     what a call does, all or nothing
-turns      one call at a time
+locks      one call at a time, across a fork too
 rules      the arguments, checked, and where a window's edges fall
 clock      reading times, and which events are too late or too early
 values     the type of the values, and widening it

@@ -7,7 +7,7 @@ import numpy as np
 
 from twostack.batch.fold import python_rows
 from twostack.column import Column
-from twostack.live.clock import to_array
+from twostack.live.clock import Clock, to_array
 from twostack.live.history import Block, History
 from twostack.live.recipe import Recipe
 from twostack.live.rules import Position
@@ -19,24 +19,26 @@ SWEEP_EVENTS = 1024
 
 
 class Store:
-    """`add` and `extend` count only once they are followed by `commit`; `rollback` undoes them instead.
+    """A call to the window is `begin`, some others, and then `commit` or `rollback`.
 
-    Rows that were `put` stay *shelved* in their arrays until a track is needed, which from one block to the next
-    may be never.
+    The rows that it starts with stay *shelved* in their arrays until a track is needed, which from one block to
+    the next may be never.
     """
 
-    def __init__(self, recipe: Recipe) -> None:
+    def __init__(self, recipe: Recipe, history: History | None = None) -> None:
         self.recipe = recipe
         plain = DabaTrack if recipe.rules.daba else Track
         self._track: Any = ThinTrack if recipe.thins else SlidingTrack if recipe.slider else plain
         self._tracks: dict[Any, Any] = {}
-        self._shelved: History | None = None
-        self._added: list[tuple[Any, Any, int]] = []
+        self._shelved = history
+        self._added: list[tuple[Any, Any]] = []
+        self._places: list[int] = []
         self._until_sweep = SWEEP_EVENTS
 
-    def put(self, history: History) -> None:
-        """Replace all the rows."""
-        self._shelved, self._tracks = history, {}
+    def begin(self, clock: Clock) -> bool:
+        """Whether it can go on."""
+        self._added, self._places = [], []
+        return True
 
     def _unshelve(self, history: History) -> None:
         numbered = self.recipe.numbered
@@ -54,13 +56,9 @@ class Store:
             track = self._track([], [])
         if position is None:
             position = track.positions[-1] + 1 if track.positions else 0
-        try:
-            at = track.add(recipe, position, (row, number) if recipe.numbered and row is not None else row)
-        except BaseException:
-            track.forget()
-            raise
-        self._added.append((key, track, at))
+        self._added.append((key, track))
         self._tracks[key] = track
+        track.add(recipe, position, (row, number) if recipe.numbered and row is not None else row, self._places)
         return track.result(recipe, track.positions[-1])
 
     def extend(self, block: Block) -> list[Any]:
@@ -88,19 +86,23 @@ class Store:
             raise
 
     def commit(self, horizon: Position | None) -> None:
-        added, self._added = self._added, []
-        for track in [added[0][1]] if len(added) == 1 else {track for _, track, _ in added}:
-            track.trim(self.recipe)
+        added, self._added, self._places = self._added, [], []
+        for track in [added[0][1]] if len(added) == 1 else {track for _, track in added}:
+            try:
+                track.trim(self.recipe)
+            except BaseException:
+                track.forget()
+                raise
         self._until_sweep -= len(added)
         if self._until_sweep <= 0:
             self._sweep(horizon)
 
     def rollback(self) -> None:
-        added, self._added = self._added, []
-        for track in {track for _, track, _ in added}:
+        for track in {track for _, track in self._added}:
             track.forget()
-        for key, track, at in reversed(added):
+        for (_, track), at in reversed(list(zip(self._added, self._places, strict=False))):
             track.remove(at)
+        for key, track in self._added:
             if not track.positions:
                 self._tracks.pop(key, None)
 

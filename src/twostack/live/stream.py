@@ -17,13 +17,13 @@ from twostack.live import blocks
 from twostack.live.batched import through_batch
 from twostack.live.clock import Clock
 from twostack.live.compiled import pace
-from twostack.live.history import Block
+from twostack.live.history import Block, History
+from twostack.live.locks import new_lock
 from twostack.live.recipe import Recipe
 from twostack.live.rules import Rules
 from twostack.live.snapshot import Saved
 from twostack.live.store import Store
 from twostack.live.thinning import thinned
-from twostack.live.turns import Turns
 from twostack.live.values import converted, plain, to_columns, to_row, widened
 
 T = TypeVar("T")
@@ -45,7 +45,7 @@ class Stream:
         if rules.dtype:
             rules.aggregate.check(rules.dtype)
         self.store: Any = Store(Recipe(rules, rules.dtype or ()))
-        self._turns = Turns()
+        self._lock, self._is_busy = new_lock(), False
         self._unweighed = self._wait = self._streak = 0
 
     def connect(self) -> Switch:
@@ -64,27 +64,29 @@ class Stream:
 
     def do(self, action: Callable[..., T], *arguments: Any) -> T:
         """Call one of the methods below, alone. If it raises, put everything back."""
-        with self._turns:
-            if type(self.store) is not Store:
-                self._switch.pause()
-                if not self.store.take_back(self.clock):
-                    self._to_python()
-            clock, store = self.clock, self.store
-            self.clock, self._events = clock.copy(), clock.events
+        with self._lock:
+            if self._is_busy:
+                raise InvalidValueError("a window was called from inside one of its own calls: wait until that returns")
             try:
-                result = action(*arguments)
-            except BaseException:
-                self.clock = clock
-                if self.store.recipe is not store.recipe:
-                    self.store = store
-                self.store.rollback()
-                raise
-            else:
+                self._is_busy = True
+                if type(self.store) is not Store:
+                    self._switch.pause()
+                if not self.store.begin(self.clock):
+                    self._to_python()
+                clock, store, self._is_replaced = self.clock, self.store, False
+                try:
+                    self.clock, self._events = clock.copy(), clock.events
+                    result = action(*arguments)
+                except BaseException:
+                    self.clock, self.store = clock, store if self._is_replaced else self.store  # a mere move can stand
+                    self.store.rollback()
+                    raise
                 self.store.commit(self._horizon)
-                return result
-            finally:
                 if type(self.store) is not Store and self.store.hand_over(self.clock):
                     self._switch.resume(self.store.entry, self.store.address)
+                return result
+            finally:
+                self._is_busy = False
 
     def _weigh(self, events: int) -> None:
         """Move to compiled code, if it is there already or these events earn it."""
@@ -103,10 +105,13 @@ class Stream:
                 self._wait = WEIGH_EVENTS + 2 * len(history.positions)
 
     def _to_python(self) -> None:
-        history, store = self.store.history(None), Store(self.store.recipe)
-        store.put(history)
-        self.store, self._unweighed = store, 0
+        history = self.store.history(None)
+        self.store, self._unweighed = Store(self.store.recipe, history), 0
         self._wait = WEIGH_EVENTS + 2 * len(history.positions)  # so that moving to and fro costs O(1) an event
+
+    def _replace(self, recipe: Recipe, history: History) -> None:
+        """Hold other rows, in a new store, so that the old one is there to go back to."""
+        self.store, self._is_replaced, self._wait = Store(recipe, history), True, 0
 
     def _ask(self, method: str, *arguments: Any) -> Any:
         try:
@@ -139,8 +144,7 @@ class Stream:
         if kinds != old.kinds:
             history, recipe = self.store.history(self._horizon), Recipe(self.rules, kinds, old)
             rows = [converted(row, recipe.stored) for row in python_rows(history.columns, False)]
-            self.store, self._wait = Store(recipe), 0
-            self.store.put(replace(history, columns=to_columns(rows, recipe.stored)))
+            self._replace(recipe, replace(history, columns=to_columns(rows, recipe.stored)))
 
     def _row(self, value: Any) -> Any:
         recipe = self.store.recipe
@@ -188,7 +192,7 @@ class Stream:
         if done := self._through_batch(block, horizon, masked):
             results = blocks.delivered(blocks.narrowed(done[0], recipe.results, given), untimed, masked)
             kept = done[1].alive(self._horizon)
-            self._ask("put", thinned(recipe, kept) if recipe.thins else kept)
+            self._replace(recipe, thinned(recipe, kept) if recipe.thins else kept)
             return results
         self._weigh(len(block))
         results = self._ask("extend", block) if len(block) else []
@@ -258,12 +262,12 @@ class Stream:
         return Saved(self.clock.copy(), self.store.recipe.kinds, self.store.history(self._horizon))
 
     def load(self, saved: Saved) -> None:
-        self.clock, self.store = saved.clock.copy(), Store(Recipe(self.rules, saved.kinds, self.store.recipe))
-        self.store.put(saved.history)
-        self._events, self._wait = saved.clock.events, 0
+        self._replace(Recipe(self.rules, saved.kinds, self.store.recipe), saved.history)
+        self.clock, self._events = saved.clock.copy(), saved.clock.events
         self._weigh(0)
 
     def explain(self) -> str:
+        self._weigh(0)
         if not isinstance(self.store, Store):
             return f"{self.rules.aggregate!r}: compiled"
         if not isinstance(reason := self.store.recipe.compiled, str):

@@ -64,10 +64,13 @@ class ThinTrack(SlidingTrack):
             self.positions = array("q", positions)
         self._thin_at = FEW_ROWS + len(rows) * 5 // 4
 
-    def add(self, recipe: Recipe, position: Position, row: Any) -> int:
+    def add(self, recipe: Recipe, position: Position, row: Any, places: list[int]) -> None:
         if type(self.positions) is array and not (type(position) is int and -(2**63) <= position < 2**63):
             self.positions = self.positions.tolist()
-        return super().add(recipe, position, row or 0)
+        super().add(recipe, position, row or 0, places)
+
+    def _singly(self, position: Position, row: Any) -> tuple[Any, Any]:
+        return array("q", [position]) if type(self.positions) is array else [position], array("i", [row])
 
     def _key(self, recipe: Recipe, row: Any) -> Any:
         return (row,) if row else None
@@ -86,9 +89,8 @@ class ThinTrack(SlidingTrack):
         if self.held:
             self._pop(recipe, map(int, self.low + np.flatnonzero(~kept[self.low : self.high])))
             self.low, self.high = int(kept[: self.low].sum()), int(kept[: self.high].sum())
-        self.rows[:] = array("i", np.array(self.rows)[kept].tobytes())
-        left = positions[kept]
-        self.positions = array("q", left.tobytes()) if left.dtype == np.int64 else left.tolist()
+        rows, left = array("i", np.array(self.rows)[kept].tobytes()), positions[kept]
+        self.rows[:], self.positions = rows, array("q", left.tobytes()) if left.dtype == np.int64 else left.tolist()
         self._thin_at = FEW_ROWS + len(self.rows) * 5 // 4
 
     def needed(self, recipe: Recipe) -> tuple[Any, Any]:

@@ -2,6 +2,8 @@
 
 A track `add`s rows and answers at any instant from its newest row on. Rows leave only in `trim`, so until then
 `remove` can undo each `add`, and after a failure `forget` drops whatever was derived.
+
+Ctrl-C can strike at any call, so changes to the rows that belong together are made with operators, and no call between.
 """
 
 from bisect import bisect_left, bisect_right
@@ -50,18 +52,21 @@ class Track:
     def forget(self) -> None:
         self.stack = self.marks = None
 
-    def add(self, recipe: Recipe, position: Position, row: Any) -> int:
-        """Returns the row's place."""
+    def add(self, recipe: Recipe, position: Position, row: Any, places: list[int]) -> None:
+        """Appends the row's place to `places`."""
         positions = self.positions
         at = bisect_right(positions, position) if positions and position < positions[-1] else len(positions)
         if recipe.fold and not recipe.rules.holds_newer:  # refuse a bad value now, not at every call after this one
             recipe.counted.unit(row)
-        positions.insert(at, position)
-        self.rows.insert(at, row)
+        positions[at:at], self.rows[at:at] = self._singly(position, row)
+        places += [at]
         if self.marks:
             self.stack.append(None)
             make_way(self.marks, at)
-        return at
+
+    def _singly(self, position: Position, row: Any) -> tuple[Any, Any]:
+        """Each as a slice of the sequence that it goes in."""
+        return [position], [row]
 
     def remove(self, at: int) -> None:
         del self.positions[at], self.rows[at]
@@ -107,18 +112,17 @@ class SlidingTrack(Track):
     def _key(self, recipe: Recipe, row: Any) -> Any:
         return None if row is None else recipe.slider.key(row[0] if recipe.numbered else row)
 
-    def add(self, recipe: Recipe, position: Position, row: Any) -> int:
+    def add(self, recipe: Recipe, position: Position, row: Any, places: list[int]) -> None:
         key = self._key(recipe, row)
-        at = super().add(recipe, position, row)
+        super().add(recipe, position, row, places)
         if self.held:
-            self.keys.insert(at, key)
+            self.keys.insert(at := places[-1], key)
             if at < self.high:
                 self.high += 1
                 if at <= self.low:
                     self.low += 1
                 else:
                     self._push(recipe, (at,))
-        return at
 
     def _push(self, recipe: Recipe, rows: Iterable[int]) -> None:
         for row in rows:
@@ -189,15 +193,15 @@ class DabaTrack:
         self.positions = positions[-1:]
 
     def forget(self) -> None:
-        self.waiting = deque(chain(self.gone, self.inside, self.waiting))
-        self.gone, self.inside, self.queue = [], deque(), None
+        events = deque(chain(self.gone, self.inside, self.waiting))
+        self.gone, self.inside, self.waiting, self.queue = [], deque(), events, None
 
-    def add(self, recipe: Recipe, position: Position, row: Any) -> int:
+    def add(self, recipe: Recipe, position: Position, row: Any, places: list[int]) -> None:
         if not recipe.rules.holds_newer:
             recipe.counted.unit(row)
-        self.waiting.append((position, row))
+        self.waiting += [(position, row)]
         self.positions = [position]
-        return -1
+        places += [-1]
 
     def remove(self, at: int) -> None:
         self.waiting.pop()
@@ -209,11 +213,15 @@ class DabaTrack:
         oldest = instant + 1 - rules.rows_kept if rules.by_rows else rules.oldest(instant)
         while inside and inside[0][0] < oldest:
             queue.pop()
-            self.gone.append(inside.popleft())
+            self.gone += [inside[0]]
+            del inside[0]
         while waiting and (rules.holds_newer or waiting[0][0] < instant):
-            if is_inside := waiting[0][0] >= oldest:
+            if waiting[0][0] >= oldest:
                 queue.push([waiting[0][1]])
-            (inside if is_inside else self.gone).append(waiting.popleft())
+                inside += [waiting[0]]
+            else:
+                self.gone += [waiting[0]]
+            del waiting[0]
         return recipe.finish(queue.eval())
 
     def trim(self, recipe: Recipe) -> None:

@@ -6,6 +6,7 @@ calls a small kernel for each part of the aggregate. Whatever is unusual it leav
 pace     when a window moves here
 layout   the words that Python and compiled code share
 arena    the store that owns them
+events   blocks of events, on their way in
 driver   adding a row, and answering
 entry    `update` itself: Python objects in and out
 """

@@ -15,6 +15,7 @@ from twostack.jit.native.fast_call import address_of, from_python
 from twostack.live.clock import WALL_IS_ZONED, Clock
 from twostack.live.compiled import driver, entry
 from twostack.live.compiled import layout as at
+from twostack.live.compiled.events import ManyEvents, OneEvent, address
 from twostack.live.history import Block, History, runs
 from twostack.live.recipe import Recipe
 from twostack.live.rules import Position
@@ -25,14 +26,6 @@ from twostack.window import NANOSECONDS, Duration
 SWEEP_EVENTS = 1 << 16
 SPARE_ROWS = 256
 """Beyond what a plain window needs, so that a short one seldom moves its rows."""
-
-
-def _address(array: Array | None) -> int:
-    return 0 if array is None else int(array.__array_interface__["data"][0])
-
-
-def _dense(array: Array) -> Array:
-    return array if (flags := array.flags).c_contiguous and flags.aligned else array.copy()
 
 
 def _flip_negatives(words: Indices) -> Indices:
@@ -52,18 +45,18 @@ class Arena:
         self._header = np.zeros(self._stacks + len(folds) * at.PLANE_WORDS, np.int64)
         self._words: Any = self._header.data
         self._floats: Any = self._header.view(float).data
-        self.entry, self.address = address_of(entry.update), _address(self._header)
+        self.entry, self.address = address_of(entry.update), address(self._header)
         h, (fold, *others) = self._words, folds
         if rules.by_rows and rules.holds_newer and recipe.kinds == (float,) and not (rules.keyed or others):
             h[at.GENERAL], self.entry = self.entry, address_of(entry.update_floats, fold)
         self._feed = from_python(driver.feed)
         self._write_rules(distances)
-        self._one = _OneEvent(recipe, folds)
+        self._one = OneEvent(recipe, folds)
         self._horizon: Position | None = None
         self._before: History | None = None
         self._is_changed = False
         self._words[at.EVENTS] = clock.events
-        self.put(history)
+        self._load(history)
 
     def _write_rules(self, distances: tuple[Any, ...]) -> None:
         h, rules = self._words, self.recipe.rules
@@ -79,14 +72,14 @@ class Arena:
         h[at.TICK] = NANOSECONDS.get(rules.given.time_unit or "", 0) if is_time else 1
         h[at.WALL_ZONE] = at.AWARE if WALL_IS_ZONED else at.UNTOLD
         h[at.SLACK] = 0 if rules.keyed else SPARE_ROWS
-        h[at.WIDTH], h[at.PARTS], h[at.OBJECTS] = len(self.recipe.kinds), len(self._folds), _address(entry.TABLE)
+        h[at.WIDTH], h[at.PARTS], h[at.OBJECTS] = len(self.recipe.kinds), len(self._folds), address(entry.TABLE)
         for k, kind in enumerate(self.recipe.kinds):
             h[at.COLUMNS + k * at.PLANE_WORDS + at.KIND] = at.KIND_CODES[kind]
         for plane, fold in zip(count(self._stacks, at.PLANE_WORDS), self._folds):
             h[plane + at.KIND] = at.KIND_CODES[fold.program.result]
             h[plane + at.KERNEL] = address_of(driver.evaluate, fold)
         if self._record:
-            h[at.RECORD] = _address(entry.record_arguments(self._record)[0])
+            h[at.RECORD] = address(entry.record_arguments(self._record)[0])
 
     def _packed(self, positions: Array, margin: int = 1) -> Indices:
         """Positions as the planes hold them."""
@@ -110,13 +103,14 @@ class Arena:
             return position
         return int(self._packed(np.array([position]))[0])
 
-    def take_back(self, clock: Clock) -> bool:
+    def begin(self, clock: Clock) -> bool:
         """Bring the clock up to date with what `entry.update` has done. False if that met a fault."""
         h = self._words
-        if h[at.EVENTS] != clock.events:
-            clock.events = h[at.EVENTS]
+        if h[at.EVENTS] > clock.events:
             if clock.now is not None:
                 clock.now = self._unpacked(self._header[at.NOW : at.NOW + 1]).item() if self._on_floats else h[at.NOW]
+            clock.events = h[at.EVENTS]
+        h[at.EVENTS], self._before, self._is_changed = clock.events, None, False
         return not h[at.FAULT]
 
     def hand_over(self, clock: Clock) -> bool:
@@ -131,7 +125,7 @@ class Arena:
             return False
         return clock.now is not None or self.recipe.rules.by_rows
 
-    def put(self, history: History, more_rows: int = 0, more_keys: int = 0) -> None:
+    def _load(self, history: History, more_rows: int = 0, more_keys: int = 0) -> None:
         """Replace all the rows, in new planes with room to grow."""
         if any(column.values.dtype == object for column in history.columns):
             raise FaultError
@@ -158,13 +152,13 @@ class Arena:
         planes += [np.empty((capacity, fold.words)) for fold in self._folds]
         slots = dict(zip(history.keys, count())) if keyed else {None: 0}
 
-        records = self._header[at.PLANES :].reshape(-1, at.PLANE_WORDS)
-        records[:, :2] = [(_address(plane), plane.nbytes // capacity) for plane in planes]
-        self._planes, self._tracks, self._slots = planes, tracks, slots
-        h[at.TOP], h[at.CAPACITY], h[at.FAULT] = top, capacity, False
-        h[at.TRACKS], h[at.TRACK_BYTES], h[at.KEYS] = _address(tracks), tracks.strides[0], id(slots)
-        h[at.OWN_SLOTS] = slot_count * PLAIN_KEYS.issuperset(map(type, slots))
-        h[at.SWEEP_AT] = h[at.EVENTS] + max(SWEEP_EVENTS, len(slots)) if keyed else 2**63 - 1
+        header = self._header.copy()
+        header[at.PLANES :].reshape(-1, at.PLANE_WORDS)[:, :2] = [(address(p), p.nbytes // capacity) for p in planes]
+        header[[at.TOP, at.CAPACITY, at.FAULT]] = top, capacity, False
+        header[[at.TRACKS, at.TRACK_BYTES, at.KEYS]] = address(tracks), tracks.strides[0], id(slots)
+        header[at.OWN_SLOTS] = slot_count * PLAIN_KEYS.issuperset(map(type, slots))
+        header[at.SWEEP_AT] = h[at.EVENTS] + max(SWEEP_EVENTS, len(slots)) if keyed else 2**63 - 1
+        self._header[:], self._planes, self._tracks, self._slots = header, planes, tracks, slots  # all or none
 
     def history(self, horizon: Position | None) -> History:
         """The committed rows."""
@@ -182,7 +176,7 @@ class Arena:
         return replace(held, positions=self._unpacked(held.positions)).needed(rules).alive(horizon)
 
     def _repack(self, more_rows: int, more_keys: int) -> None:
-        self.put(self._rows(self._horizon, 2**63 - 1), more_rows, more_keys)
+        self._load(self._rows(self._horizon, 2**63 - 1), more_rows, more_keys)
 
     def _slots_of(self, keys: list[Any]) -> list[int]:
         if None not in (known := list(map(self._slots.get, keys))):
@@ -199,7 +193,7 @@ class Arena:
         done, total = 0, block[at.COUNT]
         while True:
             slots[:] = self._slots_of(keys)
-            done = self._feed(self.address, _address(block), done)
+            done = self._feed(self.address, address(block), done)
             if self._words[at.FAULT]:
                 raise FaultError
             if done == total:
@@ -227,7 +221,7 @@ class Arena:
 
     def extend(self, block: Block) -> list[Column]:
         """Each part's results."""
-        size, parts = len(block), len(self._folds)
+        size = len(block)
         if any(column.values.dtype == object for column in block.columns):
             raise FaultError
         times = None if block.positions is None else self._packed(block.positions)
@@ -240,26 +234,14 @@ class Arena:
             self._before = self.history(self._horizon)
         else:
             wanted = np.array([size]) if codes is None else np.bincount(codes, minlength=len(block.keys))
-        slots, misses, outs = np.empty(len(block.keys), np.int64), np.empty((parts, size), bool), []
-        arrays = {at.SLOTS: slots, at.CODES: codes, at.WANTED: wanted, at.TIMES: times, at.MISSES: misses}
-        arrays |= {at.ABSENT: block.columns[0].missing, at.NUMBERS: block.numbers}
-        arrays |= {at.ASKED: block.dropped, at.HORIZONS: horizons}
-        outs = [np.empty(size, np.int64) for _ in self._folds]
-        arrays |= dict(zip(count(at.ARRAYS), [*(column.values for column in block.columns), *outs]))
-        arrays = {word: _dense(array) for word, array in arrays.items() if array is not None}
-        words = np.zeros(at.ARRAYS + len(block.columns) + parts, np.int64)
-        words[[*arrays]] = [*map(_address, arrays.values())]
-        words[at.COUNT], words[at.KEY_COUNT], words[at.FIRST_NUMBER] = size, len(slots), block.first_number
+        arrays = {at.CODES: codes, at.WANTED: wanted, at.TIMES: times, at.HORIZONS: horizons}
+        events = ManyEvents(block, self._folds, arrays)
         self._is_changed = True
-        self._run(words, block.keys, slots)
-        kinds = [fold.program.result for fold in self._folds]
-        return [
-            Column(out.view(float) if kind is float else out.astype(kind, copy=False), missing)
-            for out, kind, missing in zip(outs, kinds, misses, strict=True)
-        ]
+        self._run(events.block, block.keys, events.slots)
+        return events.results()
 
     def commit(self, horizon: Position | None) -> None:
-        self._horizon, self._before, self._is_changed = horizon, None, False
+        self._horizon, self._before = horizon, None
 
     def _sweep(self) -> None:
         self._words[at.SWEEP_AT] = self._words[at.EVENTS] + max(SWEEP_EVENTS, len(self._slots))
@@ -268,8 +250,8 @@ class Arena:
 
     def rollback(self) -> None:
         if self._is_changed or self._words[at.FAULT]:
-            self.put(self.history(self._horizon))
-        self._before, self._is_changed = None, False
+            self._load(self.history(self._horizon))
+        self._before = None
 
     def count_keys(self, horizon: Position | None) -> int:
         tracks = self._tracks[: len(self._slots)]
@@ -281,36 +263,3 @@ class Arena:
 
     def _count_rows(self) -> int:
         return int((self._tracks[:, at.HIGH] - self._tracks[:, at.BEGIN]).sum())
-
-
-class _OneEvent:
-    """A block of one, whose arrays are all in its own last words."""
-
-    def __init__(self, recipe: Recipe, folds: list[NativeFold]) -> None:
-        self._kinds, self._results = recipe.kinds, [fold.program.result for fold in folds]
-        self._cells = cells = at.ARRAYS + len(self._kinds) + len(folds)
-        self.block = np.zeros(2 * cells + len(folds), np.int64)
-        self._words, self._floats = self.block.data, self.block.view(float).data
-        self._misses, self.slot = self.block[2 * cells :].view(bool), self.block[cells + at.SLOTS :][:1]
-        for word in at.SLOTS, at.TIMES, at.ABSENT, at.ASKED, at.HORIZONS, *range(at.ARRAYS, cells):
-            self.block[word] = _address(self.block[cells + word :])
-        self.block[at.COUNT], self.block[at.MISSES] = 1, _address(self._misses)
-
-    def fill(self, row: Any, number: int) -> None:
-        self._words[at.FIRST_NUMBER], self._words[self._cells + at.ABSENT] = number, row is None
-        for word, item in enumerate(() if row is None else row if len(self._kinds) > 1 else [row], at.ARRAYS):
-            if type(item) is int and not -(2**63) <= item < 2**63:
-                raise FaultError
-            (self._floats if type(item) is float else self._words)[self._cells + word] = item
-
-    def set(self, position: int, horizon: int | None) -> None:
-        words, cells = self._words, self._cells
-        words[cells + at.TIMES], words[cells + at.ASKED] = position, horizon is not None
-        words[cells + at.HORIZONS] = horizon or 0
-
-    def results(self) -> list[Any]:
-        first = 2 * self._cells - len(self._results)
-        return [
-            None if self._misses[k] else self._floats[first + k] if kind is float else kind(self._words[first + k])
-            for k, kind in enumerate(self._results)
-        ]
