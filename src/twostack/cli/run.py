@@ -4,6 +4,7 @@ import io
 import os
 import sys
 from collections.abc import Callable, Generator, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, ExitStack, closing, nullcontext, suppress
 from dataclasses import replace
 from functools import partial
@@ -64,6 +65,8 @@ def _attempt(reader: Reader, options: Options, *, live: bool, whole: bool) -> No
         save = _resumed(options.state, stream)
         write = stack.enter_context(writing(options.output, layout.titles, at_once=at_once, verbatim=options.verbatim))
         plot = None if options.plot is None else stack.enter_context(plotting(options.plot, layout))
+        if reader.source.is_file:  # a thread that waited on an open pipe could not be ended
+            blocks = _read_ahead(blocks, stack.enter_context(ThreadPoolExecutor(1)))
         if reader.source.is_file and sys.stderr.isatty():
             blocks = stack.enter_context(closing(_with_progress(blocks, file, reader.row_count)))
         if plot:
@@ -73,6 +76,13 @@ def _attempt(reader: Reader, options: Options, *, live: bool, whole: bool) -> No
                 write(_kept(plot.add(results) if plot else results, options))
         with nullcontext() if at_once else save():
             stack.close()  # the output takes its place before the state does
+
+
+def _read_ahead(blocks: Iterator[pl.DataFrame], thread: ThreadPoolExecutor) -> Iterator[pl.DataFrame]:
+    coming = thread.submit(next, blocks, None)
+    while (block := coming.result()) is not None:
+        coming = thread.submit(next, blocks, None)
+        yield block
 
 
 def _streamed(reader: Reader, blocks: Iterator[pl.DataFrame], stream: Stream) -> Iterator[pl.DataFrame]:
