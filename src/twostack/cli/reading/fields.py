@@ -38,17 +38,17 @@ def _inputs(request: Request, header: Header, texts: set[int]) -> list[Field]:
 
 
 def _time(options: Options, header: Header, sample: pl.DataFrame) -> Field | None:
-    columns = [_present(sample, place) for place in range(len(header.names))] if options.on != "" else []
-    if options.on:
-        names = header.split(options.on)
+    if options.on is not None:
+        names = header.split(options.on) if options.on else []
         places = [header.find(name) for name in names]
     else:
+        columns = [_present(sample, place) for place in range(len(header.names))]
         places = _dated(header, columns, options.dialect.time_format)
         names = [header.names[place].strip() or "time" for place in places]
     if len(places) > 2:
         raise Refusal(f"--on {quoted(options.on)} names too many columns: give the time, or date,time")
     if places:
-        return Field("_".join(names), tuple(places), _time_use(options, names[0], columns[places[0]]))
+        return Field("_".join(names), tuple(places), _time_use(options, names[0], _present(sample, places[0])))
     needed = options.needs_duration or options.at or any(size.needs_time for size in options.sizes)
     if needed and sample.height:
         raise Refusal(
