@@ -140,15 +140,15 @@ def tail():
     from matplotlib.figure import Figure
 
     size, clock = 1_000_000, time.thread_time_ns  # the thread's own time leaves out the scheduler's pauses
-    shares, curves = 1 - np.logspace(-0.3, -6.3, 200), {}
-    print_header("Mean of a million rows, µs an event", "Median", "99.9%", "99.999%", "Worst")
+    shares, curves = 1 - np.logspace(-0.3, -6.05, 200), {}
+    print_header("Mean of a million rows, µs an event and its timing", "Median", "99.9%", "99.999%", "Worst")
     for label, options in [
         ("Two stacks, compiled", {"dtype": float}),
         ("Two stacks, in Python", {"jit": False}),
         ("DABA, in Python", {"algorithm": "daba"}),
     ]:
-        update, spent = ts.Window("mean", size, **options).update, np.zeros(2 * size)
-        feed(update, rng.normal(size=size).tolist())
+        update, spent = ts.Window("mean", size, **options).update, np.zeros(size * 11 // 10)
+        feed(update, rng.normal(size=size * (4 if "dtype" in options else 1)).tolist())  # until its memory is settled
         for at, x in enumerate(map(float, rng.normal(size=len(spent)))):
             began = clock()
             update(x)
