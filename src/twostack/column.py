@@ -60,6 +60,7 @@ class Column:
     def to_list(self) -> list[Any]:
         """A flat column's Python values, with None for the missing ones."""
         values = self.values
+        items: list[Any]
         if values.dtype.kind in "mM" and np.datetime_data(values.dtype)[0] == "ns":
             coarse = values.astype(f"{values.dtype.kind}8[us]")  # Python's times stop at microseconds
             items = coarse.tolist() if np.array_equal(coarse, values, equal_nan=True) else list(values)

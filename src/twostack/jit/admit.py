@@ -125,7 +125,9 @@ class Admission:
             return partial(self.admit(thing.__func__, name), self.admit(thing.__self__, name))
         if isinstance(thing, FunctionType):  # copied when called, as it may call itself
             return lambda *arguments, **keywords: self._copy(thing)(*arguments, **keywords)
-        hint = f": write {name}.item()" if isinstance(thing, np.number) else ""
+        if callable(thing) and hasattr(thing, "__name__"):
+            raise UncompilableError(f"it uses {thing.__name__}, which is not among the functions that are compiled")
+        hint = f": make it a Python number, as {name}.item() does" if isinstance(thing, np.number) else ""
         raise UncompilableError(f"it uses {name}, and a {type(thing).__name__} is not among what is compiled{hint}")
 
     def _attribute(self, owner: Any, name: str) -> Any:
