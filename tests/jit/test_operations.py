@@ -32,7 +32,7 @@ FAMILIES = {
     ),
     "functions": (
         *((lambda function: lambda x, y: function(x))(getattr(math, name)) for name in UNARY),
-        *((lambda function: lambda x, y: function(x))(function) for function in (abs, float, int, bool, round)),
+        *((lambda function: lambda x, y: function(x))(each) for each in (abs, float, int, bool, round)),
         math.copysign,
         math.pow,
         math.log,

@@ -150,7 +150,7 @@ def test_anything_else_runs_in_python(unit, reason):
 
 
 def test_states_of_other_things_run_in_python():
-    assert "list" in why(ts.Aggregate(lambda: [], lambda x: [x], lambda a, b: a + b, len))
+    assert "list" in why(ts.Aggregate(lambda: [], lambda x: [x], lambda a, b: a + b, len))  # noqa: PIE807
     assert "size" in why(ts.Aggregate(lambda: (), lambda x: (x,), lambda a, b: a + b, len))
     assert "not a number" in why(summing(abs, finalize=lambda s: (s, s)))
 
