@@ -2,6 +2,7 @@
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
 import twostack as ts
 
@@ -36,3 +37,16 @@ def options(rng):
         "min_periods": 1,
         "skipna": bool(rng.random() < 0.9),
     }
+
+
+def arrow(frame):
+    found = pa.Table.from_pandas(frame, preserve_index=False).append_column("id", pa.array(range(len(frame))))
+    return found.set_column(0, "t", found["t"].cast(pa.timestamp("us", "UTC")))
+
+
+def assert_same_table(found, data, results):
+    """By repr, so that NaN is not null and every bit counts."""
+    found = found.toArrow().sort_by("id")
+    assert found.column_names == data.column_names + results.column_names
+    for name, column, expected in zip(found.column_names, found.columns, data.columns + results.columns, strict=True):
+        assert repr(column.cast(expected.type).to_pylist()) == repr(expected.to_pylist()), name

@@ -176,11 +176,20 @@ def head(job: Job, parts: Sequence[Rows], previous: Rows | None = None) -> Rows:
     return rows.take(kept[kept >= low] - low)
 
 
-def ends(job: Job, parts: Sequence[Rows], *, first: bool = True, last: bool = True) -> Rows:
-    """Where each group's first row stands, or its last, or both."""
+def ends(job: Job, parts: Sequence[Rows]) -> Rows:
+    """Where each group's first and last rows stand."""
     piece = Piece.in_order(job, [part.select(job.placing) for part in parts])
-    rows = np.union1d(piece.begins, piece.ends - 1) if first and last else piece.begins if first else piece.ends - 1
-    return piece.rows.take(piece.inputs(rows))
+    return piece.rows.take(piece.inputs(np.union1d(piece.begins, piece.ends - 1)))
+
+
+def firsts(job: Job, rows: Rows) -> Rows:
+    piece = Piece(job, rows)
+    return rows.take(piece.inputs(piece.begins))
+
+
+def lasts(job: Job, rows: Rows) -> Rows:
+    piece = Piece(job, rows)
+    return rows.take(piece.inputs(piece.ends - 1))
 
 
 def results(job: Job, before: Sequence[Rows], own: Rows, after: Sequence[Rows], skipped: int = 0) -> list[Any]:

@@ -20,7 +20,6 @@ from twostack.frames import pandas as eager
 from twostack.frames.call import Call
 from twostack.frames.methods import Rolling
 from twostack.frames.source import level_names
-from twostack.window import is_integer
 
 INDEX = "twostack:index"
 
@@ -32,13 +31,14 @@ class FrameRolling(Rolling[Any, Any]):
         self._data = data = data.to_series() if isinstance(data, dd.Index) else data
         self._given, self._passed = call, dict[str, Any]()
         self._sample()  # refuse bad arguments now, and in pandas' words
-        on = INDEX if call.on is None and not all(map(_counts_rows, call.windows().values())) else call.on
+        counts_rows = all(isinstance(options.size, int) for options in call.windows().values())
+        on = INDEX if call.on is None and not counts_rows else call.on
         self._call = call._replace(on=self._named(on), by=self._named(call.by), tiebreak=self._named(call.tiebreak))
 
     def _sample(self) -> Any:
         call = self._given
         lazy = {name: _emptied(getattr(call, name), name) for name in ("on", "by", "tiebreak")}
-        return eager.rolling(self._data._meta, call._replace(**lazy))
+        return eager.rolling(_emptied(self._data), call._replace(**lazy))
 
     def _named(self, given: Any) -> Any:
         """An argument with a name in place of each Series."""
@@ -59,10 +59,11 @@ class FrameRolling(Rolling[Any, Any]):
         frame = self._data.to_frame(DATA) if self._data.ndim == 1 else self._data
         own = list(frame.columns)
         names = [*own, *self._passed, *level_names(frame._meta), INDEX]
-        sample = frame._meta.assign(**{name: _emptied(each).values for name, each in self._passed.items()})
+        sample = _emptied(frame).assign(**{name: _emptied(each).array for name, each in self._passed.items()})
         job = Columns(_rows(sample, names).columns, self._call, own=own).job(aggregate, others, named)
         if passed := {name: each for name, each in self._passed.items() if name in job.columns}:
             frame = frame.assign(**passed)
+        meta = _with_picked_types(meta, job, frame._meta)
         return new_collection(Rolled(frame[[name for name in job.columns if name in frame.columns]].expr, job, meta))
 
     def explain(self, aggregate: Any = None, /, *others: Any, **named: Any) -> str:
@@ -70,14 +71,20 @@ class FrameRolling(Rolling[Any, Any]):
         return explained(self._sample().explain(aggregate, *_emptied(others), **named))
 
 
-def _counts_rows(options: Any) -> bool:
-    return is_integer(options.size)
+def _with_picked_types(meta: Any, job: Job, inputs: pd.DataFrame) -> Any:
+    """The first or least of some strings, categories or objects is of their type, which an empty sample does not show."""
+    names = [None] if meta.ndim == 1 else meta.columns
+    for name, (aggregate, (first, *_)) in zip(names, job.outputs(), strict=True):
+        if aggregate.picks and first in inputs and (dtype := inputs[first].dtype).kind in "OU":
+            meta = meta.astype(dtype if meta.ndim == 1 else {name: dtype})
+    return meta
 
 
 def _emptied(given: Any, argument: str = "a column") -> Any:
     """An argument with no rows in its Dask collections."""
     if isinstance(given, dd.Series | dd.DataFrame):
-        return given._meta
+        meta = given._meta  # with no values to look at, a column of objects would pass for numbers
+        return meta.astype(dict.fromkeys(meta.columns[meta.dtypes == "O"], "string")) if meta.ndim == 2 else meta
     if hasattr(given, "__array__") and np.ndim(given):
         raise InvalidValueError(f"on Dask, {argument} must be a name or a Dask Series: assign it to the data first")
     return type(given)(_emptied(each, argument) for each in given) if type(given) in (list, tuple) else given

@@ -1,14 +1,12 @@
 """The tasks that bring each partition the rows that its windows reach, however many partitions away those are.
 
-If the partitions' extents are known, each depends on just the neighbours in reach. If not, tails are carried from
-each partition to the next, and heads the other way. A carry is at most two windows for each key, and only its merging
-is sequential.
+If the partitions' extents are known, each depends on just the neighbours in reach. If not, each gets a *carry*: the
+merged tails of all before it, which are at most two windows for each key, and likewise the heads of all after it.
 """
 
 import operator
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
-from functools import partial
 from itertools import accumulate
 from typing import Any
 
@@ -22,6 +20,8 @@ from twostack.engines.rows import Rows
 
 Node = Any
 """A task, a reference to one's result, or a constant."""
+Edges = dict[int, Node]
+"""Some rows from each partition, by its number."""
 
 
 @dataclass
@@ -102,38 +102,46 @@ class Graph:
             return np.column_stack([start[::2] // 2, (end[1::2] - 1) // 2])
         return None
 
-    def _chain(
-        self, step: str, function: Callable[..., Rows], edges: Sequence[Node], *probes: Sequence[Node], back: bool
-    ) -> list[list[Node]]:
-        """For each partition, the merged edges of all before it, or of all after it: a list of one node or none."""
-        carries: list[list[Node]] = [[]]
-        for i in range(len(edges) - 1, 0, -1) if back else range(len(edges) - 1):
-            parts = [edges[i], *carries[-1]] if back else [*carries[-1], edges[i]]
-            carries.append([self.add(step, i, function, self.job, List(*parts), *(each[i][0] for each in probes))])
-        return carries[::-1] if back else carries
+    def _scan(self, step: str, merge: Callable[..., Rows], edges: Edges, probes: Edges | None = None) -> Edges:
+        """Each edge merged with all that are listed before it, in a tree: a chain would leave the workers idle, and
+        idle workers read partitions that cannot be used yet."""
+        places, nodes = list(edges), dict(edges)
+        gaps = [1 << k for k in range(len(places).bit_length() - 1)]
+        rounds = [(gap, 2 * gap - 1) for gap in gaps] + [(gap, 3 * gap - 1) for gap in reversed(gaps)]
+        for level, (gap, first) in enumerate(rounds):  # Brent and Kung's prefix sum
+            for earlier, i in zip(places[first - gap :: 2 * gap], places[first :: 2 * gap], strict=False):
+                pair = List(*(nodes[k] for k in sorted([earlier, i])))
+                nodes[i] = self.add(f"{step}-{level}", i, merge, self.job, pair, *([probes[i]] if probes else []))
+        return nodes
 
     def _carried(self, parts: Partitions) -> list[Task]:
         """A first pass finds where each key's rows begin and end in each partition. It refuses times that are out of
         order before any result is given, and it lets a carry drop the keys that have no more rows."""
         job, count = self.job, len(parts.rows)
-        upcoming, previous, checked = [], [], []
+        forwards, backwards = range(count - 1), range(count - 1, 0, -1)
+        upcoming, previous, checked = None, None, []
         if job.placing and count > 1:
-            ends = [self._edge("ends", i, piece.ends, rows) for i, rows in enumerate(parts.preview)]
-            firsts = partial(piece.ends, last=False)
-            upcoming = [self._chain("upcoming", firsts, ends, back=True)]
-            checked = [self.add("checked", 0, len, Task(None, firsts, job, List(ends[0], *upcoming[0][0])))]
+            ends = {i: self._edge("ends", i, piece.ends, rows) for i, rows in enumerate(parts.preview)}
+            later = self._scan("later", piece.ends, dict(reversed(ends.items())))
+            upcoming = {i: Task(None, piece.firsts, job, later[i + 1]) for i in forwards}
+            checked = [self.add("checked", 0, len, later[0])]
             if self._ahead:
-                previous = [self._chain("previous", partial(piece.ends, first=False), ends, back=False)]
-        tails = [self._edge("tail", i, piece.tail, rows) for i, rows in enumerate(parts.rows[:-1])]
-        before = self._chain("before", piece.tail, [*tails, None], *upcoming, back=False)
-        after: list[list[Node]] = [[]] * count
-        if self._ahead:
-            heads = [self._edge("head", i, piece.head, rows) for i, rows in enumerate(parts.preview) if i]
-            after = self._chain("after", piece.head, [None, *heads], *previous, back=True)
+                earlier = self._scan("earlier", piece.ends, {i: ends[i] for i in forwards})
+                previous = {i: Task(None, piece.lasts, job, earlier[i - 1]) for i in backwards}
+        tails = {i: self._edge("tail", i, piece.tail, parts.preview[i]) for i in forwards}
+        heads = {i: self._edge("head", i, piece.head, parts.preview[i]) for i in backwards if self._ahead}
+        before, after = (
+            self._scan("before", piece.tail, tails, upcoming),
+            self._scan("after", piece.head, heads, previous),
+        )
         return [
-            Task(None, _checked_results, job, List(*before[i]), parts.rows[i], List(*after[i]), *checked)
-            for i in range(count)
+            Task(None, _checked_results, job, _listed(before, i - 1), rows, _listed(after, i + 1), *checked)
+            for i, rows in enumerate(parts.rows)
         ]
+
+
+def _listed(edges: Edges, i: int) -> List:
+    return List(edges[i]) if i in edges else List()
 
 
 def _checked_results(job: Job, before: list[Rows], own: Rows, after: list[Rows], *_checked: object) -> list[Any]:

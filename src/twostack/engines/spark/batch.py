@@ -14,6 +14,8 @@ from twostack.engines.spark.table import Table, Worker
 from twostack.errors import InvalidValueError
 
 CHUNK_ROWS = 1 << 18
+TAG = "tag"
+"""A hash of a row's key and piece, and then one bit for whether it is the piece's own."""
 
 
 def rolled(table: Table) -> DataFrame:
@@ -21,8 +23,9 @@ def rolled(table: Table) -> DataFrame:
     if len(job.counts_rows) > 1:
         raise InvalidValueError(f"size={job.call.size!r} mixes rows and durations: on Spark, make a call for each")
     rows = by_rows(table) if True in job.counts_rows else by_time(table)
-    # The JVM sorts by one number, which is quick. The order within a piece is left to the task.
-    rows = rows.withColumn(PIECE, sql.xxhash64(*table.keys(), PIECE)).repartition(PIECE).sortWithinPartitions(PIECE)
+    # The JVM pays for each column, and sorts quickest by one number. The order within a piece is left to the task.
+    tag = sql.shiftleft(sql.xxhash64(*table.keys(), PIECE), 1) + sql.col(OWN).cast("long")
+    rows = rows.withColumn(TAG, tag).drop(PIECE, OWN).repartition(sql.shiftright(TAG, 1)).sortWithinPartitions(TAG)
     compute = partial(_compute, table.worker([*job.call.by, PIECE]), table.frame.columns)
     return rows.mapInArrow(compute, StructType([*table.frame.schema, *table.results]))
 
@@ -32,7 +35,7 @@ def _chunks(batches: Iterator[pa.RecordBatch]) -> Iterator[pa.Table]:
     held: list[pa.RecordBatch] = []
     count = 0
     for batch in filter(len, batches):
-        if count >= CHUNK_ROWS and (rest := batch[PIECE].to_numpy() != held[-1][PIECE][-1].as_py()).any():
+        if count >= CHUNK_ROWS and (rest := batch[TAG].to_numpy() >> 1 != held[-1][TAG][-1].as_py() >> 1).any():
             cut = int(rest.argmax())
             yield pa.Table.from_batches([*held, batch[:cut]]).combine_chunks()
             held, count, batch = [], 0, batch[cut:]
@@ -44,9 +47,10 @@ def _chunks(batches: Iterator[pa.RecordBatch]) -> Iterator[pa.Table]:
 
 def _compute(worker: Worker, names: list[str], batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
     for chunk in _chunks(batches):
-        table, piece = worker.untied(chunk)
+        table, piece = worker.untied(chunk.append_column(PIECE, pa.array(chunk[TAG].to_numpy() >> 1)))
+        is_own = table[TAG].to_numpy() & 1 == 1
         firsts = piece.inputs(piece.begins)
         skipped = table[FIRST].take(firsts).to_numpy() if FIRST in table.column_names else np.zeros_like(firsts)
-        results = worker.typed(piece.results(table[OWN].to_numpy(), skipped))
-        own = table.select(names).filter(table[OWN])
+        results = worker.typed(piece.results(is_own, skipped))
+        own = table.select(names).filter(is_own)
         yield from pa.table([*own.columns, *results], [*names, *worker.results.names]).to_batches(CHUNK_ROWS // 8)

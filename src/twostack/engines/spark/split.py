@@ -3,12 +3,24 @@ to each other piece whose windows reach it."""
 
 import math
 
+import numpy as np
 from pyspark.sql import Column, DataFrame, Window
 from pyspark.sql import functions as sql
-from pyspark.sql.types import AtomicType, DateType, DayTimeIntervalType, TimestampNTZType, TimestampType
+from pyspark.sql.types import (
+    AtomicType,
+    DateType,
+    DayTimeIntervalType,
+    DecimalType,
+    NumericType,
+    TimestampNTZType,
+    TimestampType,
+)
 
+from twostack.column import Column as Values
 from twostack.engines.spark.table import Table
-from twostack.window import NANOSECONDS, Span, parse_time_unit
+from twostack.errors import InvalidTypeError
+from twostack.ticks import to_ticks
+from twostack.window import NANOSECONDS, Duration
 
 PIECE, OWN, FIRST = "piece", "own", "first"
 """The columns that a row gains: a piece of its key, whether it is that piece's own, and the number in its key of the
@@ -19,6 +31,7 @@ PIECE_ROWS = 1 << 18
 CELL_ROWS = 1 << 12
 SEGMENTS = 16
 
+_CELL_BITS = 36  # above these, a cell's number says which series it is of
 _ROUTE = "home", "lowest", "highest"
 
 
@@ -35,8 +48,12 @@ def _position(table: Table) -> tuple[Column, int]:
         return sql.unix_date(on).cast("double"), NANOSECONDS["D"]
     if isinstance(kind, DayTimeIntervalType):
         return on.cast(DayTimeIntervalType()).cast("decimal(20,6)").cast("double"), NANOSECONDS["s"]
-    is_span = any(isinstance(options.size, Span) for options in table.job.windows.values())
-    return on.cast("double"), 1 if is_span else parse_time_unit(call.time_unit or "ns")
+    if not isinstance(kind, NumericType) or isinstance(kind, DecimalType):
+        raise InvalidTypeError(
+            f"on={table.name_of(call.on)!r} holds {kind.simpleString()} values: cast them to timestamp, bigint or double"
+        )
+    is_timed = any(isinstance(options.size, Duration) for options in table.job.windows.values())
+    return on.cast("double"), to_ticks(Values(np.zeros(1, int)), call.time_unit, "on")[1] if is_timed else 1
 
 
 def _copied(rows: DataFrame, home: Column, lowest: Column, highest: Column, *kept: str | Column) -> DataFrame:
@@ -65,43 +82,49 @@ def by_rows(table: Table) -> DataFrame:
     before, after, grid = job.reach
     length = min(grid * math.ceil(max(PIECE_ROWS, WINDOWS_PER_PIECE * (before + after)) / grid), 2**62)
     varied = [name for name in job.columns if isinstance(table.frame.schema[name].dataType, AtomicType)]
-    rows = _joined(rows, _knots(rows, keys, varied, length), keys).withColumn("cell", _cell())
-    rows = _joined(rows, _routes(rows, keys, before, after, length), [*keys, "cell"])
+    matches = [sql.col(key).eqNullSafe(sql.col(f"long_{key}")) for key in keys] or [sql.lit(True)]
+    rows = _with_cells(rows.join(sql.broadcast(_knots(rows, keys, varied, length)), matches, "left"))
+    rows = rows.join(sql.broadcast(_routes(rows, before, after, length)), "cell", "left")
     home, lowest, highest = (sql.when(sql.col("at").isNotNull(), sql.coalesce(name, sql.lit(0))) for name in _ROUTE)
     return _copied(rows, home, lowest, highest, *table.frame.columns, sql.coalesce(FIRST, sql.lit(0)).alias(FIRST))
-
-
-def _joined(rows: DataFrame, small: DataFrame, names: list[str]) -> DataFrame:
-    """The rows with what a small table says of them, if anything."""
-    small = small.withColumnsRenamed({name: f"their_{name}" for name in names})
-    matches = [sql.col(name).eqNullSafe(sql.col(f"their_{name}")) for name in names] or [sql.lit(True)]
-    return rows.join(sql.broadcast(small), matches, "left").drop(*(f"their_{name}" for name in names))
 
 
 def _knots(rows: DataFrame, keys: list[str], varied: list[str], length: int) -> DataFrame:
     """Quantiles of each long series' times. The sample goes by a hash, so every run of a task sees the same one."""
     sample = rows.where(sql.col("at").isNotNull() & (sql.pmod(sql.xxhash64(*varied), CELL_ROWS) == 0))
     knots = sql.percentile("at", [k / SEGMENTS for k in range(SEGMENTS + 1)])
-    found = sample.groupBy(*keys).agg(knots.alias("knots"), sql.count("at").alias("cells"))
-    return found.where(sql.col("cells") > length // CELL_ROWS)
+    found = sample.groupBy(*(sql.col(key).alias(f"long_{key}") for key in keys))
+    found = found.agg(knots.alias("knots"), sql.count("at").alias("cells")).where(
+        sql.col("cells") > length // CELL_ROWS
+    )
+    series = sql.row_number().over(Window.orderBy(*found.columns[:-2])) if keys else sql.lit(0)
+    return found.withColumn("origin", sql.shiftleft(series.cast("long"), _CELL_BITS))
 
 
-def _cell(low: int = 0, high: int = SEGMENTS) -> Column:
-    """A number that never decreases with time, and grows by about one in CELL_ROWS rows; null for a short series."""
-    at, knots = sql.col("at"), sql.col("knots")
-    if high - low > 1:
-        middle = (low + high) // 2
-        return sql.when(at < knots[middle], _cell(low, middle)).otherwise(_cell(middle, high))
-    width = sql.greatest(knots[high] - knots[low], sql.lit(1e-300))
-    share = sql.least(sql.greatest((at - knots[low]) / width, sql.lit(0.0)), sql.lit(1.0))
-    return sql.when(at.isNotNull(), sql.floor((share + low) * (sql.col("cells") / SEGMENTS)))
+def _with_cells(rows: DataFrame) -> DataFrame:
+    """A cell's number never decreases with time, and grows by about one in CELL_ROWS rows. A short series has none.
+
+    Each step is a column of its own: as one expression, the generated code is too long for the JVM to compile.
+    """
+    at, segment = sql.col("at"), sql.col("segment")
+    rows = rows.withColumn("segment", sql.lit(0))
+    for step in (SEGMENTS >> k for k in range(1, SEGMENTS.bit_length())):
+        rows = rows.withColumn(
+            "segment", sql.when(at >= sql.get("knots", segment + step), segment + step).otherwise(segment)
+        )
+    rows = rows.withColumns({"low": sql.get("knots", segment), "high": sql.get("knots", segment + 1)})
+    share = (at - sql.col("low")) / sql.greatest(sql.col("high") - sql.col("low"), sql.lit(1e-300))
+    place = sql.least(sql.greatest(share, sql.lit(0.0)), sql.lit(1.0)) + segment
+    cell = sql.col("origin") + sql.floor(place * (sql.col("cells") / SEGMENTS))
+    return rows.withColumn("cell", sql.when(at.isNotNull(), cell))
 
 
-def _routes(rows: DataFrame, keys: list[str], before: int, after: int, length: int) -> DataFrame:
+def _routes(rows: DataFrame, before: int, after: int, length: int) -> DataFrame:
     """For each cell, the number of its first row, its own piece, and the lowest and highest pieces that need it."""
-    series, first, last = Window.partitionBy(*keys), sql.col(FIRST), sql.col("last")
+    series, first, last = Window.partitionBy(sql.shiftright("cell", _CELL_BITS)), sql.col(FIRST), sql.col("last")
     in_order = series.orderBy("cell")
-    cells = rows.where(sql.col("cell").isNotNull()).groupBy(*keys, "cell").count()
+    cells = rows.where(sql.col("knots").isNotNull()).groupBy("cell").agg(sql.count("cell").alias("count"))
+    cells = cells.where(sql.col("count") > 0)  # a filter on the cell would be pushed down, as one long expression
     cells = cells.withColumn("last", sql.sum("count").over(in_order) - 1).withColumn(FIRST, last + 1 - sql.col("count"))
     cells = cells.withColumn("home", sql.dense_rank().over(series.orderBy(sql.floor(first / length))).cast("long"))
     # The cells that reach this one are those within reach of its neighbours' nearer edges.
@@ -110,4 +133,4 @@ def _routes(rows: DataFrame, keys: list[str], before: int, after: int, length: i
     cells = cells.withColumns({"lowest": earlier, "highest": later})
     lowest = sql.coalesce(sql.lag("lowest").over(in_order), "home") if after else sql.col("home")
     highest = sql.coalesce(sql.lead("highest").over(in_order), "home")
-    return cells.select(*keys, "cell", FIRST, "home", lowest.alias("lowest"), highest.alias("highest"))
+    return cells.select("cell", FIRST, "home", lowest.alias("lowest"), highest.alias("highest"))

@@ -18,7 +18,7 @@ import pyarrow.compute as pc
 from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as sql
 from pyspark.sql.streaming.state import GroupState, GroupStateTimeout
-from pyspark.sql.types import LongType, StringType, StructField, StructType, TimestampType
+from pyspark.sql.types import DoubleType, FloatType, LongType, StringType, StructField, StructType, TimestampType
 
 from twostack.engines.piece import Piece, tail
 from twostack.engines.rows import Rows, concatenated
@@ -54,10 +54,13 @@ def rolled(table: Table) -> DataFrame:
     )
     step = Step(worker, table.name_of(on), has_watermark, drops_late)
     timeout = GroupStateTimeout.EventTimeTimeout if has_watermark else GroupStateTimeout.NoTimeout
-    schema = StructType([StructField("row", StringType()), *table.results])
+    schema = StructType([StructField("row", StringType())])
+    for each in table.results:
+        schema.add(each.name, StringType() if isinstance(each.dataType, FloatType | DoubleType) else each.dataType)
     results = rows.groupBy(*keys).applyInPandasWithState(step.update, schema, _STATE, "append", timeout)
     own = StructType([StructField(each.name, each.dataType) for each in frame.schema])
-    return results.withColumn("row", sql.from_json("row", own, _JSON)).select("row.*", *schema.names[1:])
+    typed = (sql.col(each.name).cast(each.dataType) for each in table.results)
+    return results.withColumn("row", sql.from_json("row", own, _JSON)).select("row.*", *typed)
 
 
 def _check(table: Table) -> None:
@@ -116,6 +119,7 @@ class Step:
         piece = Piece(job, concatenated([held, arrived.rows]))
         results = self.worker.typed(piece.results(slice(len(held), len(piece.rows)), piece.skipped()))
         self._save(piece.rows, state, watermark)
+        results = [each.cast(pa.string()) if pa.types.is_floating(each.type) else each for each in results]
         output = pa.table([table["row"], *results], ["row", *self.worker.results.names])
         yield output.to_pandas(types_mapper=pd.ArrowDtype)
 

@@ -1,0 +1,134 @@
+"""Dask and Spark: a rolling deviation beside each engine's own, from Parquet, reading included."""
+
+import argparse
+import tempfile
+import warnings
+from functools import partial
+from pathlib import Path
+from uuid import uuid4
+
+import numpy as np
+import pandas as pd
+import pyarrow.parquet as pq
+
+import twostack as ts
+from benchmarks.timing import print_header, print_row, race
+from tests.engines.local import dask_client, spark_session
+
+WINDOWS = [1000, 10_000]
+KEYS = 100
+TARGET = 2.0
+
+
+def write(folder, rows, files):
+    """About a row a second, at uneven times that never tie."""
+    rng = np.random.default_rng(0)
+    times = pd.to_datetime(1_700_000_000_000_000 + rng.integers(1, 2_000_000, rows).cumsum(), unit="us", utc=True)
+    frame = pd.DataFrame(
+        {"k": rng.integers(0, KEYS, rows), "x": rng.normal(size=rows)}, times.as_unit("us").rename("t")
+    )
+    folder.mkdir()
+    for k in range(files):
+        frame.iloc[rows * k // files : rows * (k + 1) // files].to_parquet(folder / f"part.{k:03}.parquet")
+
+
+def agreeing(totals):
+    """Run each call once, which also warms it up."""
+    ours, *theirs = (call() for call in totals.values())
+    assert np.allclose(theirs, ours, rtol=1e-6), (ours, theirs)
+    return totals
+
+
+def numbered(file, start):
+    values = pq.read_table(file, columns=["x"])["x"].to_numpy()
+    return pd.Series(values, pd.RangeIndex(start, start + len(values)), name="x", copy=False)
+
+
+def first(partition, _token):
+    """The token keeps Dask from reusing the last run's answer."""
+    return partition.iloc[:1]
+
+
+def on_dask(folder, rows, windows, files=20):
+    import dask.dataframe as dd
+
+    def total(roll, series, size):
+        return roll(series, size).std().sum().compute()
+
+    write(folder / "data", rows, files)
+    starts = [rows * k // files for k in range(files)]
+    # Dask's own rolling needs known divisions: of the times, or of row numbers, which cost nothing to read.
+    timed = dd.read_parquet(folder / "data", columns=["x"], calculate_divisions=True)["x"]
+    plain = dd.from_map(numbered, sorted((folder / "data").iterdir()), starts, divisions=[*starts, rows - 1])
+    print_header("Dask, 2 workers", "window", "twostack, ns a row", "Dask", "ratio", "target", "reading alone")
+    with dask_client(folder):
+        for window in windows:
+            cases = ("rows", plain, window), ("rows, time index", timed, window), ("duration", timed, f"{window}s")
+            for case, series, size in cases:
+                rolls = {"ours": ts.rolling, "theirs": dd.Series.rolling}
+                calls = agreeing({name: partial(total, roll, series, size) for name, roll in rolls.items()})
+                calls["reading"] = lambda series=series: series.map_partitions(first, uuid4()).sum().compute()
+                ours, theirs, floor = (best / rows * 1e9 for best in race(calls, 5, patience=5).values())
+                print_row(case, window, ours, theirs, theirs / ours, TARGET, floor)
+
+
+def on_spark(folder, rows, windows, cases):
+    from pyspark.sql import Window
+    from pyspark.sql import functions as sql
+
+    def total(add, data, tree=True):
+        data.sparkSession.conf.set("spark.sql.window.segmentTree.enabled", tree)
+        return add(data).agg(sql.sum(sql.nanvl("std", sql.lit(0.0)))).first()[0]
+
+    def ours(size, by, data):
+        return ts.rolling(data, size, on="t", by=by or None, min_periods=2).agg(std=("x", "std"))
+
+    def theirs(size, by, data):
+        series = Window.partitionBy(*by)
+        if isinstance(size, int):
+            frame = series.orderBy("t").rowsBetween(1 - size, 0)
+        else:
+            frame = series.orderBy(sql.unix_micros("t")).rangeBetween(1 - int(size[:-1]) * 10**6, 0)
+        return data.withColumn("std", sql.stddev("x").over(frame))
+
+    write(folder / "table", rows, files=4)
+    print_header(
+        "Spark, local[2]", "window", "twostack, ns a row", "segment tree on", "ratio", "off", "ratio", "target"
+    )
+    with spark_session(folder) as spark:
+        data = spark.read.parquet(str(folder / "table"))
+        for window in windows:
+            for case in cases:
+                by = ["k"] if "keys" in case else []
+                size = window if "rows" in case else f"{window * (KEYS if by else 1)}s"
+                calls = {
+                    name: partial(total, partial(add, size, by), data) for name, add in (("ours", ours), ("on", theirs))
+                }
+                mine, tree = (best / rows * 1e9 for best in race(agreeing(calls), 2).values())
+                # Without the tree a row costs its whole window, so a few windows' worth of one series is timed.
+                few = data.where("k = 0" if by else "true").limit(3 * window).localCheckpoint()
+                (best,) = race({"off": partial(total, partial(theirs, size, by), few, tree=False)}, 1).values()
+                plain = best / few.count() * 1e9 / (2 if by else 1)  # many keys would keep both cores busy
+                print_row(case, window, mine, tree, tree / mine, plain, plain / mine, TARGET)
+
+
+SPARK_CASES = ["rows", "duration", f"rows, {KEYS} keys", f"duration, {KEYS} keys"]
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--engine", choices=["dask", "spark"])
+    parser.add_argument("--rows", type=int, help="by default 40 million for Dask and 8 million for Spark")
+    parser.add_argument("--windows", type=int, nargs="+", default=WINDOWS)
+    parser.add_argument("--cases", nargs="+", choices=SPARK_CASES, default=SPARK_CASES, help="for Spark")
+    given = parser.parse_args()
+    warnings.simplefilter("ignore", FutureWarning)
+    with tempfile.TemporaryDirectory() as folder:
+        if given.engine != "spark":
+            on_dask(Path(folder), given.rows or 40_000_000, given.windows)
+        if given.engine != "dask":
+            on_spark(Path(folder), given.rows or 8_000_000, given.windows, given.cases)
+
+
+if __name__ == "__main__":
+    main()
