@@ -45,6 +45,14 @@ def test_every_spelling_of_a_time_is_the_same_instant(either):
     assert window.clock == seconds
 
 
+@pytest.mark.parametrize("zone", [None, "Asia/Kathmandu"])
+def test_timestamps_keep_their_nanoseconds(either, zone):
+    window, first = ts.Window("sum", "2ns"), pd.Timestamp("2024-01-01", tz=zone)
+    assert [window.update(1, first + pd.Timedelta(k)) for k in (0, 1, 2, 5)] == [1, 2, 2, 1]
+    assert window.clock == (first + pd.Timedelta(5)).asm8
+    assert window.update(1, pd.Timestamp("2500-01-01", tz=zone)) == 1
+
+
 def test_datetimes_are_read_right_on_any_day(either):
     window = ts.Window("sum", "1d")
     for day in range(-45_000, 48_000, 13):

@@ -1,6 +1,7 @@
 """Every key's rows in arrays, for compiled code. It has the methods of `Store`, and raises `FaultError` to give up."""
 
 import math
+import sys
 from dataclasses import replace
 from itertools import count
 from typing import Any
@@ -117,6 +118,8 @@ class Arena:
         """Whether `entry.update` can go on from this clock."""
         h = self._words
         h[at.EVENTS], h[at.ZONED] = clock.events, at.ZONE_CODES.index(clock.zoned)
+        if h[at.TAKES_DATES] and not h[at.TIMESTAMP] and hasattr(pandas := sys.modules.get("pandas"), "Timestamp"):
+            h[at.TIMESTAMP] = id(pandas.Timestamp)  # type: ignore[union-attr]
         if clock.events >= h[at.SWEEP_AT]:
             self._sweep()
         try:

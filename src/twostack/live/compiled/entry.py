@@ -28,8 +28,8 @@ from twostack.window import NANOSECONDS
 
 _OBJECTS = (None, True, float, int, bool, tuple, datetime, np.float64, np.float32, np.int64, np.bool_, np.datetime64)
 _NONE, _TRUE, _FLOAT, _INT, _BOOL, _TUPLE, _DATETIME, _FLOAT64, _FLOAT32, _INT64, _BOOL8, _DATETIME64 = range(12)
-_MORE_OBJECTS = (UTC, datetime.utcoffset, time, "time_ns", tuple.__new__, str)
-_UTC, _UTCOFFSET, _TIME, _TIME_NS, _NEW_TUPLE, _STR, _TICKS = range(12, 19)
+_MORE_OBJECTS = (UTC, datetime.utcoffset, time, "time_ns", tuple.__new__, str, "value")
+_UTC, _UTCOFFSET, _TIME, _TIME_NS, _NEW_TUPLE, _STR, _VALUE, _TICKS = range(12, 20)
 _UNITS = ("Y", "M", "W", "B", "D", "h", "m", "s", "ms", "us", "ns")  # in the order of NumPy's enumeration
 _UNIT_COUNT = len(_UNITS)
 TABLE = np.array([*map(id, _OBJECTS + _MORE_OBJECTS), *(NANOSECONDS.get(unit, 0) for unit in _UNITS)])
@@ -92,22 +92,32 @@ def _from_datetime(table: Any, zoned: int, place: int) -> int:
 
 
 @jitable
-def _wall(table: Any, flag: int) -> int:
-    function = c.get_attribute(table[_TIME], table[_TIME_NS])
-    now = c.vectorcall(function, 0, 0, 0) if function else 0
-    position = _scaled(c.int_value(now, flag), 1) if now and words(now)[1] == table[_INT] else _UNREAD
-    c.decref(function)
-    c.decref(now)
+def _nanoseconds(table: Any, number: int, flag: int) -> int:
+    """The position in a new reference, which is 0 if getting it failed."""
+    is_int = number != 0 and words(number)[1] == table[_INT]
+    position = _scaled(c.int_value(number, flag), 1) if is_int else _UNREAD
+    position = _UNREAD if words(flag)[0] else position
+    c.decref(number)
     c.clear_error()
-    return _UNREAD if words(flag)[0] else position
+    return position
 
 
 @jitable
-def _position(header: int, table: Any, place: int) -> int:
+def _wall(table: Any, flag: int) -> int:
+    function = c.get_attribute(table[_TIME], table[_TIME_NS])
+    now = c.vectorcall(function, 0, 0, 0) if function else 0
+    c.decref(function)
+    return _nanoseconds(table, now, flag)
+
+
+@jitable
+def _position(header: int, table: Any, place: int, flag: int) -> int:
     """As `Clock.read`, for the object whose address is at `place`. It reads the header before it runs any Python."""
     h, moment = words(header), words(place)[0]
     if h[at.TAKES_DATES] and words(moment)[1] == table[_DATETIME]:
         return _from_datetime(table, h[at.ZONED], place)
+    if words(moment)[1] == h[at.TIMESTAMP] and h[at.ZONED] == (at.AWARE if octets(moment)[24] else at.NAIVE):
+        return _nanoseconds(table, c.get_attribute(moment, table[_VALUE]), flag)
     if h[at.TAKES_DATES] and words(moment)[1] == table[_DATETIME64]:
         unit, multiple = halves(moment)[6], halves(moment)[7]
         return _scaled(words(moment)[2], table[_TICKS + unit]) if 0 <= unit < _UNIT_COUNT and multiple == 1 else _UNREAD
@@ -198,7 +208,7 @@ def _try(switch: int, arguments: int, count: int) -> Any:
     position, track, record = at.NEWEST, 0, 0
     if not h[at.BY_ROWS]:
         if has_time:
-            position = _position(header, table, arguments + 8 * timed)
+            position = _position(header, table, arguments + 8 * timed, switch + 8 * builtin.SCRATCH)
         elif h[at.TAKES_DATES] and (h[at.WALL_ZONE] == at.UNTOLD or h[at.ZONED] == at.AWARE):
             position = _wall(table, switch + 8 * builtin.SCRATCH)
         if position == _UNREAD or s[builtin.TURN] != turn:

@@ -28,6 +28,7 @@ LENGTH, LATENESS, MAX_AHEAD, LEAST = next(_word), next(_word), next(_word), next
 LACKS_OLDER, LACKS_NEWER = next(_word), next(_word)
 TICK = next(_word)  # the positions in one unit of a plain number, or 0 if that is no time
 TAKES_DATES, WALL_ZONE = next(_word), next(_word)
+TIMESTAMP = next(_word)  # pandas' class, if it is loaded and dates are taken
 # The memory.
 TOP, CAPACITY, SLACK = next(_word), next(_word), next(_word)
 TRACKS, TRACK_BYTES, WIDTH, PARTS = next(_word), next(_word), next(_word), next(_word)
