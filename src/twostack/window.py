@@ -121,7 +121,7 @@ def parse_duration(value: Any, argument: str) -> Duration | Calendar:
         return Duration(value // timedelta(microseconds=1) * 1000)
     if type(value).__name__ == "timedelta64":
         return _parse_text(str(value), argument)
-    if hasattr(value, "freqstr"):
+    if hasattr(value, "freqstr") and type(value).__name__ != "DateOffset":  # that one has no code
         return _parse_text(f"{value.n}{value.rule_code}", argument)
     raise InvalidTypeError(f"{argument}={value!r} is neither a number of rows nor a duration: {_EXAMPLES}")
 

@@ -226,6 +226,76 @@ def test_expressions_of_several_columns_and_results():
         table.select(ts.rolling(pl.col("x"), 1).agg(ts.Max().map(lambda x: f"#{x}")))
 
 
+def test_decimals_are_floats_in_arithmetic_only(convert):
+    money = [Decimal("0.35"), None, Decimal("1.15"), Decimal("2.30")]
+    windows = ts.rolling(convert(pa.table({"money": money, "text": list("abcd")})), 2, min_periods=1)
+    assert listed(windows.sum()["money"]) == [0.35, 0.35, 1.15, 1.15 + 2.3]
+    assert listed(windows.max()["money"]) == [money[0], money[0], money[2], money[3]]
+
+
+def test_a_dict_chooses_the_aggregates_of_each_column(convert):
+    found = ts.rolling(convert(TABLE[2:5]), 2).agg({"int": "sum", "text": ["min", "count"]})
+    assert [listed(found[name]) for name in ("int", "text_min", "text_count")] == [
+        [None, 2, 12],
+        [None, "", "b"],
+        [1, 2, 2],
+    ]
+
+
+def test_a_table_of_keys(convert):
+    table = convert(pa.table({"a": [1, 1, 1, 2], "b": list("xyxx"), "v": [1, 2, 4, 8]}))
+    keys = table.select(["a", "b"]) if isinstance(table, pa.Table) else table[["a", "b"]]
+    for by in keys, pd.MultiIndex.from_arrays([[1, 1, 1, 2], list("xyxx")]):
+        assert listed(ts.expanding(table["v"], by=by).sum()) == [1, 2, 5, 8]
+
+
+@pytest.mark.parametrize("column", [TABLE["category"][:0], pa.chunked_array([pa.nulls(3)])])
+def test_picks_among_no_values_keep_an_arrow_type(column):
+    found = ts.rolling(column, 2).max()
+    assert (found.type, found.to_pylist()) == (column.type, [None] * len(column))
+
+
+@pytest.mark.parametrize("name", ["std", "argmax", "count", "collect"])
+@pytest.mark.parametrize("options", [{}, {"step": 2}, {"by": [0, 1, 0, 1, 1]}, {"at": pd.to_datetime(["2024-01-03"])}])
+def test_a_matrix_of_floats_gives_what_its_columns_do(name, options):
+    frame = pd.DataFrame(np.random.default_rng(0).random((5, 3)), pd.date_range("2024", periods=5), list("abc"))
+    each = {column: ts.rolling(frame[column], "3d", **options).agg(name) for column in frame}
+    pd.testing.assert_frame_equal(getattr(ts.rolling(frame, "3d", **options), name)(), pd.DataFrame(each))
+
+
+def test_expressions_as_arguments():
+    frame = pl.DataFrame({"t": [1, 2, 2], "k": [0, 0, 0], "v": [1, 2, 4]})
+    found = ts.rolling(frame, ts.Span(1), on=pl.col("t"), by=[pl.col("k")]).sum()
+    assert found.to_dict(as_series=False) == {"v": [1, 2, 6]}
+    assert ts.rolling(frame, ts.Span(1), on="t", at=pl.col("t")).sum()["v"].to_list() == [1, 6, 6]
+    assert frame.select(ts.rolling(pl.col("v"), 2).agg(a=("v", "sum"))).unnest("v")["a"].to_list() == [None, 3, 6]
+    for data in frame, pl.col("v"):
+        with pytest.raises(ts.TwostackError, match="several columns"):
+            ts.rolling(data, 2, by=pl.col("k", "t")).sum()
+
+
+@pytest.mark.parametrize("finish", [str, lambda total: int(f"{total:9<18}"), lambda total: (str(total),)])
+def test_a_lazy_query_changes_no_result_to_fit_its_type(finish):
+    frame, aggregate = pl.LazyFrame({"v": [1, 2]}), ts.Sum().map(finish)
+    column, struct = ts.rolling(pl.col("v"), 2).agg(aggregate), ts.rolling(pl.col("v"), 2).agg(a=aggregate)
+    for query in frame.select(column), frame.select(struct), ts.rolling(frame, 2).agg(aggregate):
+        with pytest.raises(ts.TwostackError, match="returns="):
+            query.collect()
+
+
+@pytest.mark.parametrize(("name", "returns"), [("time", datetime), ("date", date), ("lapse", timedelta), ("int", int)])
+def test_a_lazy_query_gives_the_declared_type(name, returns):
+    newest = ts.Aggregate(lambda: None, lambda x: x, lambda a, b: a if b is None else b, returns=returns)
+    found = pl.from_arrow(TABLE).lazy().select(ts.rolling(pl.col(name), 1).agg(newest)).collect()
+    assert found[name].to_list() == VALUES[name]
+
+
+def test_the_coordinates_of_a_dataset_serve_in_at():
+    coords = {"time": pd.date_range("2024", periods=3), "key": ("time", list("aba"))}
+    data = xr.Dataset({"v": ("time", [1.0, 2.0, 4.0])}, coords)
+    assert ts.rolling(data, "3d", by="key", at=data.isel(time=[2, 1])).sum()["v"].values.tolist() == [5, 2]
+
+
 def test_xarray():
     times = pd.date_range("2024-03-31", periods=4, freq="h", tz=BERLIN)
     coords = {"time": times, "site": ["a", "b"], "shift": ("time", [0, 1, 0, 1])}
@@ -249,6 +319,9 @@ def test_xarray():
     [
         (lambda t: ts.rolling(t, 2, by="txet"), KeyError, "did you mean 'text'"),
         (lambda t: ts.rolling(t, 2, by=["text", "ints"]), KeyError, "did you mean 'int'"),
+        (lambda t: ts.rolling(t[:2], 2, by=["text", "ints"]), KeyError, "did you mean 'int'"),
+        (lambda t: ts.rolling(t, 2)["int"], TypeError, "choose columns in agg"),
+        (lambda t: ts.rolling(t, pd.DateOffset(months=1), on="time"), TypeError, "write a duration"),
         (lambda t: ts.rolling(t, 2, axis=1), ValueError, "down its rows"),
         (lambda t: ts.rolling(t, "1d"), ValueError, "pass on="),
         (lambda t: ts.rolling(t, 2).agg(top="max"), TypeError, "which column"),

@@ -19,6 +19,7 @@ from twostack.frames.eager import Eager
 from twostack.frames.source import Source, not_a_column
 
 _DECLARED: dict[type | None, str] = {str: "string", bytes: "binary"}
+_VIEWS = {pa.string_view(): pa.large_string(), pa.binary_view(): pa.large_binary()}  # Arrow cannot take from views
 
 
 class ArrowSource(Source):
@@ -27,7 +28,8 @@ class ArrowSource(Source):
     def __init__(self, native: Any, argument: str) -> None:
         if not isinstance(native, pa.Array | pa.ChunkedArray):
             raise not_a_column(native, argument)
-        super().__init__(native.cast(pa.large_string()) if native.type == pa.string_view() else native, argument)
+        is_view = types.is_string_view(native.type) or types.is_binary_view(native.type)
+        super().__init__(native.cast(_VIEWS[native.type]) if is_view else native, argument)
 
     @property
     def _chunked(self) -> Any:
@@ -50,6 +52,11 @@ class ArrowSource(Source):
         if self.is_time or (self._is_plain and (not native.null_count or types.is_floating(native.type))):
             return Column(native.to_numpy(zero_copy_only=False), None, typed.zone_of(getattr(native.type, "tz", None)))
         return typed.read(self._chunked)
+
+    def decimals_as_floats(self) -> Source | None:
+        if not types.is_decimal(self.native.type):
+            return None
+        return ArrowSource(self.native.cast(pa.string()).cast(pa.float64()), self.argument)  # a direct cast misrounds
 
     def absent(self) -> Flags | None:
         return super().absent() if self.is_number else typed.nulls(self._decoded())
@@ -74,7 +81,8 @@ class ArrowSource(Source):
     def write(self, results: Column, aggregate: AnyAggregate | None = None) -> Any:
         array = to_array(results)
         if aggregate is not None and aggregate.picks and array.type != self.native.type:
-            return array.cast(self.native.type)
+            is_blank = array.null_count == len(array)  # then it may be of a type that Arrow cannot cast from
+            return pa.nulls(len(array), self.native.type) if is_blank else array.cast(self.native.type)
         if aggregate is not None and types.is_null(array.type):  # there are no values to tell its type by
             is_collected = isinstance(aggregate, Collect)
             return array.cast(pa.list_(self.native.type) if is_collected else _DECLARED.get(aggregate.returns, "null"))
@@ -101,6 +109,7 @@ source = ArrowSource
 
 class ArrowRolling(Eager[Any, Any]):
     __slots__ = ()
+    _has_tables = True
 
     def _as_column(self, results: Any) -> Any:
         is_chunked = isinstance(self._data, pa.ChunkedArray)

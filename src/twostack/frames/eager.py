@@ -12,8 +12,17 @@ from twostack.errors import InvalidTypeError, InvalidValueError
 from twostack.frames.call import Call
 from twostack.frames.methods import Result, Rolling, Table
 from twostack.frames.schedule import Schedule, schedule
-from twostack.frames.source import Source, column_names, column_of, is_name, level_names, source_of
-from twostack.frames.standins import StandIn, decoded, stand_ins
+from twostack.frames.source import (
+    Source,
+    column_names,
+    column_of,
+    columns_of,
+    is_name,
+    level_names,
+    repeated,
+    source_of,
+)
+from twostack.frames.standins import StandIn, decoded, leaves, stand_ins
 
 
 class Entry(NamedTuple):
@@ -41,10 +50,18 @@ def flattened(name: Hashable, results: Any) -> Iterator[tuple[Hashable, Any]]:
 
 def as_columns(named: Sequence[tuple[Hashable, Any]]) -> dict[Hashable, Any]:
     if len(columns := dict(named)) < len(named):
-        names = [name for name, _ in named]
-        twice = next(name for name in names if names.count(name) > 1)
+        twice = repeated(name for name, _ in named)
         raise InvalidValueError(f"two columns of the result would be named {twice!r}: rename one, as in agg(name=...)")
     return columns
+
+
+def _computable(entry: Entry) -> Entry:
+    """Arithmetic takes decimals as floats, as pandas' does. Any other aggregate gets the decimals themselves."""
+    if all(source.is_number for source in entry.sources):
+        return entry
+    if not any(float in (leaf.takes or ()) for leaf in leaves(entry.aggregate)):
+        return entry
+    return entry._replace(sources=[source.decimals_as_floats() or source for source in entry.sources])
 
 
 class Eager(Rolling[Result, Table]):
@@ -52,6 +69,8 @@ class Eager(Rolling[Result, Table]):
 
     __slots__ = ("_call", "_data", "_named", "_only", "_rows", "_schedule", "_stand_ins")
     _has_axes = False
+    _has_tables = False
+    """Whether the fields of a join become a table's columns, rather than staying a named tuple."""
 
     def __init__(self, data: Any, only: Source | None, rows: int, call: Call, made: Schedule | None = None) -> None:
         """`only` is the data as a column; None if it is a table."""
@@ -115,13 +134,16 @@ class Eager(Rolling[Result, Table]):
             options, plan = plans[None]  # most calls are like this, and a small one cannot afford the long way
             (found,) = run(plan, [Request(aggregate, [only.column], only.nullable)], options)
             return self._as_column(only.write(found, aggregate))
-        entries = self._entries(aggregate, others, named)
+        entries = list(map(_computable, self._entries(aggregate, others, named)))
         results = {label: self._results(entries, label) for label in plans}
-        if self._only is not None and entries[0].name is None and None in plans:
-            found = results[None][0]
-            if not isinstance(found, tuple) or type(self)._as_table is Eager._as_table:
-                return self._as_column(found)
-        own = None if only is None or only.name == "" else only.name
+        is_single = only is not None and entries[0].name is None and None in plans
+        if is_single and not (self._has_tables and isinstance(entries[0].aggregate, Joined)):
+            return self._as_column(results[None][0])
+        return self._tabulated(entries, results)
+
+    def _tabulated(self, entries: Sequence[Entry], results: Mapping[str | None, Sequence[Any]]) -> Any:
+        """A table of the grid, if there is one, and then of each entry's results for each size."""
+        own = None if self._only is None or self._only.name == "" else self._only.name
         columns = list(self._grid_columns())
         for k, entry in enumerate(entries):
             name = own if entry.name is None and not isinstance(entry.aggregate, Joined) else entry.name
@@ -132,7 +154,7 @@ class Eager(Rolling[Result, Table]):
     def explain(self, aggregate: Any = None, /, *others: Any, **named: Any) -> str:
         entries = self._entries("mean" if aggregate is None and not named else aggregate, others, named)
         lines = []
-        for entry in entries:
+        for entry in map(_computable, entries):
             for label in self._schedule.plans:
                 prefix = "" if (name := joined(entry.name, label)) == "" else f"{name} = "
                 lines += [prefix + line for line in self._explained(entry, label).splitlines()]
@@ -187,35 +209,49 @@ class Eager(Rolling[Result, Table]):
         if isinstance(aggregate, list) and aggregate and all(isinstance(each, str) for each in aggregate):
             each_one = [(name, entry) for name in aggregate for entry in self._entries(name, others, {})]
             return [entry._replace(name=joined(entry.name, name)) for name, entry in each_one]
+        if isinstance(aggregate, dict) and aggregate and self.is_table and not others:  # as pandas writes it
+            return [
+                self._named_entry(joined(name, each) if isinstance(wanted, list) else name, (name, each))
+                for name, wanted in aggregate.items()
+                for each in (wanted if isinstance(wanted, list) and wanted else [wanted])
+            ]
         aggregate = resolve(aggregate)
         if self._only is not None:
             return [Entry(None, aggregate, [self._only, *map(self._other, others)])]
-        shared = [None if column_names(other) is not None else self._other(other) for other in others]
-        entries = []
-        for name in self._numeric_columns([other for other in others if is_name(other)]):
-            paired = [
-                source or self._other(column_of(self._aligned(other, "the other table"), name, "the pairs").native)
-                for other, source in zip(others, shared, strict=True)
-            ]
-            entries.append(Entry(name, aggregate, [self._named[name], *paired]))
-        return entries
+        names = self._numeric_columns([other for other in others if is_name(other)])
+        paired = [self._partners(other, names) for other in others]
+        return [Entry(name, aggregate, [self._named[name], *rest]) for name, *rest in zip(names, *paired, strict=True)]
+
+    def _partners(self, other: Any, names: Sequence[Hashable]) -> list[Source]:
+        """What each of these columns is paired with: one other column, or its namesake in another table."""
+        if column_names(other) is None:
+            return [self._other(other)] * len(names)
+        table = self._aligned(other, "the other table")
+        theirs = columns_of(table)
+        return [self._other((theirs.get(name) or column_of(table, name, "the pairs")).native) for name in names]
+
+    def _placing_columns(self) -> list[Hashable]:
+        """The names of the columns that say where a row is, and so are not aggregated with the rest."""
+        call, made = self._call, self._schedule
+        keys = call.by if isinstance(call.by, list | tuple) and len(call.by) == len(made.by) else ()
+        names = list(filter(self.has, [call.on, call.tiebreak, call.by, *keys]))
+        return names if made.grid is None else names + [name for name, _ in made.labels]  # a grid takes these names
 
     def _numeric_columns(self, taken: Sequence[Hashable]) -> list[Hashable]:
-        call, names = self._call, column_names(self._data) or []
-        keys = [call.on, call.tiebreak, call.by, *(call.by[: len(names)] if isinstance(call.by, list | tuple) else ())]
-        spared = [*taken, *filter(self.has, keys)]
-        if self._schedule.grid is not None:  # its columns come first, under these names
-            spared += [name for name, _ in self._schedule.labels]
-        for name in names:
-            if name not in self._named:
-                self._named[name] = column_of(self._data, name, "the table")
-        if not (numeric := [name for name in names if name not in spared and self._named[name].is_number]):
+        columns, spared = columns_of(self._data), {*taken, *self._placing_columns()}
+        self._named = columns | self._named
+        numeric = [
+            name
+            for name in columns
+            if name not in spared and (self._named[name].is_number or self._named[name].decimals_as_floats())
+        ]
+        if not numeric:
             raise InvalidValueError(
                 "the table has no numeric column but on and by: name one, as in agg(n=('id', 'count'))"
             )
         return numeric
 
-    def _named_entry(self, name: str, wanted: Any) -> Entry:
+    def _named_entry(self, name: Hashable, wanted: Any) -> Entry:
         is_pair = isinstance(wanted, tuple) and len(wanted) == 2
         if self._only is not None:
             is_own = not is_pair or (isinstance(wanted[0], str) and wanted[0] == self._only.name)
@@ -225,5 +261,5 @@ class Eager(Rolling[Result, Table]):
             raise InvalidTypeError(f"{name}={wanted!r} must say which column: write {name}=(column, aggregate)")
         several = isinstance(wanted[0], list | tuple) and len(wanted[0]) and not self.has(wanted[0])
         columns = wanted[0] if several else [wanted[0]]
-        first, *rest = [self._values(column, name) for column in columns]
+        first, *rest = [self._values(column, str(name)) for column in columns]
         return Entry(name, resolve(wanted[1]), [self._own(first), *rest])

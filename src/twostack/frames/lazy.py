@@ -21,15 +21,34 @@ def _dry(call: Call) -> Call:
     return call._replace(size=1) if isinstance(call.size, Bounds) else call
 
 
-def _conformed(results: Any, types: Any) -> Any:
-    if isinstance(results, pl.Series) and results.dtype == types:
+def _conformed(results: pl.Series, dtype: Any) -> pl.Series:
+    """The results in the type that the query was promised, unless that would change them."""
+    if results.dtype == dtype:
         return results
-    try:
-        return results.cast(types)
-    except pl.exceptions.PolarsError:
+    if not _fits(results, dtype):
         raise InvalidTypeError(
-            f"a lazy query expected results of type {types}: give the aggregate their type, as in returns=str"
-        ) from None
+            f"a lazy query expected results of type {dtype}, which cannot hold these of type {results.dtype}: "
+            "give the aggregate their type, as in returns=int or returns=str, or collect() the query first"
+        )
+    return results.cast(dtype)
+
+
+def _fits(results: pl.Series, dtype: Any) -> bool:
+    """Polars' cast alone would parse "12" as a number, and round a large integer."""
+    found: Any = results.dtype
+    if found == dtype or results.null_count() == len(results):
+        return True
+    if found == pl.Struct and dtype == pl.Struct:
+        fields = dtype.to_schema()
+        return all(part.name in fields and _fits(part, fields[part.name]) for part in results.struct.unnest())
+    if found == pl.List and dtype == pl.List:
+        return _fits(results.explode(empty_as_null=True), dtype.inner)
+    if found == pl.Datetime and dtype == pl.Datetime:
+        return bool(found.time_zone == dtype.time_zone)
+    if not ((found.is_numeric() or found == pl.Boolean) and dtype.is_numeric()):
+        return False
+    is_exact = results.cast(dtype, strict=False).cast(found, strict=False).equals(results)
+    return is_exact or (found.is_float() and dtype.is_float())
 
 
 class FrameRolling(Rolling[pl.LazyFrame, pl.LazyFrame]):
@@ -45,7 +64,8 @@ class FrameRolling(Rolling[pl.LazyFrame, pl.LazyFrame]):
         schema = self._empty.agg(aggregate, *others, **named).schema
 
         def compute(frame: pl.DataFrame) -> Any:
-            return _conformed(eager.rolling(frame, self._call).agg(aggregate, *others, **named), dict(schema))
+            results = eager.rolling(frame, self._call).agg(aggregate, *others, **named)
+            return pl.DataFrame([_conformed(results[name], dtype) for name, dtype in schema.items()])
 
         # A filter or a slice that Polars moved ahead of this would change the windows.
         return self._frame.map_batches(
@@ -63,7 +83,9 @@ def _listed(given: Any) -> list[Any]:
 
 def _expression(given: Any) -> pl.Expr:
     if isinstance(given, str | pl.Expr):
-        return pl.col(given) if isinstance(given, str) else given
+        return pl.col(given) if isinstance(given, str) else eager.single(given, "a column beside the data")
+    if not hasattr(given, "__len__"):
+        raise InvalidTypeError(f"{given!r} is not a column: pass a column's name, an expression or a Series")
     return pl.lit(pl.Series(given))
 
 
@@ -88,7 +110,12 @@ class ExpressionRolling(Rolling[pl.Expr, pl.Expr]):
         if isinstance(call.at, pl.Expr):
             asks["at"] = [wanted(call.at)]
         extra = list(map(wanted, others))
-        pairs = {name: (wanted(each[0]), each[1]) for name, each in named.items() if isinstance(each, tuple)}
+        own = self._values.meta.output_name() if self._values.meta.is_column() else None
+        pairs = {
+            name: (wanted(each[0]), each[1])
+            for name, each in named.items()
+            if isinstance(each, tuple) and len(each) == 2 and not (isinstance(each[0], str) and each[0] == own)
+        }
 
         def compute(call: Call, columns: list[pl.Series]) -> pl.Series:
             found = {name: [find(columns) for find in finders] for name, finders in asks.items()}

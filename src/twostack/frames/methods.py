@@ -246,6 +246,9 @@ class Rolling(Generic[Result, Table]):
 
     if not TYPE_CHECKING:  # so that a type checker reports a misspelt method too
 
+        def __getitem__(self, column):
+            raise InvalidTypeError(f"choose columns in agg(), as in agg(high=({column!r}, 'max')), or before rolling()")
+
         def __getattr__(self, name):
             if re.fullmatch(r"p[0-9]+(\.[0-9]+)?", name):
                 return partial(self.agg, name)

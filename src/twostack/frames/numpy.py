@@ -31,7 +31,8 @@ def to_column(data: Any, argument: str) -> Column:
     else:
         items = data if isinstance(data, list) else list(data)
         is_nested = bool(items) and all(
-            isinstance(item, list | np.ndarray) and len(item) == len(items[0]) for item in items
+            isinstance(item, list | np.ndarray) and getattr(item, "ndim", 1) and len(item) == len(items[0])
+            for item in items
         )
         column = _from_array(np.array(items, object)) if is_nested else from_objects(items)
     if column.values.ndim == 0:

@@ -5,20 +5,24 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from pandas.api.types import infer_dtype
 
 from twostack.aggregate import NUMBERS
 from twostack.aggregates import AnyAggregate
+from twostack.aggregates.registry import Builtin
 from twostack.batch.sorting import Groups
 from twostack.column import Column, Flags, Indices
 from twostack.errors import InvalidValueError
 from twostack.frames import typed
 from twostack.frames.call import Call
 from twostack.frames.eager import Eager
-from twostack.frames.numpy import to_column
+from twostack.frames.numpy import ArrayRolling, to_column
 from twostack.frames.source import Source, not_a_column, source_of
 
 _NULLABLE = {"f": pd.arrays.FloatingArray, "i": pd.arrays.IntegerArray, "u": pd.arrays.IntegerArray}
 _NULLABLE["b"] = pd.arrays.BooleanArray
+_SLOW_TO_READ = "string", "date", "datetime", "decimal"
+_SHORT = 20_000  # rows whose results take about as long as getting a column out of a table and into another
 
 
 class PandasSource(Source):
@@ -27,6 +31,8 @@ class PandasSource(Source):
     def __init__(self, native: Any, argument: str) -> None:
         if isinstance(native, pd.api.extensions.ExtensionArray):
             native = pd.Series(native, copy=False)
+        elif isinstance(native, pd.MultiIndex):
+            native = native.to_flat_index()
         elif not isinstance(native, pd.Series | pd.Index):
             raise not_a_column(native, argument)
         super().__init__(native, argument)
@@ -48,7 +54,9 @@ class PandasSource(Source):
 
     @property
     def is_number(self) -> bool:
-        return self._dtype.kind in "fiub" or (self._holds_objects and self.column.kind in NUMBERS)
+        if not self._holds_objects:
+            return self._dtype.kind in "fiub"
+        return infer_dtype(self.native) not in _SLOW_TO_READ and self.column.kind in NUMBERS
 
     @property
     def is_time(self) -> bool:
@@ -68,6 +76,13 @@ class PandasSource(Source):
             return Column(native.array.to_numpy(dtype.numpy_dtype))
         is_typed = self.nullable or isinstance(dtype, pd.StringDtype)
         return typed.read(pd.Series(native, copy=False)) if is_typed else to_column(native.to_numpy(), self.argument)
+
+    def decimals_as_floats(self) -> Source | None:
+        if (arrow := self._arrow) and (floats := arrow.decimals_as_floats()):
+            return PandasSource(pd.arrays.ArrowExtensionArray(floats.native), self.argument)
+        if self._holds_objects and infer_dtype(self.native) == "decimal":
+            return PandasSource(pd.Series(self.native.to_numpy(float, na_value=np.nan)), self.argument)
+        return None
 
     def absent(self) -> Flags | None:
         if self.is_number:
@@ -121,6 +136,21 @@ source = PandasSource
 
 class PandasRolling(Eager[Any, Any]):
     __slots__ = ()
+    _has_tables = True
+
+    def agg(self, aggregate: Any = None, /, *others: Any, **named: Any) -> Any:
+        if self.is_table and not (others or named) and isinstance(aggregate, Builtin) and self._is_matrix(aggregate):
+            results = ArrayRolling(self._data.to_numpy(), self._call, self._schedule).agg(aggregate)
+            return pd.DataFrame(results, self._index(), self._data.columns, copy=False)
+        return super().agg(aggregate, *others, **named)
+
+    def _is_matrix(self, aggregate: AnyAggregate) -> bool:
+        """Whether it is short columns of floats with a number for each result, which are quicker as one array."""
+        data, made = self._data, self._schedule
+        if len(data) > _SHORT or data.shape[1] < 2 or self._call.masked or made.grid or None not in made.plans:
+            return False
+        is_numeric = aggregate.result_type((float,)) in NUMBERS
+        return is_numeric and set(data.dtypes.tolist()) == {np.dtype(float)} and not self._placing_columns()
 
     def index_of(self, data: Any = None) -> Source | None:
         data = self._data if data is None else data

@@ -1,6 +1,7 @@
 """Polars' columns and tables."""
 
 from collections.abc import Hashable
+from datetime import date, datetime, timedelta
 from typing import Any
 
 import numpy as np
@@ -10,6 +11,7 @@ from twostack.aggregates import AnyAggregate
 from twostack.aggregates.sequences import Collect
 from twostack.batch.sorting import Groups
 from twostack.column import Column, Flags, Indices, zone_name
+from twostack.errors import InvalidValueError
 from twostack.frames import typed
 from twostack.frames.call import Call
 from twostack.frames.eager import Eager
@@ -19,7 +21,15 @@ from twostack.frames.source import Source, not_a_column
 _FLOATS = {pl.Float32, pl.Float64}
 _PLAIN = _FLOATS | {pl.Int8, pl.Int16, pl.Int32, pl.Int64, pl.UInt8, pl.UInt16, pl.UInt32, pl.UInt64}
 _TIMES = {pl.Datetime, pl.Date, pl.Duration}
-_DECLARED: dict[type | None, Any] = {str: pl.String, bytes: pl.Binary, tuple: pl.List(pl.Float64)}
+_DECLARED: dict[type | None, Any] = {
+    str: pl.String,
+    bytes: pl.Binary,
+    tuple: pl.List(pl.Float64),
+    list: pl.List(pl.Float64),
+    date: pl.Date,
+    datetime: pl.Datetime("us"),
+    timedelta: pl.Duration("us"),
+}
 _SHORT = 20_000
 
 
@@ -49,6 +59,9 @@ class PolarsSource(Source):
             return Column(native.to_numpy(), None, typed.zone_of(getattr(native.dtype, "time_zone", None)))
         return typed.read(native)
 
+    def decimals_as_floats(self) -> Source | None:
+        return PolarsSource(self.native.cast(pl.Float64), self.argument) if self._kind is pl.Decimal else None
+
     def absent(self) -> Flags | None:
         return super().absent() if self.is_number or self._kind is pl.Object else typed.nulls(self.native)
 
@@ -72,11 +85,16 @@ class PolarsSource(Source):
         if aggregate is not None and aggregate.picks:
             return series if type(series.dtype) is self._kind else series.cast(self.native.dtype)
         if aggregate is not None and results.values.dtype.kind == "O" and series.dtype in (pl.Null, pl.List(pl.Null)):
-            is_collected = isinstance(aggregate, Collect)  # with no values to tell its type by
-            return series.cast(
-                pl.List(self.native.dtype) if is_collected else _DECLARED.get(aggregate.returns, series.dtype)
-            )
+            return series.cast(self._declared(aggregate) or series.dtype)
         return series
+
+    def _declared(self, aggregate: AnyAggregate) -> Any:
+        """The type of results, when there are no values to tell it by."""
+        if isinstance(aggregate, Collect):
+            return pl.List(self.native.dtype)
+        if aggregate.returns is datetime and self._kind is pl.Datetime:
+            return self.native.dtype
+        return _DECLARED.get(aggregate.returns)
 
 
 def _categorical(strings: pl.Series) -> pl.Series:
@@ -115,11 +133,34 @@ def _from_objects(name: str, items: list[Any]) -> pl.Series:
 source = PolarsSource
 
 
+def single(expression: pl.Expr, argument: str) -> pl.Expr:
+    if expression.meta.has_multiple_outputs():
+        raise InvalidValueError(f"{argument} is {expression}, which may be several columns: give each on its own")
+    return expression
+
+
+def _evaluated(frame: pl.DataFrame, given: Any, argument: str) -> Any:
+    if not isinstance(given, pl.Expr):
+        return given
+    try:
+        return frame.select(single(given, argument)).to_series()
+    except pl.exceptions.PolarsError as error:
+        raise InvalidValueError(f"{argument} is {given}, which Polars cannot evaluate: {error}") from error
+
+
+def _named(given: Any) -> Any:
+    """`pl.col("a")` is the column "a", and so is left out of a table's results as its name would be."""
+    if isinstance(given, list | tuple) and given and isinstance(given[0], str | pl.Expr):
+        return list(map(_named, given))
+    return given.meta.output_name() if isinstance(given, pl.Expr) and given.meta.is_column() else given
+
+
 class PolarsRolling(Eager[Any, pl.DataFrame]):
     __slots__ = ()
+    _has_tables = True
 
     def _aligned(self, given: Any, argument: str) -> Any:
-        return self._data.select(given).to_series() if self.is_table and isinstance(given, pl.Expr) else given
+        return _evaluated(self._data, given, argument) if self.is_table else given
 
     def _as_table(self, columns: dict[Hashable, Any]) -> pl.DataFrame:
         return pl.DataFrame([column.alias(str(name)) for name, column in columns.items()])
@@ -139,4 +180,6 @@ def rolling(data: Any, call: Call) -> Rolling[Any, Any]:
         return lazy.rolling(data, call)
     if not isinstance(data, pl.DataFrame):
         raise not_a_column(data, "data")
+    call = call._replace(on=_named(call.on), by=_named(call.by), tiebreak=_named(call.tiebreak))
+    call = call._replace(at=_evaluated(data, call.at, "at"))
     return PolarsRolling(data, None, len(data), call)

@@ -1,6 +1,6 @@
 """`size`, `on`, `by`, `at` and `step`, turned into plans once for all the aggregates of a call."""
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache
 from typing import Any, NamedTuple, Protocol
@@ -144,7 +144,10 @@ def _is_several(container: Container, by: Any, rows: int) -> bool:
     if not isinstance(by, list | tuple) or container.has(by):
         return False
     if len(by) == rows > 0:
-        return all(container.has(key) or _is_column(key) for key in by)
+        if all(container.has(key) or _is_column(key) for key in by):
+            return True
+        # A few names with a slip among them must not pass for the keys of as few rows.
+        return isinstance(by[0], str) and container.has(by[0]) and len(set(map(str, by))) == rows
     return not by or container.has(by[0]) or _is_column(by[0]) or (container.is_table and isinstance(by[0], str))
 
 
@@ -155,7 +158,11 @@ def _is_column(given: Any) -> bool:
 
 
 def _keys(container: Container, by: Any, rows: int) -> list[tuple[Hashable, Source]]:
-    given = [] if by is None else list(by) if _is_several(container, by, rows) else [by]
+    if by is None:
+        return []
+    if not isinstance(by, Mapping) and (names := column_names(by)) is not None:
+        return [(name, container.lookup(by[name], "by")) for name in names]
+    given = list(by) if _is_several(container, by, rows) else [by]
     keys = [container.lookup(key, "by") for key in given]
     defaults = ["by"] if len(keys) == 1 else [f"by_{k}" for k in range(len(keys))]
     return [(_name(*each), each[1]) for each in zip(given, keys, defaults, strict=True)]
@@ -205,18 +212,19 @@ def _matched(
     for (name, key), groups, their_key in zip(by, keys, theirs, strict=True):
         their_groups = _groups(their_key, jit)
         ours, others = _distinct(key, groups), _distinct(their_key, their_groups)
-        kinds = [set(map(type, side)) - {type(None)} for side in (ours, others)]
-        if (
-            all(kinds)
-            and any((kind in kinds[0]) != (kind in kinds[1]) for kind in (str, _Time))
-            and not kinds[0] & kinds[1]
-        ):
+        if _never_equal(ours, others):
             raise InvalidTypeError(f"no key of at can match the data's {name!r}: give the two the same type")
         numbers, limit = group_objects(ours + others)
         sides = numbers[: len(ours)].take(groups.codes), numbers[len(ours) :].take(their_groups.codes)
         joint.append(Groups(np.concatenate(sides), limit))
     codes, limit = group_together(joint, jit)
     return Groups(codes[: len(keys[0].codes)], limit), Groups(codes[len(keys[0].codes) :], limit)
+
+
+def _never_equal(ours: Sequence[Any], theirs: Sequence[Any]) -> bool:
+    """Whether only one side has strings or times. Numbers of different types may well be equal."""
+    left, right = (set(map(type, side)) - {type(None)} for side in (ours, theirs))
+    return bool(left and right and not left & right and (left | right) & {str, _Time})
 
 
 class _Time(NamedTuple):

@@ -1,6 +1,7 @@
 """A column of any library."""
 
-from collections.abc import Hashable, Mapping
+from collections import Counter
+from collections.abc import Hashable, Iterable, Mapping
 from typing import Any
 
 import numpy as np
@@ -52,6 +53,10 @@ class Source:
     def read(self) -> Column:
         raise NotImplementedError
 
+    def decimals_as_floats(self) -> "Source | None":
+        """None if it does not hold decimals."""
+        return None
+
     def absent(self) -> Flags | None:
         return self.column.absent()
 
@@ -96,15 +101,29 @@ def is_name(value: Any) -> bool:
 
 
 def column_of(table: Any, name: Any, argument: str) -> Source:
-    """A table's column, or a level of its pandas index."""
+    """A table's column, a level of its pandas index, or one of its xarray coordinates."""
     names = column_names(table) or []
     if names.count(name) > 1:
         raise InvalidValueError(f"{argument} names {name!r}, but the table has several such columns: rename them")
+    names += getattr(table, "coords", ()) if isinstance(table, Mapping) else ()
     if name in names:
         return source_of(table[name], f"column {name!r}")
     if name in (levels := level_names(table)):
         return source_of(table.index.get_level_values(name), f"index {name!r}")
     raise unknown_name(f"column for {argument},", name, [*names, *levels])
+
+
+def columns_of(table: Any) -> dict[Hashable, Source]:
+    """All of a table's columns. Asking for each by name would list the names each time."""
+    names = column_names(table) or []
+    if (twice := repeated(names)) is not None:
+        raise InvalidValueError(f"the table has several columns named {twice!r}: rename them")
+    return {name: source_of(table[name], f"column {name!r}") for name in names}
+
+
+def repeated(names: Iterable[Hashable]) -> Hashable:
+    """A name that occurs more than once; None if none does."""
+    return next((name for name, count in Counter(names).items() if count > 1), None)
 
 
 def level_names(data: Any) -> list[Hashable]:

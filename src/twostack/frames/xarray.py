@@ -14,7 +14,7 @@ from twostack.frames.libraries import handler
 from twostack.frames.methods import Rolling
 from twostack.frames.numpy import ArrayRolling, ArraySource
 from twostack.frames.pandas import to_array
-from twostack.frames.source import Source, source_of
+from twostack.frames.source import Source, not_a_column, source_of
 
 
 class XarraySource(ArraySource):
@@ -31,7 +31,7 @@ source = XarraySource
 def _dimension(data: Any, call: Call) -> Hashable:
     """The one that was asked for, or else that of `on`, or the only one, or the only one of times."""
     if call.dim is not None:
-        if call.dim not in data.sizes:
+        if call.dim not in list(data.sizes):
             raise unknown_name("dim", call.dim, data.sizes)
         return call.dim  # type: ignore[no-any-return]
     if call.axis and isinstance(data, xr.DataArray) and call.axis in range(-data.ndim, data.ndim):
@@ -50,8 +50,11 @@ def _names(data: Any) -> list[Hashable]:
 
 class XarrayRolling(Eager[Any, xr.Dataset]):
     __slots__ = ("_dim",)
+    _has_tables = True
 
     def __init__(self, data: Any, call: Call) -> None:
+        if not isinstance(data, xr.DataArray | xr.Dataset):
+            raise not_a_column(data, "data")
         if call.masked:
             raise InvalidValueError("xarray has no masks, so leave out masked=True, or roll the array's .values")
         self._dim = _dimension(data, call)
