@@ -230,6 +230,7 @@ def test_decimals_are_floats_in_arithmetic_only(convert):
     money = [Decimal("0.35"), None, Decimal("1.15"), Decimal("2.30")]
     windows = ts.rolling(convert(pa.table({"money": money, "text": list("abcd")})), 2, min_periods=1)
     assert listed(windows.sum()["money"]) == [0.35, 0.35, 1.15, 1.15 + 2.3]
+    assert ts.rolling(money, 2, min_periods=1).sum().tolist() == [0.35, 0.35, 1.15, 1.15 + 2.3]
     assert listed(windows.max()["money"]) == [money[0], money[0], money[2], money[3]]
 
 

@@ -1,6 +1,7 @@
 """Lists and NumPy arrays."""
 
 from collections.abc import Hashable, Iterable, Mapping
+from decimal import Decimal
 from typing import Any
 
 import numpy as np
@@ -30,14 +31,15 @@ def to_column(data: Any, argument: str) -> Column:
         column = _from_array(np.asarray(data))
     else:
         items = data if isinstance(data, list) else list(data)
-        is_nested = bool(items) and all(
-            isinstance(item, list | np.ndarray) and getattr(item, "ndim", 1) and len(item) == len(items[0])
-            for item in items
-        )
+        is_nested = bool(items) and all(_is_row(item) and len(item) == len(items[0]) for item in items)
         column = _from_array(np.array(items, object)) if is_nested else from_objects(items)
     if column.values.ndim == 0:
         raise InvalidValueError(f"{argument} is a single value: pass a list or an array of them")
     return column
+
+
+def _is_row(item: Any) -> bool:
+    return isinstance(item, list) or (isinstance(item, np.ndarray) and item.ndim > 0)
 
 
 def _from_array(array: Array) -> Column:
@@ -87,6 +89,13 @@ class ArraySource(Source):
 
     def read(self) -> Column:
         return to_column(self.native, self.argument)
+
+    def decimals_as_floats(self) -> Source | None:
+        values, missing = self.column.values, self.column.missing
+        if values.dtype != object or set(map(type, values.flat if missing is None else values[~missing])) != {Decimal}:
+            return None
+        floats = (values if missing is None else np.where(missing, np.nan, values)).astype(float)
+        return ArraySource(None, self.argument, Column(floats), self.masked)
 
     def groups(self, jit: bool) -> Groups:
         if self._holds_objects:

@@ -24,6 +24,9 @@ class XarraySource(ArraySource):
     def is_number(self) -> bool:
         return self.native.dtype.kind in "fiub"
 
+    def decimals_as_floats(self) -> None:
+        """Each variable is rolled as a bare array, which sees to that."""
+
 
 source = XarraySource
 
