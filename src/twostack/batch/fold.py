@@ -14,7 +14,6 @@ from twostack.column import Array, Column
 from twostack.jit.fold import NativeFold, PythonFold
 from twostack.jit.kernel import Kernel, read_only
 
-
 _MACHINE_TYPES = frozenset(map(np.dtype, ["?", "i1", "i2", "i4", "i8", "u1", "u2", "u4", "f4", "f8"]))
 
 HELD = 128

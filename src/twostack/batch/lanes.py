@@ -151,9 +151,9 @@ def _walk(
         walk = columns, counts, ring, wrap, stack, table, least, out, results
         back, block, due = fold.empty(), -length, 0
         for square in range(-LANES, rows + LANES, LANES):
-            if square + LANES < rows:
-                if _gather(fold, source, counts, whole, 0, square + LANES, ring, (square + LANES) & wrap, 1):
-                    return False
+            ahead = square + LANES
+            if ahead < rows and _gather(fold, source, counts, whole, 0, ahead, ring, ahead & wrap, 1):
+                return False
             if 0 <= square <= min(due, rows) - LANES:  # the usual square has no flip in it, so this loop is unrolled
                 for k in range(LANES):
                     back, faulted = _advance(fold, back, walk, square, k, block, due)
@@ -212,9 +212,9 @@ def run_strips(
         return _walk.native(lanes, columns, task.strips, stride, length, least, out, entries, _kept.scratch, plan)
 
     # Dense steps know only full windows, so those at the start of a series must have no result.
-    if len(columns) == len(fold.program.kinds) and (least >= length or not task.begins_series):
-        if walk(fold.in_dense_lanes, _table(fold.in_dense_lanes, length, least)):
-            return True
+    may_be_dense = len(columns) == len(fold.program.kinds) and (least >= length or not task.begins_series)
+    if may_be_dense and walk(fold.in_dense_lanes, _table(fold.in_dense_lanes, length, least)):
+        return True
     return walk(fold.in_lanes, _NO_TABLE)
 
 

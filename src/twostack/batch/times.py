@@ -51,7 +51,7 @@ def shifted(times: Array, by: int) -> Array:
     by = max(LOWEST - HIGHEST, min(by, HIGHEST - LOWEST))
     held = np.maximum(times, LOWEST - by) if by < 0 else np.minimum(times, HIGHEST - by)
     held += (by - LOWEST) % 2**64 + LOWEST
-    return held  # type: ignore[no-any-return]
+    return held
 
 
 def _grid_lines(times: Array, size: Fraction) -> Array:
@@ -60,7 +60,8 @@ def _grid_lines(times: Array, size: Fraction) -> Array:
     if max(-int(times.min()), int(times.max()), 1) * parts + ticks > HIGHEST:
         exact = -(-(times.astype(object) * parts // ticks * ticks) // parts)
         return np.maximum(exact, LOWEST).astype(np.int64)  # type: ignore[no-any-return]
-    return times // ticks * ticks if parts == 1 else -(-(times * parts // ticks * ticks) // parts)
+    lines: Array = times // ticks * ticks if parts == 1 else -(-(times * parts // ticks * ticks) // parts)
+    return lines
 
 
 @dataclass

@@ -83,4 +83,5 @@ class RowWindows:
         """The rows whose windows end outside their group."""
         counts = np.minimum(np.diff(self.offsets), abs(self.lead))
         begins = self.offsets[1:] - counts if self.lead > 0 else self.offsets[:-1]
-        return np.arange(counts.sum()) + np.repeat(begins - (np.cumsum(counts) - counts), counts)
+        rows: Indices = np.arange(counts.sum()) + np.repeat(begins - (np.cumsum(counts) - counts), counts)
+        return rows
