@@ -105,8 +105,8 @@ def on_spark(folder, rows, windows, cases):
                     name: partial(total, partial(add, size, by), data) for name, add in (("ours", ours), ("on", theirs))
                 }
                 mine, tree = (best / rows * 1e9 for best in race(agreeing(calls), 2).values())
-                # Without the tree a row costs its whole window, so a few windows' worth of one series is timed.
-                few = data.where("k = 0" if by else "true").limit(3 * window).localCheckpoint()
+                # Without the tree a row costs its whole window, so only the start of one series is timed.
+                few = data.where("k = 0" if by else "true").limit(max(3 * window, 10**8 // window)).localCheckpoint()
                 (best,) = race({"off": partial(total, partial(theirs, size, by), few, tree=False)}, 1).values()
                 plain = best / few.count() * 1e9 / (2 if by else 1)  # many keys would keep both cores busy
                 print_row(case, window, mine, tree, tree / mine, plain, plain / mine, TARGET)

@@ -203,6 +203,7 @@ def test_results_of_an_undeclared_type_name_the_fix():
         ({"size": "1mo"}, "calendar"),
         ({"size": ts.Bounds([0], [1])}, "Bounds"),
         ({"by": np.zeros(9)}, "by must be a name"),
+        ({"by": partitioned(table(9), [(0, 4), (4, 9)]).k}, "not from the same table"),
         ({"by": "kk"}, "did you mean 'k'"),
     ],
 )

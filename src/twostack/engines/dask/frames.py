@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from dask.dataframe.dask_expr import new_collection
 from dask.dataframe.dask_expr._cumulative import CumulativeAggregations
-from dask.dataframe.dask_expr._expr import Blockwise, Expr
+from dask.dataframe.dask_expr._expr import Blockwise, Expr, are_co_aligned
 from dask.dataframe.dask_expr.io import FromArray, FromPandas
 from dask.task_spec import Task, TaskRef
 
@@ -45,6 +45,12 @@ class FrameRolling(Rolling[Any, Any]):
         if isinstance(given, dd.Series):
             if isinstance(given, dd.Index) and given._name == self._data.index._name:
                 return INDEX
+            if not (
+                are_co_aligned(given.expr, self._data.expr) or (given.known_divisions and self._data.known_divisions)
+            ):
+                raise InvalidValueError(  # Dask would match them by a shuffle, which loses the order of the rows
+                    f"the Series {given.name!r} is not from the same table as the data: join the two first"
+                )
             self._passed[name := f"twostack:{given._name}"] = given
             return name
         if isinstance(given, dd.DataFrame):
@@ -72,7 +78,7 @@ class FrameRolling(Rolling[Any, Any]):
 
 
 def _with_picked_types(meta: Any, job: Job, inputs: pd.DataFrame) -> Any:
-    """The first or least of some strings, categories or objects is of their type, which an empty sample does not show."""
+    """The first or least of some strings, categories or objects has their type, which an empty sample hides."""
     names = [None] if meta.ndim == 1 else meta.columns
     for name, (aggregate, (first, *_)) in zip(names, job.outputs(), strict=True):
         if aggregate.picks and first in inputs and (dtype := inputs[first].dtype).kind in "OU":
@@ -94,7 +100,8 @@ def _rows(partition: pd.DataFrame, names: Sequence[Hashable]) -> Rows:
     def column(name: Hashable) -> pd.Series:
         if name in partition.columns:
             return partition[name].reset_index(drop=True)
-        return pd.Series(partition.index if name == INDEX else partition.index.get_level_values(name), copy=False)
+        index = partition.index
+        return pd.Series(index.to_flat_index() if name == INDEX else index.get_level_values(name), copy=False)
 
     return Rows({name: column(name) for name in names})
 

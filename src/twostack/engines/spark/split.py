@@ -50,7 +50,7 @@ def _position(table: Table) -> tuple[Column, int]:
         return on.cast(DayTimeIntervalType()).cast("decimal(20,6)").cast("double"), NANOSECONDS["s"]
     if not isinstance(kind, NumericType) or isinstance(kind, DecimalType):
         raise InvalidTypeError(
-            f"on={table.name_of(call.on)!r} holds {kind.simpleString()} values: cast them to timestamp, bigint or double"
+            f"on={table.name_of(call.on)!r} holds {kind.simpleString()} values: cast them to times or numbers"
         )
     is_timed = any(isinstance(options.size, Duration) for options in table.job.windows.values())
     return on.cast("double"), to_ticks(Values(np.zeros(1, int)), call.time_unit, "on")[1] if is_timed else 1
