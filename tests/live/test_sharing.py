@@ -1,5 +1,6 @@
 """Threads, re-entry, forks, and what the compiled `update` owes the interpreter."""
 
+import contextlib
 import itertools
 import os
 import signal
@@ -138,13 +139,11 @@ def interrupted_at(call_number, function, *arguments):
         if event in ("call", "c_return") and next(calls) == call_number:
             raise Interrupt
 
-    try:
+    with contextlib.suppress(Interrupt):  # Python itself drops one that lands in a generator being closed
         sys.setprofile(profile)
         function(*arguments)
         sys.setprofile(None)
-    except Interrupt:
-        return True
-    return False
+    return next(calls) > call_number
 
 
 @pytest.mark.filterwarnings("ignore::pytest.PytestUnraisableExceptionWarning")
