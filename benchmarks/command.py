@@ -11,20 +11,17 @@ from pathlib import Path
 from benchmarks.timing import print_header, print_row
 
 READ = "import sys, numpy as np, pandas as pd; log = pd.read_csv(sys.argv[1], parse_dates=['time'], index_col='time'); "
+BY_SITE = READ + "log.assign(db=log.groupby('site').db.transform(lambda db: db.{})).to_csv(sys.stdout)"
 JOBS = {
     "max and leq, 15min": (
         "--window 15min --agg max:db --agg leq:db",
         READ + "energy = (10 ** (log.db / 10)).rolling('15min').mean(); "
         "pd.DataFrame({'db_max': log.db.rolling('15min').max(), 'db_leq': 10 * np.log10(energy)}).to_csv(sys.stdout)",
     ),
-    "mean, 100 rows of 1,000 keys": (
-        "--window 100 --by site --agg mean:db",
-        READ + "log['db_mean'] = log.reset_index().groupby('site').db.rolling(100).mean().droplevel(0).sort_index()"
-        ".values; log[['site', 'db_mean']].to_csv(sys.stdout)",
-    ),
+    "mean, 100 rows of 1,000 keys": ("--window 100 --by site --agg mean:db", BY_SITE.format("rolling(100).mean()")),
     "p99, 5min of 1,000 keys": (
         "--window 5min --by site --agg p99:db",
-        READ + "log.groupby('site').db.rolling('5min').quantile(0.99).sort_index(level=1).to_csv(sys.stdout)",
+        BY_SITE.format("rolling('5min').quantile(0.99)"),
     ),
 }
 
