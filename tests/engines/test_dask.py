@@ -122,6 +122,16 @@ def test_series_joins_and_several_sizes():
         assert_same(call(lazy), call(frame))
 
 
+def test_columns_of_python_objects():
+    frame = table(40).assign(day=lambda d: (d.t + np.arange(40) * pd.Timedelta("9h")).dt.date)[["day", "x"]]
+    frame["note"] = pd.Series(["a"] * 40, dtype=object)
+    with dask.config.set({"dataframe.convert-string": False}):
+        lazy = dd.from_pandas(frame, npartitions=4)
+    assert_same(ts.rolling(lazy, "3d", on="day").mean(), ts.rolling(frame, "3d", on="day").mean())
+    wanted = {"last": ("note", "last")}
+    assert_same(ts.rolling(lazy, "3d", on="day").agg(**wanted), ts.rolling(frame, "3d", on="day").agg(**wanted))
+
+
 def test_results_can_be_assigned_filtered_and_selected(tmp_path):
     frame = table(60)[["t", "x", "s"]]
     for k in range(6):  # each file's index starts from 0, so only their places can match rows

@@ -19,7 +19,7 @@ from twostack.errors import InvalidTypeError, InvalidValueError
 from twostack.frames import pandas as eager
 from twostack.frames.call import Call
 from twostack.frames.methods import Rolling
-from twostack.frames.source import level_names
+from twostack.frames.source import is_name, level_names
 
 INDEX = "twostack:index"
 
@@ -35,10 +35,18 @@ class FrameRolling(Rolling[Any, Any]):
         on = INDEX if call.on is None and not counts_rows else call.on
         self._call = call._replace(on=self._named(on), by=self._named(call.by), tiebreak=self._named(call.tiebreak))
 
-    def _sample(self) -> Any:
+    def _empty(self, data: Any, named: object) -> Any:
+        """With no values to look at, `.mean()` would take a column of objects for numbers."""
+        meta, on = data._meta, self._given.on
+        if named or self._data.ndim == 1:
+            return meta
+        objects = [name for name, dtype in meta.dtypes.items() if dtype == "O" and not (is_name(on) and name == on)]
+        return meta.astype(dict.fromkeys(objects, "string"))
+
+    def _sample(self, named: object = None) -> Any:
         call = self._given
         lazy = {name: _emptied(getattr(call, name), name) for name in ("on", "by", "tiebreak")}
-        return eager.rolling(_emptied(self._data), call._replace(**lazy))
+        return eager.rolling(self._empty(self._data, named), call._replace(**lazy))
 
     def _named(self, given: Any) -> Any:
         """An argument with a name in place of each Series."""
@@ -60,12 +68,12 @@ class FrameRolling(Rolling[Any, Any]):
         return type(given)(map(self._named, given)) if type(given) in (list, tuple) else given
 
     def agg(self, aggregate: Any = None, /, *others: Any, **named: Any) -> Any:
-        meta = self._sample().agg(aggregate, *_emptied(others), **{k: _emptied(v) for k, v in named.items()})
+        meta = self._sample(named).agg(aggregate, *_emptied(others), **{k: _emptied(v) for k, v in named.items()})
         others, named = self._named(others), {name: self._named(wanted) for name, wanted in named.items()}
         frame = self._data.to_frame(DATA) if self._data.ndim == 1 else self._data
         own = list(frame.columns)
         names = [*own, *self._passed, *level_names(frame._meta), INDEX]
-        sample = _emptied(frame).assign(**{name: _emptied(each).array for name, each in self._passed.items()})
+        sample = self._empty(frame, named).assign(**{name: _emptied(each).array for name, each in self._passed.items()})
         job = Columns(_rows(sample, names).columns, self._call, own=own).job(aggregate, others, named)
         if passed := {name: each for name, each in self._passed.items() if name in job.columns}:
             frame = frame.assign(**passed)
@@ -74,7 +82,7 @@ class FrameRolling(Rolling[Any, Any]):
 
     def explain(self, aggregate: Any = None, /, *others: Any, **named: Any) -> str:
         named = {name: _emptied(wanted) for name, wanted in named.items()}
-        return explained(self._sample().explain(aggregate, *_emptied(others), **named))
+        return explained(self._sample(named).explain(aggregate, *_emptied(others), **named))
 
 
 def _with_picked_types(meta: Any, job: Job, inputs: pd.DataFrame) -> Any:
@@ -89,8 +97,7 @@ def _with_picked_types(meta: Any, job: Job, inputs: pd.DataFrame) -> Any:
 def _emptied(given: Any, argument: str = "a column") -> Any:
     """An argument with no rows in its Dask collections."""
     if isinstance(given, dd.Series | dd.DataFrame):
-        meta = given._meta  # with no values to look at, a column of objects would pass for numbers
-        return meta.astype(dict.fromkeys(meta.columns[meta.dtypes == "O"], "string")) if meta.ndim == 2 else meta
+        return given._meta
     if hasattr(given, "__array__") and np.ndim(given):
         raise InvalidValueError(f"on Dask, {argument} must be a name or a Dask Series: assign it to the data first")
     return type(given)(_emptied(each, argument) for each in given) if type(given) in (list, tuple) else given
