@@ -1,5 +1,6 @@
 """The rules of live windows, each on a small case with a known answer."""
 
+import copy
 import gc
 import math
 import time
@@ -17,6 +18,7 @@ import pytest
 import twostack as ts
 from twostack.jit import kernel
 from twostack.live import clock
+from twostack.live.compiled import pace
 
 NOON = datetime(2024, 2, 29, 12, tzinfo=UTC)
 SCALE = 2.0
@@ -266,10 +268,95 @@ def test_a_captured_update_becomes_the_compiled_one_once_the_stream_is_busy(monk
     for k, x in enumerate(values):
         now += 1e-3 if k < 3000 else 1e-6
         results.append(update(x))
-        assert k != 3000 or window.explain().endswith("has not been busy")
+        assert k != 3000 or "runs in Python" in window.explain()
     assert window.explain().endswith(": compiled")
     assert results[99:] == ts.rolling(values, 100, jit=False).std()[99:].tolist()
     assert ts.Window("std", 5, dtype=float).explain().endswith(": compiled")
+
+
+def test_a_window_compiles_when_it_learns_or_widens_its_type(monkeypatch):
+    monkeypatch.setattr(pace, "UPDATE_WORTH", pace.ENOUGH)
+    window = ts.Window("sum", 2, min_periods=1)
+    assert window.update(None) is None and "no value has told the type" in window.explain()
+    assert window.update(1) == 1 and window.explain().endswith(": compiled")
+    assert window.update(0.5) == 1.5 and window.explain().endswith(": compiled")
+    seeded = ts.Window("std", 3)
+    seeded.extend([1.0, 2.0])
+    assert "no update" in seeded.explain()
+    assert seeded.update(3.0) == 1 and seeded.explain().endswith(": compiled")
+
+
+@pytest.mark.parametrize(
+    "unit, value, expected",
+    [(lambda x: x * SCALE, 3.0, 6), (lambda x: (x & 1) * SCALE, 3, 2), (lambda x: x[0] * x[1] * SCALE, (3, 0.5), 3)],
+)
+def test_globals_are_read_before_the_first_value(monkeypatch, unit, value, expected):
+    window = ts.Window(ts.Aggregate(lambda: 0.0, unit, lambda a, b: a + b), 1)
+    monkeypatch.setitem(globals(), "SCALE", 100.0)
+    assert window.update(value) == expected
+    assert window.extend([value]).tolist() == [expected]
+
+
+@pytest.mark.parametrize(
+    "drop",
+    [
+        lambda window: window.update(0.5, 0),
+        lambda window: window.extend(np.array([0.5]), [0]),
+        lambda window: window.extend(iter([7, 0.5, 0]), [None, 0, 100], masked=True),
+    ],
+)
+def test_a_dropped_value_widens_nothing(either, drop):
+    window = ts.Window("sum", ts.Span(10), on_late="drop")
+    window.update(2**53 + 2, 100)
+    drop(window)
+    assert window.dropped == 1 and window.update(1, 101) == 2**53 + 3
+    with pytest.raises(TypeError, match="str"):
+        window.update("text", 0)
+
+
+def test_one_dtype_serves_every_column():
+    window = ts.Window(ts.join(slope="slope", half=ts.Cov().map(lambda c: c / 2)), 2, dtype=float, jit=False)
+    assert [window.update(row) for row in ((1, 1), (5, 3))] == [None, (2, 2)]
+
+
+BRANCHING = ts.Aggregate(lambda: 0, lambda x: x / 2 if x > 5 else 1, lambda a, b: a + b)
+
+
+@pytest.mark.parametrize(
+    "aggregate, values",
+    [
+        (BRANCHING, np.array([1, 2])),
+        (BRANCHING.map(lambda total: total > 1), np.array([1])),
+        (ts.Aggregate(lambda: 0, lambda x: x, lambda a, b: a + b), np.array([1])),
+        (ts.Max(), np.array([5000, 7000], "M8[ns]")),
+        (ts.Last(), np.array([5, 7], "m8[s]")),
+        (ts.join(ends=ts.join(low="min", high="max"), n="count"), np.array([1, 2], np.float32)),
+    ],
+)
+def test_extend_has_the_dtype_of_batch_whatever_the_values(aggregate, values):
+    ours, theirs = ts.Window(aggregate, 2).extend(values, masked=True), ts.rolling(values, 2, masked=True)
+    assert repr(ours) == repr(theirs.agg(aggregate))
+
+
+def test_a_copy_keeps_the_attributes_of_a_subclass():
+    class Named(ts.Window):
+        pass
+
+    window = Named("sum", 1)
+    window.name = "spent"
+    assert copy.copy(window).name == "spent"
+
+
+def test_approx_nunique_takes_up_a_block_without_a_list_of_its_rows():
+    window, values = ts.Window("approx_nunique", ts.Span(10**6)), np.arange(60_000)
+    window.extend(values, values)
+    tracemalloc.start()
+    try:
+        estimate = window.update(-1, 60_000)
+        held, peak = tracemalloc.get_traced_memory()
+    finally:
+        tracemalloc.stop()
+    assert estimate == pytest.approx(60_001, rel=0.03) and peak < 2 * held
 
 
 def test_long_blocks_give_the_bits_of_batch():

@@ -90,7 +90,7 @@ def _behind(recipe: Recipe, held: History, block: Block, masked: bool) -> tuple[
     held = _from_line(held, rules.length) if rules.by_rows else held
     skip, keys = len(held.positions), list(dict.fromkeys(block.keys + held.keys))
     columns = [_joined(*pair) for pair in zip(held.columns, block.columns, strict=True)]
-    numbers = np.concatenate([held.numbers, block.numbered()]) if recipe.numbered else None
+    numbers = np.concatenate([held.numbered(), block.numbered()]) if recipe.numbered else None
     times: Any = None if block.positions is None else _joined(Column(held.positions), Column(block.positions)).values
     if times is not None and times.dtype == object:
         return None
@@ -123,8 +123,9 @@ def _behind(recipe: Recipe, held: History, block: Block, masked: bool) -> tuple[
         positions = times[rows]
     rows = rows if order is None else order[rows]
     tails = [column.apply(lambda array: array[rows]) for column in columns]
-    kept = History(keys, ends - firsts, positions, np.zeros_like(rows) if numbers is None else numbers[rows], tails)
-    kept = kept.take(np.arange(len(rows)), kept.sizes)  # without any key whose events all lacked a time
+    kept = History(keys, ends - firsts, positions, None if numbers is None else numbers[rows], tails)
+    if not kept.sizes.all():  # a key's events all lacked a time
+        kept = kept.take(np.arange(len(rows)), kept.sizes)
     return _each(results, lambda column: column.apply(lambda array: array[skip:])), kept
 
 

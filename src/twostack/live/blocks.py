@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from datetime import datetime, timedelta
+from itertools import cycle
 from typing import Any
 
 import numpy as np
@@ -10,10 +11,11 @@ from twostack.aggregate import NUMBERS, Aggregate, Joined, Kinds
 from twostack.batch.fold import python_rows
 from twostack.batch.keys import members
 from twostack.batch.results import dtype_for, from_python
-from twostack.column import Array, Column, Flags, objects
+from twostack.column import Array, Column, Flags, Indices, objects
 from twostack.errors import InvalidTypeError, InvalidValueError
 from twostack.frames.numpy import from_column
 from twostack.frames.source import source_of
+from twostack.jit.fold import traced_result
 from twostack.live.rules import Rules
 from twostack.live.values import PLAIN_KEYS, converted, plain, to_columns, to_row, widened
 
@@ -44,9 +46,21 @@ def _items(data: Any, argument: str) -> list[Any]:
     return data if type(data) is list else list(data)
 
 
+def _are_columns(values: Any) -> bool:
+    return type(values) is tuple and bool(values) and all(_is_array(each) or type(each) is list for each in values)
+
+
+def without(values: Any, given: list[Column], rows: Indices) -> list[Any]:
+    """Values that `read_values` has read, with these rows missing."""
+    items = list(python_rows(given, False) if _is_array(values) or _are_columns(values) else values)
+    for row in rows.tolist():
+        items[row] = None
+    return items
+
+
 def read_values(rules: Rules, held: Kinds, values: Any) -> tuple[list[Column], Kinds, list[Column]]:
     """The columns as `to_columns` would hold them, the window's kinds with them, and the columns as given."""
-    if type(values) is tuple and values and all(_is_array(each) or type(each) is list for each in values):
+    if _are_columns(values):
         given = [flat(values[0], "values")]
         given += [flat(each, "a column of values", len(given[0].values)) for each in values[1:]]
     elif _is_array(values):
@@ -133,7 +147,8 @@ def from_results(
     if declared in (datetime, timedelta) and all(result is None for result in results):
         times = np.full(len(results), "NaT", "M8[us]" if declared is datetime else "m8[us]")
         return Column(times, np.isnat(times))
-    return from_python(results, declared, given or [Column(objects([]))], masked)
+    traced = None if declared or aggregate.slides or not kinds else traced_result(aggregate, kinds)
+    return from_python(results, declared, given or [Column(objects([]))], masked, traced)
 
 
 def from_parts(aggregate: Aggregate[Any, Any, Any], parts: Sequence[Column], masked: bool) -> Any:
@@ -151,13 +166,20 @@ def from_parts(aggregate: Aggregate[Any, Any, Any], parts: Sequence[Column], mas
 
 
 def narrowed(results: Any, kinds: Sequence[type | None], given: Sequence[Column]) -> Any:
-    """As in batch, float32 in gives float32 out. `kinds` are those of the results."""
-    if not given or dtype_for(float, given) is not np.float32:
+    """As in batch, float32 in gives float32 out, and times keep their unit. `kinds` are those of the results."""
+    if not given:
         return results
     if not isinstance(results, Column):
-        return type(results)(*[narrowed(*each, given) for each in zip(results, zip(kinds), strict=False)])
-    with np.errstate(over="ignore"):
-        return Column(results.values.astype(np.float32), results.missing) if kinds[0] is float else results
+        return type(results)(*[narrowed(part, [kind], given) for part, kind in zip(results, cycle(kinds))])
+    values, dtype = results.values, given[0].values.dtype
+    if kinds[0] is float and dtype_for(float, given) is np.float32:
+        with np.errstate(over="ignore"):
+            return Column(values.astype(np.float32), results.missing)
+    if kinds[0] in (datetime, timedelta) and values.dtype.kind == dtype.kind != "O":
+        times = values.astype(dtype)
+        if np.array_equal(times.astype(values.dtype), values, equal_nan=True):  # an earlier event may need a finer one
+            return Column(times, results.missing, results.zone)
+    return results
 
 
 def delivered(results: Any, untimed: Flags | None, masked: bool) -> Any:

@@ -16,19 +16,23 @@ class History:
     keys: list[Any]
     sizes: Indices
     positions: Array
-    numbers: Indices
-    """Each row's number among all the window's events; any at all, if the aggregate is not `numbered`."""
+    numbers: Indices | None
+    """Each row's number among all the window's events. It may be None if the aggregate is not `numbered`."""
     columns: list[Column]
 
     @property
     def ends(self) -> Indices:
         return np.cumsum(self.sizes)
 
+    def numbered(self) -> Indices:
+        return np.zeros(len(self.positions), np.int64) if self.numbers is None else self.numbers
+
     def take(self, rows: Indices, sizes: Indices) -> "History":
         """Some of its rows, `sizes` of them for each key."""
         columns = [column.apply(lambda array: array[rows]) for column in self.columns]
         keys = self.keys if sizes.all() else [key for key, size in zip(self.keys, sizes, strict=True) if size]
-        return History(keys, sizes[sizes > 0], self.positions[rows], self.numbers[rows], columns)
+        numbers = None if self.numbers is None else self.numbers[rows]
+        return History(keys, sizes[sizes > 0], self.positions[rows], numbers, columns)
 
     def where(self, kept: Flags) -> "History":
         if kept.all():

@@ -16,6 +16,8 @@ from twostack.structures import Slider, digest
 
 Traced = tuple[Admission, NativeFold | str]
 
+_LIKELY_KINDS: list[Kinds] = [(kind,) * width for width in range(1, 5) for kind in (float, int)]
+
 
 class Recipe:
     """`kinds` is empty until a value is present. A recipe that replaces an `earlier` one keeps the globals it read."""
@@ -31,7 +33,7 @@ class Recipe:
         self.slider: Any = Slider(aggregate) if aggregate.slides else None
         self._parts = list(aggregate.parts) if isinstance(aggregate, Joined) else [aggregate]
         self._traces: dict[int, Traced] = {}
-        self._earlier = {} if earlier is None else {at: trace[0] for at, trace in earlier._traces.items()}
+        self._admissions: dict[int, Admission] = dict(earlier._admissions) if earlier else {}
         parts, results = zip(*map(self._frozen, range(len(self._parts))), strict=True)
         self.results: tuple[type | None, ...] = results
         """The kind of each part's results, where that is known."""
@@ -47,16 +49,26 @@ class Recipe:
     def _trace(self, at: int) -> Traced:
         if at not in self._traces:
             job = self._parts[at], self.kinds, self.rules.given.skipna
-            old = self._earlier.get(at)
+            old = self._admissions.get(at)
             self._traces[at] = traced(*job) if old is None or old.is_current() else (old, trace_admitted(old, *job))
+            self._admissions[at] = self._traces[at][0]
         return self._traces[at]
+
+    def _read_globals(self, at: int) -> None:
+        """A window reads them when it starts, before a value has told the type: any trace that succeeds will do."""
+        traces = (traced(self._parts[at], kinds, self.rules.given.skipna) for kinds in _LIKELY_KINDS)
+        if at not in self._admissions and (found := next((each for each in traces if type(each[1]) is not str), None)):
+            self._admissions[at] = found[0]
 
     def _frozen(self, at: int) -> tuple[Any, type | None]:
         """A part as compiled code would have it: with its globals as they now stand, and one type of result."""
         part = self._parts[at]
+        is_traced = not self.slider and not type(part).__module__.startswith("twostack.aggregates.")
         if not self.kinds:
+            if is_traced:
+                self._read_globals(at)
             return part, None
-        if not self.slider and not type(part).__module__.startswith("twostack.aggregates."):
+        if is_traced:
             admission, fold = self._trace(at)
             if isinstance(fold, NativeFold):
                 return admission.admit(part, "the aggregate"), fold.program.result
@@ -65,7 +77,7 @@ class Recipe:
     @property
     def is_current(self) -> bool:
         """Whether batch, which reads the globals afresh, would compute the same."""
-        return all(admission.is_current() for admission, _ in self._traces.values())
+        return all(admission.is_current() for admission in self._admissions.values())
 
     @cached_property
     def compiled(self) -> list[NativeFold] | str:

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from twostack.aggregate import Joined, Mapped
 from twostack.aggregates import resolve
 from twostack.batch.options import Options
 from twostack.column import Array
@@ -62,7 +63,7 @@ class Rules:
         self.holds_older, self.holds_newer = parse_closed(given.closed)
         self.by_rows = isinstance(size, int)
         self.length: Any = row_extent(size, given.closed)[0] if isinstance(size, int) else self._distance(size, "size")
-        self.dtype = parse_dtype(given.dtype)
+        self.dtype = parse_dtype(given.dtype, _width(self.aggregate))
         self.drops = _choice("on_late", given.on_late, "raise", "drop") == "drop"
         self.daba = _choice("algorithm", given.algorithm, "two-stacks", "daba") == "daba"
         self.max_ahead = self._distance(given.max_ahead, "max_ahead")
@@ -122,6 +123,13 @@ class Rules:
     def rows_kept(self) -> int:
         """How many of a key's newest rows a window of rows needs."""
         return int(self.length + (not self.holds_newer))
+
+
+def _width(aggregate: Any) -> int:
+    """How many columns it is known to read."""
+    if isinstance(aggregate, Joined):
+        return max(map(_width, aggregate.parts))
+    return _width(aggregate.inner) if isinstance(aggregate, Mapped) else aggregate.arity or 1
 
 
 def _choice(argument: str, value: str, *choices: str) -> str:

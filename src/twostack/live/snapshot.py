@@ -84,7 +84,7 @@ def write(rules: Rules, saved: Saved) -> bytes:
         _packed(history.sizes),
         _packed(history.positions[history.ends - 1] if rules.by_rows else history.positions),
         None if absent is None else _packed(absent),
-        _packed(history.numbers[present]) if rules.aggregate.numbered else None,
+        _packed(history.numbered()[present]) if rules.aggregate.numbered else None,
         tuple([_packed(each.astype(np.int32) if digest(rules.aggregate) else each) for each in values]),
     )
     signed = _HEAD.pack(MAGIC, VERSION) + encode(body)
@@ -139,11 +139,12 @@ def _checked(rules: Rules, *state: Any) -> Saved:
     count = sum(sizes.tolist())
     _require(count == (len(values[0]) if absent is None else len(absent)) <= clock.events, "sizes")
     present = np.ones(count, bool) if absent is None else absent == 0
-    history = History(list(keys), sizes, _unpacked(positions, axis), np.zeros(count, np.int64), [])
+    history = History(list(keys), sizes, _unpacked(positions, axis), None, [])
     _check_positions(rules, clock, history)
     if rules.aggregate.numbered:
         _require(numbers.dtype == np.int64 and len(numbers) == present.sum(), "numbers")
         _require(((numbers >= 0) & (numbers < clock.events)).all(), "numbers")
+        history.numbers = np.zeros(count, np.int64)
         history.numbers[present] = numbers
     _require(kinds or not present.any(), "type")
     stored = (int,) if (small := digest(rules.aggregate)) else kinds or (float,)

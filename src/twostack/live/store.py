@@ -11,7 +11,7 @@ from twostack.live.clock import Clock, to_array
 from twostack.live.history import Block, History
 from twostack.live.recipe import Recipe
 from twostack.live.rules import Position
-from twostack.live.thinning import ThinTrack
+from twostack.live.thinning import ThinTrack, digests_of
 from twostack.live.tracks import DabaTrack, SlidingTrack, Track
 from twostack.live.values import to_columns
 
@@ -37,13 +37,18 @@ class Store:
 
     def begin(self, clock: Clock) -> bool:
         """Whether it can go on."""
-        self._added, self._places = [], []
+        if self._added:  # a rollback, or a call that was interrupted, left them
+            self._added, self._places = [], []
         return True
 
     def _unshelve(self, history: History) -> None:
-        numbered = self.recipe.numbered
-        rows = python_rows(history.columns + [Column(history.numbers)] * numbered, numbered)
-        positions, ends = history.positions.tolist(), history.ends.tolist()
+        rows: Any
+        if self.recipe.thins:  # lists would be several times the size of the window
+            positions, rows = history.positions, digests_of(history)
+        else:
+            numbers = [Column(history.numbered())] if self.recipe.numbered else []
+            positions, rows = history.positions.tolist(), python_rows(history.columns + numbers, bool(numbers))
+        ends = history.ends.tolist()
         tracks = [self._track(positions[a:b], rows[a:b]) for a, b in zip([0, *ends], ends, strict=False)]
         self._tracks, self._shelved = dict(zip(history.keys, tracks, strict=True)), None
 
@@ -126,9 +131,9 @@ class Store:
             return self._shelved.alive(horizon)
         held = {key: track.needed(self.recipe) for key, track in self._tracks.items() if _is_alive(track, horizon)}
         positions, rows = (list(chain.from_iterable(each[side] for each in held.values())) for side in (0, 1))
-        numbers = np.zeros(len(rows), np.int64)
+        numbers = None
         if self.recipe.numbered:
-            numbers[:] = [0 if row is None else row[1] for row in rows]
+            numbers = np.array([0 if row is None else row[1] for row in rows], np.int64)
             rows = [None if row is None else row[0] for row in rows]
         sizes = np.array([len(each[0]) for each in held.values()], np.int64)
         return History(list(held), sizes, to_array(positions), numbers, to_columns(rows, self.recipe.stored))

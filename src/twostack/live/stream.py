@@ -1,7 +1,7 @@
 """What each call on a live window does, all or nothing."""
 
 import weakref
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from typing import Any, TypeVar
 
@@ -28,8 +28,8 @@ from twostack.live.values import converted, plain, to_columns, to_row, widened
 
 T = TypeVar("T")
 
-WEIGH_EVENTS = 256
-WARM_ENOUGH = 2**62
+RETRY_EVENTS = 256
+"""The fewest events that Python takes after compiled code has given up."""
 FOLDING_BATCH, SLIDING_BATCH = 50_000, 128
 """The fewest events that repay a call of the batch engine, against the compiled driver and against Python."""
 SLIDING_GAIN, SHELVING_GAIN = 128, 4
@@ -46,14 +46,14 @@ class Stream:
             rules.aggregate.check(rules.dtype)
         self.store: Any = Store(Recipe(rules, rules.dtype or ()))
         self._lock, self._is_busy = new_lock(), False
-        self._unweighed = self._wait = self._streak = 0
+        self._wait = self._streak = 0
 
     def connect(self) -> Switch:
         """The switch behind `update`, for the caller to keep. With no cycle, a window is freed once it is dropped."""
         switch = Switch(self._keyed_update if self.rules.keyed else self._plain_update)
         self._switch: Any = weakref.proxy(switch)
         if self.rules.dtype:
-            self.do(self._weigh, WARM_ENOUGH)
+            self.do(self._weigh, 0, pace.ENOUGH)
         return switch
 
     def _plain_update(self, x: Any, t: Any = None) -> Any:
@@ -88,26 +88,28 @@ class Stream:
             finally:
                 self._is_busy = False
 
-    def _weigh(self, events: int) -> None:
-        """Move to compiled code, if it is there already or these events earn it."""
-        self._unweighed += events
+    def _weigh(self, events: int, worth: int = 0) -> None:
+        """Move to compiled code, if it is there already or these events, or their `worth`, earn it."""
         store, folds = self.store, self.store.recipe.compiled
-        if self._unweighed < self._wait or isinstance(folds, str) or not isinstance(store, Store):
+        if type(folds) is str or type(store) is not Store:
             return
-        events, self._unweighed, self._wait = self._unweighed, 0, WEIGH_EVENTS
-        if pace.has_earned(tuple([fold.program.digest for fold in folds]), events):
+        self._wait = max(self._wait - events, 0)
+        if not self._wait and pace.has_earned(tuple([fold.program.digest for fold in folds]), worth or events):
             from twostack.live.compiled.arena import Arena
 
             history = store.history(None)
             try:
                 self.store = Arena(store.recipe, folds, history, replace(self.clock, events=self._events))
             except FaultError:
-                self._wait = WEIGH_EVENTS + 2 * len(history.positions)
+                self._wait_for(history)
 
     def _to_python(self) -> None:
         history = self.store.history(None)
-        self.store, self._unweighed = Store(self.store.recipe, history), 0
-        self._wait = WEIGH_EVENTS + 2 * len(history.positions)  # so that moving to and fro costs O(1) an event
+        self.store = Store(self.store.recipe, history)
+        self._wait_for(history)
+
+    def _wait_for(self, history: History) -> None:
+        self._wait = RETRY_EVENTS + 2 * len(history.positions)  # so that moving to and fro costs O(1) an event
 
     def _replace(self, recipe: Recipe, history: History) -> None:
         """Hold other rows, in a new store, so that the old one is there to go back to."""
@@ -139,19 +141,22 @@ class Stream:
                 f"size={self.rules.size} counts rows and takes no time: leave it out, or size by time"
             )
 
-    def _widen(self, kinds: Kinds) -> None:
+    def _widen(self, kinds: Kinds, horizon: Any) -> None:
         old = self.store.recipe
         if kinds != old.kinds:
-            history, recipe = self.store.history(self._horizon), Recipe(self.rules, kinds, old)
+            history, recipe = self.store.history(horizon), Recipe(self.rules, kinds, old)
             rows = [converted(row, recipe.stored) for row in python_rows(history.columns, False)]
             self._replace(recipe, replace(history, columns=to_columns(rows, recipe.stored)))
 
-    def _row(self, value: Any) -> Any:
+    def _row(self, value: Any, is_dropped: bool) -> Any:
+        """A value that is dropped is checked all the same, but it widens nothing."""
         recipe = self.store.recipe
         if (type(value),) != recipe.kinds or value != value:
             value, new = to_row(self.rules.aggregate, value)
-            self._widen(self.rules.dtype or widened(self.rules.aggregate, recipe.kinds, new))
-            value = converted(value, self.store.recipe.kinds)
+            kinds = self.rules.dtype or widened(self.rules.aggregate, recipe.kinds, new)
+            value = converted(value, kinds)
+            if not is_dropped:
+                self._widen(kinds, self._horizon)
         return recipe.digest.of(value) if recipe.digest and value is not None else value
 
     def update(self, key: Any, value: Any, time: Any) -> Any:
@@ -160,13 +165,14 @@ class Stream:
             self._refuse_time(time)
         else:
             position = clock.wall(rules) if time is None else clock.read(rules, time)
-        row, self._streak = self._row(value), 0
-        if position is not None and not clock.admits(rules, position):
+        is_dropped = position is not None and not clock.admits(rules, position)
+        row, self._streak = self._row(value, is_dropped), 0
+        if is_dropped:
             return self._ask("result", key, None, self._horizon)
         clock.events += 1
         if position is None and not rules.by_rows:  # as in batch, a row with no time is in no window
             return None
-        self._weigh(1)
+        self._weigh(1, pace.UPDATE_WORTH)
         return self._ask("add", key, position, row, clock.events - 1)
 
     def eval(self, key: Any, time: Any) -> Any:
@@ -180,15 +186,20 @@ class Stream:
         return self._ask("result", self._key(key), self.clock.now, self._horizon)
 
     def extend(self, keys: Any, values: Any, times: Any, masked: bool) -> Any:
-        columns, kinds, given = blocks.read_values(self.rules, self.store.recipe.kinds, values)
-        self._widen(kinds)
+        rules, held, horizon = self.rules, self.store.recipe.kinds, self._horizon
+        values = list(values) if isinstance(values, Iterator) else values
+        columns, kinds, given = blocks.read_values(rules, held, values)
+        count = len(columns[0].values)
+        distinct, codes = blocks.read_keys(keys, count, rules.given.jit) if rules.keyed else ([None], None)
+        block, untimed = self._timed(Block(distinct, codes, None, columns, self.clock.events), times)
+        if block.dropped is not None and kinds != held:  # a dropped value widens nothing
+            rows = np.arange(count) if untimed is None else np.flatnonzero(~untimed)
+            columns, kinds, _ = blocks.read_values(rules, held, blocks.without(values, given, rows[block.dropped]))
+            block.columns = [column.apply(lambda array: array[rows]) for column in columns]
+        self._widen(kinds, horizon)
         recipe = self.store.recipe
         if digest := recipe.digest:
-            columns = [Column(digest.of_column(columns[0]).astype(np.int64), columns[0].absent())]
-        count = len(columns[0].values)
-        distinct, codes = blocks.read_keys(keys, count, self.rules.given.jit) if self.rules.keyed else ([None], None)
-        horizon = self._horizon
-        block, untimed = self._timed(Block(distinct, codes, None, columns, self.clock.events), times)
+            block.columns = [Column(digest.of_column(each).astype(np.int32), each.absent()) for each in block.columns]
         if done := self._through_batch(block, horizon, masked):
             results = blocks.delivered(blocks.narrowed(done[0], recipe.results, given), untimed, masked)
             kept = done[1].alive(self._horizon)
@@ -197,9 +208,9 @@ class Stream:
         self._weigh(len(block))
         results = self._ask("extend", block) if len(block) else []
         if results and not isinstance(self.store, Store):
-            results = blocks.from_parts(self.rules.aggregate, results, masked)
+            results = blocks.from_parts(rules.aggregate, results, masked)
         else:
-            results = blocks.from_results(self.rules.aggregate, kinds, results, given, masked)
+            results = blocks.from_results(rules.aggregate, kinds, results, given, masked)
         return blocks.delivered(blocks.narrowed(results, recipe.results, given), untimed, masked)
 
     def _suits_batch(self, block: Block) -> bool:
@@ -271,7 +282,5 @@ class Stream:
         if not isinstance(self.store, Store):
             return f"{self.rules.aggregate!r}: compiled"
         if not isinstance(reason := self.store.recipe.compiled, str):
-            reason = (
-                "it met what only Python gets right" if self._wait > WEIGH_EVENTS else "its stream has not been busy"
-            )
+            reason = "it met what only Python gets right" if self._wait else "it has had no update, and few events"
         return f"{self.rules.aggregate!r}: runs in Python, because {reason}"

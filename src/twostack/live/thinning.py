@@ -1,7 +1,6 @@
 """Holding a window of `approx_nunique` in little memory, by dropping the digests that later ones make useless."""
 
 from array import array
-from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -30,13 +29,24 @@ def _useful(recipe: Recipe, positions: Array, digests: Array) -> Flags:
     return kept
 
 
-def thinned(recipe: Recipe, history: History) -> History:
+def digests_of(history: History) -> Array:
     (column,) = history.columns
-    digests = column.values if column.missing is None else np.where(column.missing, 0, column.values)
+    return column.values if column.missing is None else np.where(column.missing, 0, column.values)
+
+
+def thinned(recipe: Recipe, history: History) -> History:
+    digests = digests_of(history)
     kept, is_long = np.ones(len(digests), bool), history.sizes > FEW_ROWS
     for end, size in zip(history.ends[is_long], history.sizes[is_long], strict=True):
         kept[end - size : end] = _useful(recipe, history.positions[end - size : end], digests[end - size : end])
     return history.where(kept)
+
+
+def _compact(positions: Any, digests: Any) -> tuple[Any, Any]:
+    """Arrays, or empty lists, as a track holds them."""
+    fits = not len(positions) or positions.dtype == np.int64
+    times = array("q", np.asarray(positions, np.int64).tobytes()) if fits else positions.tolist()
+    return times, array("i", np.asarray(digests, np.int32).tobytes())
 
 
 class _Keys:
@@ -58,10 +68,8 @@ class ThinTrack(SlidingTrack):
 
     __slots__ = ("_thin_at",)
 
-    def __init__(self, positions: list[Position], rows: list[Any]) -> None:
-        super().__init__(positions, array("i", [row or 0 for row in rows]))  # type: ignore[arg-type]
-        with suppress(OverflowError, TypeError):
-            self.positions = array("q", positions)
+    def __init__(self, positions: Any, rows: Any) -> None:
+        super().__init__(*_compact(positions, rows))
         self._thin_at = FEW_ROWS + len(rows) * 5 // 4
 
     def add(self, recipe: Recipe, position: Position, row: Any, places: list[int]) -> None:
@@ -89,8 +97,7 @@ class ThinTrack(SlidingTrack):
         if self.held:
             self._pop(recipe, map(int, self.low + np.flatnonzero(~kept[self.low : self.high])))
             self.low, self.high = int(kept[: self.low].sum()), int(kept[: self.high].sum())
-        rows, left = array("i", np.array(self.rows)[kept].tobytes()), positions[kept]
-        self.rows[:], self.positions = rows, array("q", left.tobytes()) if left.dtype == np.int64 else left.tolist()
+        self.positions, self.rows[:] = _compact(positions[kept], np.array(self.rows)[kept])
         self._thin_at = FEW_ROWS + len(self.rows) * 5 // 4
 
     def needed(self, recipe: Recipe) -> tuple[Any, Any]:

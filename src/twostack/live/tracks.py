@@ -20,15 +20,13 @@ from twostack.live.stacks import NO_LINE, make_way, shift, total
 from twostack.queues.daba import Daba
 
 
-def edges(rules: Rules, positions: Any, instant: Position) -> tuple[int, int, int]:
-    """Where the window that ends at `instant` starts, has its line, and ends."""
+def edges(rules: Rules, positions: Any, instant: Position) -> tuple[int, int]:
+    """Where the window that ends at `instant` starts and ends."""
     if rules.by_rows:
         end = len(positions) - (not rules.holds_newer)
-        start = max(end - rules.length, 0)
-        return start, max(end - 1 - (instant - (not rules.holds_newer)) % (rules.length or 1), start), end
+        return max(end - rules.length, 0), end
     end = len(positions) if rules.holds_newer else bisect_left(positions, instant)
-    start = bisect_left(positions, rules.oldest(instant), 0, end)
-    return start, bisect_left(positions, rules.line(instant), start, end), end
+    return bisect_left(positions, rules.oldest(instant), 0, end), end
 
 
 def first_needed(rules: Rules, positions: Any) -> int:
@@ -72,17 +70,22 @@ class Track:
         del self.positions[at], self.rows[at]
 
     def result(self, recipe: Recipe, instant: Position) -> Any:
-        return recipe.finish(self._total(recipe, *edges(recipe.rules, self.positions, instant)))
+        return recipe.finish(self._total(recipe, instant, *edges(recipe.rules, self.positions, instant)))
 
-    def _total(self, recipe: Recipe, start: int, line: int, end: int) -> Any:
+    def _total(self, recipe: Recipe, instant: Position, start: int, end: int) -> Any:
+        if (rules := recipe.rules).by_rows:
+            line = max(end - 1 - (instant - (not rules.holds_newer)) % (rules.length or 1), start)
+        else:
+            line = bisect_left(self.positions, rules.line(instant), start, end)
         if not self.marks:
             self.stack, self.marks = [None] * len(self.rows), [0, NO_LINE, 0]  # type: ignore[assignment]
         return total(recipe.fold, self.rows, self.stack, self.marks, start, line, end)
 
     def trim(self, recipe: Recipe) -> None:
-        gone = first_needed(recipe.rules, self.positions)
-        if 3 * gone > len(self.rows):  # seldom enough that moving the rest costs O(1) a row
-            self._cut(recipe, gone)
+        positions = self.positions
+        # Once a third has left, which is seldom enough that moving the rest costs O(1) a row.
+        if positions[len(positions) // 3] < positions[-1] - recipe.rules.length:
+            self._cut(recipe, first_needed(recipe.rules, positions))
         if len(self.rows) == 1:  # most keys may have one event, and nothing is saved by remembering more of it
             self.forget()
 
@@ -154,9 +157,9 @@ class SlidingTrack(Track):
         self.low, self.high = start, end
 
     def result(self, recipe: Recipe, instant: Position) -> Any:
-        start, line, end = edges(recipe.rules, self.positions, instant)
+        start, end = edges(recipe.rules, self.positions, instant)
         self._slide(recipe, start, end)
-        state = recipe.fold and self._total(recipe, start, line, end)
+        state = recipe.fold and self._total(recipe, instant, start, end)
         if self.present < recipe.least or (self.present < end - start and not recipe.rules.given.skipna):
             return None
         newest, folded = self.keys[end - 1] if start < end else None, state and recipe.counted.finalize(state, 0)

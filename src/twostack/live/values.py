@@ -18,16 +18,16 @@ _BY_BASE = {bool: bool, int: int, float: float, str: str, date: datetime, timede
 _BY_BASE |= {np.datetime64: datetime, np.timedelta64: timedelta}
 
 
-def parse_dtype(dtype: Any) -> Kinds | None:
-    """The kind of each column."""
+def parse_dtype(dtype: Any, width: int = 1) -> Kinds | None:
+    """The kind of each column. One type serves all `width` of them."""
     if dtype is None:
         return None
     if type(dtype) is tuple and dtype and None not in dtype:
         return tuple([kind for each in dtype for kind in parse_dtype(each) or ()])
     if isinstance(dtype, type) and (dtype in _BY_BASE or dtype in KINDS):
-        return (_kind_of_type(dtype),)
+        return (_kind_of_type(dtype),) * width
     try:
-        return (Column(np.empty(0, dtype)).kind if np.dtype(dtype).kind not in "OSVc" else object,)
+        return (Column(np.empty(0, dtype)).kind if np.dtype(dtype).kind not in "OSVc" else object,) * width
     except (TypeError, ValueError):
         raise InvalidTypeError(f"dtype={dtype!r} is not a type: use float, int, bool, str or a tuple of them") from None
 

@@ -8,6 +8,9 @@ from twostack.live.rules import Arguments, Rules
 from twostack.live.snapshot import Saved, read, write
 from twostack.live.stream import Stream
 
+_State = tuple[Arguments, Saved, dict[str, Any]]
+"""The last holds a subclass's own attributes."""
+
 _UPDATE = """update({}x, t=None)
 --
 
@@ -73,12 +76,13 @@ class LiveWindow:
         """Whether `update` runs compiled or in Python, and why."""
         return self._stream.do(self._stream.explain)
 
-    def __getstate__(self) -> tuple[Arguments, Saved]:
-        return self._stream.rules.given, self._stream.do(self._stream.save)
+    def __getstate__(self) -> _State:
+        return self._stream.rules.given, self._stream.do(self._stream.save), getattr(self, "__dict__", {})
 
-    def __setstate__(self, state: tuple[Arguments, Saved]) -> None:
+    def __setstate__(self, state: _State) -> None:
         self._start(state[0])
         self._stream.do(self._stream.load, state[1])
+        getattr(self, "__dict__", {}).update(state[2])
 
     def __repr__(self) -> str:
         return f"<{type(self).__name__} of {self._stream.rules.aggregate!r} over {self._stream.rules.given.size!r}>"

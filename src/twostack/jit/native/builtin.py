@@ -30,15 +30,12 @@ class Switch(bytearray):
     it must while the state is 0.
     """
 
-    __slots__ = ("__weakref__", "python", "words")
+    __slots__ = ("__call__", "__weakref__", "words")  # a method would put a Python frame in every call
 
     def __init__(self, python: Callable[..., Any]) -> None:
         super().__init__(8 * _WORDS)
-        self.python = python
+        self.__call__ = python
         self.words = (ctypes.c_int64 * _WORDS).from_address(ctypes.addressof(ctypes.c_char.from_buffer(self)))
-
-    def __call__(self, *arguments: Any, **keywords: Any) -> Any:
-        return self.python(*arguments, **keywords)
 
     def builtin(self, name: str, doc: str) -> Any:
         """A `doc` that begins "name(parameters)\\n--\\n\\n" gives it a signature."""

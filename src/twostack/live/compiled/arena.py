@@ -148,7 +148,7 @@ class Arena:
         tracks[: len(sizes), :3] = np.column_stack([begins, begins + sizes, begins + rooms])
         absent, rows = history.columns[0].absent(), runs(begins, sizes)
         held = [self._packed(history.positions), np.zeros(1, bool) if absent is None else absent]
-        held += [*(column.values for column in history.columns), history.numbers]
+        held += [*(column.values for column in history.columns), history.numbered()]
         planes: list[Array] = [np.empty(capacity, kind) for kind in (int, bool, *self.recipe.kinds, int)]
         for plane, values in zip(planes, held, strict=True):
             plane[rows] = values
@@ -175,7 +175,7 @@ class Arena:
         held = History(list(self._slots), sizes, positions, numbers, columns).take(
             runs(tracks[:, at.BEGIN], sizes), sizes
         )
-        held = held if held.numbers.max(initial=-1) < events else held.where(held.numbers < events)
+        held = held.where(held.numbered() < events)
         return replace(held, positions=self._unpacked(held.positions)).needed(rules).alive(horizon)
 
     def _repack(self, more_rows: int, more_keys: int) -> None:

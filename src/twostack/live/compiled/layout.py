@@ -50,6 +50,5 @@ BEGIN, HIGH, LIMIT, START, MIDDLE, END, GRID, MARKS = range(8)
 # A block of events: addresses of arrays, or 0 for none. Then come those of its columns, and of each part's results.
 # Event i goes to track SLOTS[CODES[i]], and a track is first given room for WANTED[its code] rows. An event that is
 # ASKED adds nothing: it gets the result at its position, or that of no rows if its key is older than its horizon.
-COUNT, KEY_COUNT, SLOTS, CODES, WANTED, TIMES, ABSENT, NUMBERS, FIRST_NUMBER, ASKED, HORIZONS, MISSES, ARRAYS = range(
-    13
-)
+COUNT, KEY_COUNT, SLOTS, CODES, WANTED, TIMES = range(6)
+ABSENT, NUMBERS, FIRST_NUMBER, ASKED, HORIZONS, MISSES, ARRAYS = range(6, 13)

@@ -1,10 +1,13 @@
-"""When live work has earned its kernels. Compiling is a pause, so only a stream that Python holds back gets one."""
+"""When live work has earned its kernels: `update` at once, and blocks only if Python holds their stream back."""
 
 import time
 from collections.abc import Hashable
 
 from twostack.jit import kernel
 
+ENOUGH = 2**62
+UPDATE_WORTH = ENOUGH
+"""How many events an `update` counts as. Its pause must come with the first value, and never in a later burst."""
 BUSY_RATE = 20_000
 """Events a second. Python takes a few microseconds over each, so a slower stream would gain nothing."""
 
