@@ -67,21 +67,25 @@ def agrees(ours, theirs):
     return np.isclose(ours, theirs, rtol=1e-2, atol=1e-3, equal_nan=True).mean() > 0.9
 
 
-def measure(case, shape, rows, window):
+def measure(case, shape, rows, window, outrun):
+    """`outrun` holds the peers that were far behind another at a smaller size, which spares the slowest runs."""
     ours, theirs, x = calls_for(case, shape, rows, window)
-    expected, rivals, first_times = ours(), {}, {}
+    expected, first_times = ours(), {}
     for peer, call in theirs.items():
+        if rows > 1_000_000 and (case, shape, window, peer) in outrun:
+            continue
         answers = []
-        first_times[peer] = seconds(lambda call=call, answers=answers: answers.append(call()))
+        took = seconds(lambda call=call, answers=answers: answers.append(call()))
         if agrees(expected, peers.as_sample(peer, case, np.asarray(answers[0], float), window)):
-            rivals[peer] = call
-    if not rivals:
+            first_times[peer] = seconds(call) if took < 0.05 or peer == "numbagg" else took  # numbagg compiles
+    if not first_times:
         raise SystemExit(f"no peer agrees on {case}, {shape}, {rows} rows, window {window}")
-    quickest = min(first_times[peer] for peer in rivals)
-    rivals = {
-        peer: call for peer, call in rivals.items() if first_times[peer] < 4 * quickest + 1e-3 or peer == "numbagg"
-    }
-    times = race({"ours": ours, "one thread": lambda: ours(threads=1), "copy": x.copy, **rivals})
+    quickest = min(first_times.values())
+    rivals = [peer for peer, took in first_times.items() if took < 3 * quickest]
+    if rows >= 1_000_000:
+        outrun.update((case, shape, window, peer) for peer in first_times if peer not in rivals)
+    quick = {peer: theirs[peer] for peer in rivals if quickest < 1}  # one run of a second is steady enough
+    times = first_times | race({"ours": ours, "one thread": lambda: ours(threads=1), "copy": x.copy, **quick})
     fastest = min(rivals, key=times.get)
     ns = {name: times[name] / rows * 1e9 for name in ("ours", "one thread", "copy", fastest)}
     setting = {"case": case, "shape": shape, "rows": rows, "window": window}
@@ -92,19 +96,22 @@ def settings(arguments):
     for case in arguments.cases:
         grid = itertools.product(["noise"], arguments.rows, arguments.windows)
         shapes = [] if case.endswith("duration") else arguments.shapes
-        for shape, rows, window in [*grid, *itertools.product(shapes, [2_000_000], [20, 500])]:
+        for shape, rows, window in [*grid, *itertools.product(shapes, [1_000_000], [20, 500])]:
             if 2 * window <= rows and (window > 4 or case not in ("skew", "kurt")):
                 yield case, shape, rows, window
 
 
 def summarize(results):
-    print_header("Case", "Target", "Geometric mean", "Worst", "Where", "Cases lost")
+    print_header("Case", "Target", *(f"{rows:,} rows" for rows in ROWS), "All three", "Other data", "Lost", "Worst")
     for case, group in itertools.groupby(results, lambda result: result["case"]):
         ratios = {(r["shape"], r["rows"], r["window"]): r["theirs"] / r["ours"] for r in group}
+        noise = {rows: [v for (s, n, _), v in ratios.items() if (s, n) == ("noise", rows)] for rows in ROWS}
+        others = [ratio for (shape, _, _), ratio in ratios.items() if shape != "noise"]
+        groups = *noise.values(), list(itertools.chain(*noise.values())), others
         worst = min(ratios, key=ratios.get)
         lost = f"{sum(ratio < 1 for ratio in ratios.values())} of {len(ratios)}"
-        where = "{}, {:,} rows, window {:,}".format(*worst)
-        print_row(case, f"{TARGETS[case]:g}", geometric_mean(list(ratios.values())), ratios[worst], where, lost)
+        where = "{:.2f}: {}, {:,} rows, window {:,}".format(ratios[worst], *worst)
+        print_row(case, f"{TARGETS[case]:g}", *(geometric_mean(each) if each else "" for each in groups), lost, where)
     print(f"\nAll {len(results)} cases: {geometric_mean([r['theirs'] / r['ours'] for r in results]):.2f}x")
 
 
@@ -117,9 +124,9 @@ def main(argv=None):
     parser.add_argument("--save", action="store_true", help="keep the results, for the charts")
     arguments = parser.parse_args(argv)
     print_header("Case", "Data", "Rows", "Window", "ns/row", "1 thread", "Copy", "Fastest peer", "ns/row", "Ratio")
-    results = []
+    results, outrun = [], set()
     for setting in settings(arguments):
-        results.append(r := measure(*setting))
+        results.append(r := measure(*setting, outrun))
         print_row(*setting, r["ours"], r["one thread"], r["copy"], r["peer"], r["theirs"], r["theirs"] / r["ours"])
     summarize(results)
     if arguments.save:

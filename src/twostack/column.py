@@ -99,6 +99,14 @@ def zone_name(zone: tzinfo) -> str:
     return datetime.min.replace(tzinfo=zone).isoformat()[19:] if offset else "UTC"
 
 
+def runs(starts: Indices, sizes: Indices) -> Indices:
+    """`range(start, start + size)` for each, end to end."""
+    if len(sizes) == 1:
+        return np.arange(starts[0], starts[0] + sizes[0])
+    rows: Indices = np.repeat(starts - (np.cumsum(sizes) - sizes), sizes)
+    return rows + np.arange(len(rows))
+
+
 def objects(items: Sequence[Any]) -> Array:
     """A flat array of these very objects, even if they are sequences."""
     return np.fromiter(items, object, len(items))

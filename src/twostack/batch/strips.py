@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from twostack.column import Indices
+from twostack.column import Indices, runs
 from twostack.jit.fold import LANES
 
 TASK_ROWS = 1 << 18
@@ -45,7 +45,7 @@ def _cut(offsets: Indices, length: int, stride: int, threads: int, task_rows: in
         shares = np.maximum(shares, np.minimum(blocks // FEWEST_BLOCKS, sizes * stride * 8 // task_rows))
 
     group = np.repeat(np.arange(len(sizes)), shares)
-    nth = np.arange(len(group)) - np.repeat(np.cumsum(shares) - shares, shares)
+    nth = runs(np.zeros_like(shares), shares)
     begin, end = (np.minimum(k * blocks[group] // shares[group] * length, sizes[group]) for k in (nth, nth + 1))
     places = offsets[group] + begin
     if stride > 1:  # neighbouring lanes take neighbouring series, which share cache lines

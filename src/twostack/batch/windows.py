@@ -5,7 +5,7 @@ from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
-from twostack.column import Indices
+from twostack.column import Indices, runs
 
 
 class Ranges(NamedTuple):
@@ -83,5 +83,4 @@ class RowWindows:
         """The rows whose windows end outside their group."""
         counts = np.minimum(np.diff(self.offsets), abs(self.lead))
         begins = self.offsets[1:] - counts if self.lead > 0 else self.offsets[:-1]
-        rows: Indices = np.arange(counts.sum()) + np.repeat(begins - (np.cumsum(counts) - counts), counts)
-        return rows
+        return runs(begins, counts)

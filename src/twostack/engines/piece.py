@@ -17,7 +17,7 @@ from twostack.batch.options import Options
 from twostack.batch.plan import Plan, make_plan
 from twostack.batch.queries import Kept
 from twostack.batch.windows import Ranges
-from twostack.column import Flags, Indices
+from twostack.column import Flags, Indices, runs
 from twostack.engines.job import Columns, Job
 from twostack.engines.rows import NUMBER, Rows, concatenated
 from twostack.errors import InvalidValueError
@@ -140,13 +140,6 @@ def _chosen(column: Any, rows: Any) -> Any:
     return column[rows] if isinstance(rows, slice) else column.take(rows)
 
 
-def _spans(start: Indices, end: Indices) -> Indices:
-    """The rows of each range, one range after another."""
-    counts = end - start
-    rows: Indices = np.arange(counts.sum()) + np.repeat(start - (np.cumsum(counts) - counts), counts)
-    return rows
-
-
 def tail(job: Job, parts: Sequence[Rows], upcoming: Rows | None = None) -> Rows:
     """The rows that later ones will need. If each group's next row is known, groups that have none are dropped."""
     rows = concatenated(parts)
@@ -157,7 +150,7 @@ def tail(job: Job, parts: Sequence[Rows], upcoming: Rows | None = None) -> Rows:
         piece = Piece(job, concatenated([rows.select(job.placing), upcoming]))
         probes = piece.find(len(rows), len(piece.rows))
     groups, start = piece.groups_of(probes), piece.needed_by(probes)[0]
-    kept = piece.inputs(_spans(start, piece.ends[groups]))
+    kept = piece.inputs(runs(start, piece.ends[groups] - start))
     skipped, counts = np.zeros(len(kept), np.int64), piece.ends[groups] - start
     skipped[np.cumsum(counts) - counts] = piece.skipped()[groups] + start - piece.begins[groups]
     return rows.take(kept[kept < len(rows)], skipped[kept < len(rows)])
@@ -172,7 +165,8 @@ def head(job: Job, parts: Sequence[Rows], previous: Rows | None = None) -> Rows:
     else:
         piece = Piece(job, concatenated([previous, rows.select(job.placing)]))
         probes, low = piece.find(0, len(previous)), len(previous)
-    kept = piece.inputs(_spans(piece.begins[piece.groups_of(probes)], piece.needed_by(probes)[1]))
+    start = piece.begins[piece.groups_of(probes)]
+    kept = piece.inputs(runs(start, piece.needed_by(probes)[1] - start))
     return rows.take(kept[kept >= low] - low)
 
 

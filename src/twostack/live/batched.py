@@ -12,8 +12,8 @@ from twostack.batch.run import Request, run
 from twostack.batch.sorting import Groups, deal, is_sorted
 from twostack.batch.times import TimeWindows
 from twostack.batch.windows import RowWindows, Windows
-from twostack.column import Array, Column, Indices
-from twostack.live.history import Block, History, runs
+from twostack.column import Array, Column, Indices, runs
+from twostack.live.history import Block, History
 from twostack.live.recipe import Recipe
 from twostack.live.rules import Rules
 

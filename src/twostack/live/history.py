@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from twostack.column import Array, Column, Flags, Indices
+from twostack.column import Array, Column, Flags, Indices, runs
 from twostack.live.rules import Position, Rules
 
 
@@ -85,11 +85,3 @@ class Block:
 
     def numbered(self) -> Indices:
         return np.arange(self.first_number, self.first_number + len(self)) if self.numbers is None else self.numbers
-
-
-def runs(starts: Indices, sizes: Indices) -> Indices:
-    """`range(start, start + size)` for each, end to end."""
-    if len(sizes) == 1:
-        return np.arange(starts[0], starts[0] + sizes[0])
-    rows: Indices = np.repeat(starts - (np.cumsum(sizes) - sizes), sizes)
-    return rows + np.arange(len(rows))

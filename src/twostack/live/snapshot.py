@@ -9,11 +9,11 @@ import numpy as np
 
 from twostack.aggregate import Joined, Kinds, Mapped, Premapped
 from twostack.aggregates.registry import BUILTINS
-from twostack.column import Array, Column
+from twostack.column import Array, Column, runs
 from twostack.errors import InvalidTypeError, InvalidValueError
 from twostack.live.clock import Clock
 from twostack.live.codec import Packed, decode, encode
-from twostack.live.history import History, runs
+from twostack.live.history import History
 from twostack.live.rules import Rules
 from twostack.live.values import KINDS, converted, plain, to_columns
 from twostack.structures import digest

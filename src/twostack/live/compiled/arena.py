@@ -10,14 +10,14 @@ import numpy as np
 
 from twostack.aggregate import Joined
 from twostack.batch.fold import FaultError
-from twostack.column import Array, Column, Indices
+from twostack.column import Array, Column, Indices, runs
 from twostack.jit.fold import NativeFold
 from twostack.jit.native.fast_call import address_of, from_python
 from twostack.live.clock import WALL_IS_ZONED, Clock
 from twostack.live.compiled import driver, entry
 from twostack.live.compiled import layout as at
 from twostack.live.compiled.events import ManyEvents, OneEvent, address
-from twostack.live.history import Block, History, runs
+from twostack.live.history import Block, History
 from twostack.live.recipe import Recipe
 from twostack.live.rules import Position
 from twostack.live.stacks import LINE, NO_LINE
