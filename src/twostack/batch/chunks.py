@@ -18,7 +18,7 @@ from twostack.column import Column
 CHUNK_RESULTS = 1 << 16
 CHUNK_WINDOWS = 3  # a chunk rereads its first window, so it is never shorter than this many
 SWEEP_ROWS_PER_THREAD = 20_000
-LANE_WORK_PER_THREAD = 1_000_000  # rows times the operations in a combine
+LANE_WORK_PER_THREAD = 1_600_000  # rows times the operations in a combine
 
 
 class Job(NamedTuple):
@@ -146,8 +146,9 @@ def lane_chunks(job: Job, plan: Plan, most_threads: int | None) -> None:
     tasks = cut(windows.offsets, length, stride, threads)
     if len(tasks) == 1:
         work(tasks[0])
-    else:
-        share(work, tasks, threads)
+    else:  # threads on neighbouring tasks would wait for each other to fault in the same pages
+        apart = -(-len(tasks) // threads)
+        share(work, [task for k in range(apart) for task in tasks[k::apart]], threads)
     if lead:
         _overhanging(job, plan, windows)
 

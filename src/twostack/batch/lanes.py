@@ -19,7 +19,7 @@ from twostack.column import Array, Indices
 from twostack.jit.fold import LANES, LaneFold, NativeFold
 from twostack.jit.kernel import Kernel, jitable
 
-STACK_BYTES = 1 << 22
+STACK_BYTES = 6 << 20
 """The most that a whole block's stack may take, if it is to stay in the processor's cache."""
 PIECE = 64
 """A longer block is flipped in pieces of this many rows, from marks left by a first pass."""

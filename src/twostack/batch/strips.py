@@ -8,7 +8,7 @@ import numpy as np
 from twostack.column import Indices, runs
 from twostack.jit.fold import LANES
 
-TASK_ROWS = 1 << 18
+TASK_ROWS = 1 << 19
 FEWEST_BLOCKS = 12  # a strip flips the block before it too, which a short one would not repay
 
 
