@@ -11,13 +11,13 @@ def seconds(call, repeats=1):
     return (time.perf_counter() - began) / repeats
 
 
-def race(calls, rounds=7, patience=0.3):
+def race(calls, rounds=5, patience=0.3):
     """The best time of each call. They take turns, so that noise falls on all alike; slow ones get fewer turns."""
     best = {name: seconds(call) for name, call in calls.items()}
     for turn in range(1, rounds):
         for name, call in calls.items():
             if turn < 2 or best[name] * turn < patience:
-                best[name] = min(best[name], seconds(call, repeats=math.ceil(1e-3 / best[name])))
+                best[name] = min(best[name], seconds(call, repeats=math.ceil(5e-3 / best[name])))
     return best
 
 

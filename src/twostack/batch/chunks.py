@@ -18,7 +18,7 @@ from twostack.column import Column
 CHUNK_RESULTS = 1 << 16
 CHUNK_WINDOWS = 3  # a chunk rereads its first window, so it is never shorter than this many
 SWEEP_ROWS_PER_THREAD = 20_000
-LANE_WORK_PER_THREAD = 1_600_000  # rows times the operations in a combine
+LANE_WORK_PER_THREAD = 2_500_000  # rows times the operations in a combine
 
 
 class Job(NamedTuple):

@@ -41,8 +41,6 @@ def _cut(offsets: Indices, length: int, stride: int, threads: int, task_rows: in
     rounds = max(1, min(offsets[-1] // task_rows, blocks.sum() // (LANES * FEWEST_BLOCKS)) // threads)
     tasks = rounds * threads
     shares = np.minimum(blocks, -(-blocks * (LANES * tasks) // blocks.sum()))
-    if stride > 1:  # the next lanes want the rest of the same cache lines, before they are evicted
-        shares = np.maximum(shares, np.minimum(blocks // FEWEST_BLOCKS, sizes * stride * 8 // task_rows))
 
     group = np.repeat(np.arange(len(sizes)), shares)
     nth = runs(np.zeros_like(shares), shares)
