@@ -84,7 +84,7 @@ def measure(case, shape, rows, window, outrun):
     rivals = [peer for peer, took in first_times.items() if took < 3 * quickest]
     if rows >= 1_000_000:
         outrun.update((case, shape, window, peer) for peer in first_times if peer not in rivals)
-    quick = {peer: theirs[peer] for peer in rivals if quickest < 1}  # one run of a second is steady enough
+    quick = {peer: theirs[peer] for peer in rivals if quickest < 0.3}  # one long run is steady enough
     times = first_times | race({"ours": ours, "one thread": lambda: ours(threads=1), "copy": x.copy, **quick})
     fastest = min(rivals, key=times.get)
     ns = {name: times[name] / rows * 1e9 for name in ("ours", "one thread", "copy", fastest)}

@@ -11,7 +11,7 @@ def seconds(call, repeats=1):
     return (time.perf_counter() - began) / repeats
 
 
-def race(calls, rounds=5, patience=0.3):
+def race(calls, rounds=6, patience=0.8):
     """The best time of each call. They take turns, so that noise falls on all alike; slow ones get fewer turns."""
     best = {name: seconds(call) for name, call in calls.items()}
     for turn in range(1, rounds):
