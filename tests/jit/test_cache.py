@@ -5,6 +5,7 @@ import subprocess
 import sys
 
 import pytest
+from llvmlite.binding import get_host_cpu_features
 
 PROGRAM = """
 import numpy as np, twostack as ts
@@ -50,3 +51,24 @@ def test_a_folder_that_cannot_be_written_is_no_error(tmp_path):
 def test_small_work_loads_no_heavy_library(call, tmp_path):
     heavy = "{'numba', 'llvmlite', 'polars', 'pandas', 'pyarrow', 'narwhals', 'xarray', 'matplotlib'}"
     assert output(start(f"import sys, twostack as ts\n{call}\nprint(*{heavy} & set(sys.modules))", tmp_path)) == []
+
+
+DIGEST = """
+import hashlib, numpy as np, twostack as ts
+x = np.random.default_rng(0).integers(-10**9, 10**9, 70_000) / 7
+gaps, times = np.where(x > 10**8, np.nan, x), np.arange(70_000).view("M8[s]")
+results = ts.rolling(x, 100).std(), ts.rolling(gaps, 100, min_periods=1).std(), ts.rolling(gaps, "9s", on=times).std()
+print(hashlib.sha256(np.concatenate(results)).hexdigest())
+"""
+
+
+@pytest.mark.skipif(not get_host_cpu_features().get("avx2"), reason="it needs a processor with AVX2")
+def test_narrower_processors_give_the_same_bits(tmp_path, monkeypatch):
+    processes = [start(DIGEST, tmp_path)]
+    for name, features in ("haswell", "+avx2,+fma"), ("x86-64", ""):
+        monkeypatch.setenv("NUMBA_CPU_NAME", name)
+        monkeypatch.setenv("NUMBA_CPU_FEATURES", features)
+        processes.append(start(DIGEST, tmp_path))
+    here, avx2, sse2 = map(output, processes)
+    assert here == avx2 == sse2
+    assert len(here[0]) == 64
