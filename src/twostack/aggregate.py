@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import namedtuple
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from datetime import date, datetime, timedelta
 from functools import cache, cached_property
@@ -315,6 +315,15 @@ class Joined(Aggregate[Any, tuple[Any, ...], Any]):
     def check(self, kinds: Kinds) -> None:
         for part in self.parts:
             part.check(kinds)
+
+
+def leaves(aggregate: Aggregate[Any, Any, Any]) -> Iterator[Aggregate[Any, Any, Any]]:
+    """The aggregates that give a column of results each: the parts of a join, however nested, or else itself."""
+    if isinstance(aggregate, Joined):
+        for part in aggregate.parts:
+            yield from leaves(part)
+    else:
+        yield aggregate
 
 
 @cache

@@ -6,14 +6,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from twostack.aggregate import Aggregate, Joined, Kinds
+from twostack.aggregate import Joined, Kinds, leaves
+from twostack.aggregates import AnyAggregate
 from twostack.batch.options import Options
 from twostack.batch.results import from_python
 from twostack.column import Column
 from twostack.errors import InvalidTypeError
 from twostack.jit.fold import traced_result
-
-AnyAggregate = Aggregate[Any, Any, Any]
 
 
 class Request(NamedTuple):
@@ -73,14 +72,8 @@ def split(requests: Sequence[Request], options: Options) -> list[Part]:
     return [
         Part(part, columns, options.least(aggregate.needs_values), nullable or options.nullable)
         for aggregate, columns, nullable in requests
-        for part in _leaves(aggregate)
+        for part in leaves(aggregate)
     ]
-
-
-def _leaves(aggregate: AnyAggregate) -> list[AnyAggregate]:
-    return (
-        [leaf for part in aggregate.parts for leaf in _leaves(part)] if isinstance(aggregate, Joined) else [aggregate]
-    )
 
 
 def assembled(aggregate: AnyAggregate, parts: Iterator[Part]) -> Any:

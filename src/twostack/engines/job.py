@@ -8,6 +8,7 @@ from uuid import uuid4
 
 import numpy as np
 
+from twostack.aggregate import leaves
 from twostack.aggregates import AnyAggregate
 from twostack.batch.arrange import Arrangement
 from twostack.batch.options import Options
@@ -20,7 +21,6 @@ from twostack.frames.call import Call
 from twostack.frames.eager import Eager
 from twostack.frames.schedule import Schedule
 from twostack.frames.source import Source, source_of
-from twostack.frames.standins import leaves
 from twostack.window import Bounds, Calendar, Expanding, Span
 
 DATA = "twostack:data"

@@ -3,7 +3,7 @@
 from collections.abc import Hashable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
-from twostack.aggregate import Joined
+from twostack.aggregate import Joined, leaves
 from twostack.aggregates import AnyAggregate, resolve
 from twostack.aggregates.registry import Builtin
 from twostack.batch.plan import Plan
@@ -22,7 +22,7 @@ from twostack.frames.source import (
     repeated,
     source_of,
 )
-from twostack.frames.standins import StandIn, decoded, leaves, stand_ins
+from twostack.frames.standins import StandIn, decoded, stand_ins
 
 
 class Entry(NamedTuple):

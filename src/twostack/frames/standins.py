@@ -1,12 +1,12 @@
 """Integers in place of strings and dates, so that aggregates which only compare them run compiled."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from enum import IntEnum
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from twostack.aggregate import Joined
+from twostack.aggregate import leaves
 from twostack.aggregates import AnyAggregate, order, picks, positions, sketches, sums
 from twostack.batch.keys import members
 from twostack.column import Column, Indices
@@ -35,14 +35,6 @@ class StandIn(NamedTuple):
     column: Column
     rows: Indices | None = None
     """For each integer, a row with the value that it stands for; None if the results need no decoding."""
-
-
-def leaves(aggregate: AnyAggregate) -> Iterator[AnyAggregate]:
-    if isinstance(aggregate, Joined):
-        for part in aggregate.parts:
-            yield from leaves(part)
-    else:
-        yield aggregate
 
 
 def stand_ins(aggregate: AnyAggregate, sources: Sequence[Source], jit: bool, made: dict[Any, StandIn]) -> list[StandIn]:

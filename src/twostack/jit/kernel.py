@@ -49,10 +49,6 @@ class Kernel(Generic[P, R]):
 
         return compile_lazily(self.python, allocates=self._allocates)
 
-    def for_rows(self, rows: int, jit: bool = True) -> Callable[P, R]:
-        """Whichever of the two suits a job of this size."""
-        return self.native if jit and is_warm(self, rows) else self.python
-
 
 def read_only(array: A) -> A:
     """A view that cannot be written. Numba would compile a kernel again for each mix of such arrays and others."""
