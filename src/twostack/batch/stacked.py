@@ -74,4 +74,6 @@ class StackedPlan(Plan):
 
     @property
     def interleaving(self) -> int:
-        return self._inner if self._one.order is None else 1
+        windows = self._one.windows
+        is_one_group = isinstance(windows, RowWindows) and len(windows.offsets) == 2
+        return self._inner if self._one.order is None and is_one_group else 1
