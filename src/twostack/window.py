@@ -11,7 +11,7 @@ from __future__ import annotations
 import math
 import numbers
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from datetime import timedelta
 from fractions import Fraction
 from functools import lru_cache
@@ -48,6 +48,8 @@ class Duration:
     """Elapsed time."""
 
     nanoseconds: int
+    unit: Literal["D", "W"] | None = field(default=None, compare=False)
+    """Whether it was written as whole days or whole weeks, which a `step` counts by the calendar."""
 
 
 @dataclass(frozen=True)
@@ -120,7 +122,8 @@ def parse_duration(value: Any, argument: str) -> Duration | Calendar:
     if isinstance(value, timedelta):
         return Duration(value // timedelta(microseconds=1) * 1000)
     if type(value).__name__ == "timedelta64":
-        return _parse_text(str(value), argument)
+        length = _parse_text(str(value), argument)
+        return replace(length, unit=None) if isinstance(length, Duration) else length
     if hasattr(value, "freqstr") and type(value).__name__ != "DateOffset":  # that one has no code
         return _parse_text(f"{value.n}{value.rule_code}", argument)
     raise InvalidTypeError(f"{argument}={value!r} is neither a number of rows nor a duration: {_EXAMPLES}")
@@ -133,7 +136,7 @@ def _parse_text(text: str, argument: str) -> Duration | Calendar:
     body = body[1:] if body[:1] in "+-" else body
     body = "1" + body if body in _ELAPSED or body in ("D", "W") else body  # pandas reads "h" as "1h"
     months = nanoseconds = Fraction()
-    at = 0
+    at, ticks = 0, set()
     while at < len(body) or not at:
         if not (term := _TERM.match(body, at)):
             raise InvalidValueError(f"{argument}={text!r} is not a duration: {_EXAMPLES}, or give rows as an integer")
@@ -144,11 +147,17 @@ def _parse_text(text: str, argument: str) -> Duration | Calendar:
             months += count * _MONTHS[unit.lower()]
         elif unit.lower() in _ELAPSED:
             nanoseconds += count * _ELAPSED[unit.lower()]
+            ticks.add(_ELAPSED[unit.lower()])
         else:
             raise unknown_name(f"unit in {argument}={text!r},", unit, [*_ELAPSED, *_MONTHS])
     if months.denominator != 1 or nanoseconds.denominator != 1:
         raise InvalidValueError(f"{argument}={text!r} must be a whole number of months and of nanoseconds")
-    return Calendar(sign * int(months), sign * int(nanoseconds)) if months else Duration(sign * int(nanoseconds))
+    elapsed = sign * int(nanoseconds)
+    if months:
+        return Calendar(sign * int(months), elapsed)
+    if min(ticks, default=0) < _DAY or elapsed % _DAY:
+        return Duration(elapsed)
+    return Duration(elapsed, "D" if _DAY in ticks or elapsed % NANOSECONDS["W"] else "W")
 
 
 def parse_closed(closed: object) -> tuple[bool, bool]:

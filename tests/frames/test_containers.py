@@ -174,7 +174,7 @@ def test_pandas_indexes():
     pd.testing.assert_series_equal(ts.rolling(series, "1mo", step=2).sum(), pd.Series([7.0, 1.0], index[:2], name="x"))
     pd.testing.assert_series_equal(ts.rolling(series, "1d", at=index[::-1]).sum(), series[::-1])
     pd.testing.assert_series_equal(ts.rolling(series, 2).cov(series.sort_index()), series.rolling(2).var())
-    assert ts.rolling(series, "1d", step="1d").sum().index.hour.tolist() == [2, 2, 2]
+    assert ts.rolling(series, "1d", step="1d").sum().index.hour.tolist() == [0, 0, 0]
     assert ts.rolling(series, "1d", step="1mo").sum().index.day.tolist() == [1, 1]
     labels = pd.DataFrame({"day": index[:1]}, ["first"])
     assert ts.rolling(series.to_frame(), "2d", at=labels).sum().to_dict() == {"x": {"first": 6.0}}

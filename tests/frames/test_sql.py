@@ -104,9 +104,10 @@ def test_at_and_step(table, size):
     condition = f"b.t > a.t - interval '{LENGTHS[size]}' and b.t <= a.t"
     asked = table.select(pl.col("t").reverse(), "key").head(500)
     check(roll(table, size, at=asked), table, condition, asked)
-    for step in "30d", "3mo":
+    for step in "720h", "30d", "3mo":
         found = roll(table, size, step=step)
-        check(found, table, condition, found.select("t", "key"))
+        by_calendar = condition.replace("168 hours", "7 days")
+        check(found, table, by_calendar if step == "30d" else condition, found.select("t", "key"))
     assert found["t"].dtype == table["t"].dtype
     assert (found["t"].dt.truncate("1q") == found["t"]).all()
 

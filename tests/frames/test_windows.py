@@ -85,7 +85,10 @@ def test_a_duration_as_the_step(rows, window, closed, step):
     asked = []
     for key in dict.fromkeys(k for t, k in rows if t is not None):
         times = [t for t, k in rows if k == key and t is not None]
-        asked += [(n * step, key) for n in range(int(-(-min(times) // step)), int(-(-max(times) // step)) + 1)]
+        first, last = (
+            int(t // step) + (t % step > 0 or closed in ("left", "neither")) for t in (min(times), max(times))
+        )
+        asked += [(n * step, key) for n in range(first, last + 1)]
     on, by = seconds([t for t, _ in rows]), np.array([k for _, k in rows], object)
     options = {"on": on, "by": by, "closed": closed, "step": f"{step}s", **window}
     assert members(len(rows), **options) == [

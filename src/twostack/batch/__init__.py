@@ -8,7 +8,7 @@ queries   the rows or times at which a `step` wants results
 windows   which of the arranged rows each result covers: by rows
 times     the same by time
 uneven    the same at given times, by the calendar, and between explicit bounds
-calendar  months in a time zone
+calendar  days and months in a time zone
 plan      all of the above for one call, shared by its aggregates
 stacked   the plan for the many series of an N-d array
 run       the way in

@@ -8,8 +8,9 @@ from typing import Any
 import numpy as np
 
 from twostack.batch.arrange import Arrangement
+from twostack.batch.calendar import dates_before, has_uneven_days, midnights
 from twostack.batch.options import Options
-from twostack.batch.queries import Kept, check_comparable, scaled
+from twostack.batch.queries import Grid, Kept, check_comparable, scaled
 from twostack.batch.times import TimeWindows
 from twostack.batch.uneven import CalendarWindows, LastRows, Sampled, bounded
 from twostack.batch.windows import RowWindows, Windows
@@ -69,13 +70,18 @@ class Plan:
         return 1
 
 
-def make_plan(options: Options, data: Arrangement, wanted: Arrangement | Kept | None = None) -> Plan:
+def make_plan(options: Options, data: Arrangement, wanted: Arrangement | Grid | Kept | None = None) -> Plan:
     """The plan for a result at every row, or else at the `wanted` rows or times, whose groups are the data's."""
     size, rows, order = options.size, data.rows, data.order
     windows: Windows
     if isinstance(size, Bounds):
         windows, targets = bounded(size, rows)
         return Plan(windows, windows.results, None, targets)
+    if isinstance(wanted, Grid):
+        at = wanted.queries
+        return Plan(
+            _between_midnights(options, data, wanted) or _windows_at(options, data, at), at.rows, order, at.order
+        )
     if isinstance(wanted, Arrangement):
         return Plan(_windows_at(options, data, wanted), wanted.rows, order, wanted.order)
     if isinstance(size, int | Expanding):
@@ -103,6 +109,24 @@ def _windows_at(options: Options, data: Arrangement, at: Arrangement) -> Windows
     instants = TimeWindows(times, data.offsets, 0, 0, closed, options.jit, (ends, at.offsets))
     length, lead = _row_extent(options, data.rows)
     return LastRows(instants, length, lead + (not closed[1]))  # the search leaves out the edge, so the lead need not
+
+
+def _between_midnights(options: Options, data: Arrangement, grid: Grid) -> Windows | None:
+    """Windows that begin as a day does, if the step and the size are both by a calendar whose days are uneven."""
+    size, on, at = options.size, data.times, grid.queries
+    assert on is not None and at.times is not None
+    if grid.dates is None or not has_uneven_days(on.zone):
+        return None
+    if isinstance(size, Duration) and size.unit and isinstance(grid.step, Duration):
+        rest, shift = 0, _time_shift(options.shift) + options.center * size.nanoseconds // 2
+    elif isinstance(size, Calendar) and not options.center and not _time_shift(options.shift):
+        rest, shift = size.nanoseconds, 0
+    else:
+        return None
+    times, ends, tick = _ticks(on, at.times, None, coarsest=1000)
+    reach = Fraction(rest, tick), Fraction(shift, tick), parse_closed(options.closed)
+    starts = midnights(dates_before(grid.dates, size), on.zone)
+    return CalendarWindows(times, data.offsets, *reach, options.jit, (ends, at.offsets), tick=tick, midnights=starts)
 
 
 def _row_extent(options: Options, rows: int) -> tuple[int, int]:

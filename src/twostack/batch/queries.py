@@ -1,21 +1,31 @@
 """Results at other places than every row: the rows that `step` keeps, and the times on its grid."""
 
 from fractions import Fraction
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeGuard
 
 import numpy as np
 
 from twostack.batch.arrange import Arrangement
-from twostack.batch.calendar import month_numbers, month_starts
+from twostack.batch.calendar import dates_of, first_steps_after, midnights
 from twostack.batch.options import Options
-from twostack.column import Array, Column, Indices
+from twostack.column import Array, Column, Indices, runs
 from twostack.errors import IntegerOverflowError, InvalidTypeError, InvalidValueError
 from twostack.ticks import to_positions, to_ticks
-from twostack.window import NANOSECONDS, Calendar, Duration, Span, is_integer, parse_duration, parse_time_unit
+from twostack.window import (
+    NANOSECONDS,
+    Calendar,
+    Duration,
+    Span,
+    is_integer,
+    parse_closed,
+    parse_duration,
+    parse_time_unit,
+)
 
 MOST_STEPS = 2**31
+MOST_STEPS_IN_A_GAP = 2**25  # a year of seconds
 
-Step = int | Duration | Calendar | Span
+Stride = Duration | Calendar | Span
 
 
 class Kept(NamedTuple):
@@ -31,7 +41,7 @@ class Kept(NamedTuple):
     """The place of each anchor in `rows`; None if it is its own."""
 
 
-def parse_step(step: object) -> Step | None:
+def parse_step(step: object) -> int | Stride | None:
     """A step from any of the ways to write it; None if it keeps every row."""
     if step is None or isinstance(step, Span):
         return step
@@ -47,15 +57,15 @@ def parse_step(step: object) -> Step | None:
     return length
 
 
-def _runs(firsts: Array, counts: Indices, stride: int = 1) -> tuple[Array, Indices]:
-    """`counts[g]` numbers from each `firsts[g]`, one run after another, and the offsets of the runs."""
-    offsets = np.append(0, np.cumsum(counts))
-    return np.arange(offsets[-1]) * stride + np.repeat(firsts - offsets[:-1] * stride, counts), offsets
+def _offsets(counts: Indices) -> Indices:
+    return np.append(0, np.cumsum(counts))
 
 
 def keep(data: Arrangement, step: int) -> Kept:
     step = min(step, data.rows + 1)
-    anchors, offsets = _runs(data.offsets[:-1], -(-np.diff(data.offsets) // step), step)
+    counts = -(-np.diff(data.offsets) // step)
+    offsets = _offsets(counts)
+    anchors = np.arange(offsets[-1]) * step + np.repeat(data.offsets[:-1] - offsets[:-1] * step, counts)
     if data.order is None:
         return Kept(anchors, offsets, anchors, None)
     rows, is_kept = data.order[anchors], np.zeros(data.rows, bool)
@@ -72,67 +82,114 @@ class Grid(NamedTuple):
     times: Column
     members: Indices
     """For each of the times, an input row of its group."""
+    step: Stride
+    dates: Indices | None
+    """The date that begins at each of the queries, if the step is by the calendar."""
 
 
-def grid(options: Options, data: Arrangement, step: Duration | Calendar | Span) -> Grid:
-    assert data.times is not None
+def grid(options: Options, data: Arrangement, step: Stride) -> Grid:
+    on = data.times
+    assert on is not None
     occupied = np.flatnonzero(np.diff(data.offsets))
-    ends = np.concatenate([data.offsets[occupied], data.offsets[occupied + 1] - 1])
-    first, last = _multiples_reached(options, data.times.apply(lambda times: times[ends]), step).reshape(2, -1)
-    if (total := (last.astype(float) - first + 1).sum()) > MOST_STEPS:
+    ends = np.stack([data.offsets[occupied], data.offsets[occupied + 1] - 1])
+    first, last = (_multiples_reached(options, on, rows, step) for rows in ends)
+    if (total := (last.astype(float) - first + 1).sum()) > MOST_STEPS_IN_A_GAP:
+        _refuse_a_stray_time(options, on, ends, step)
+    if total > MOST_STEPS:
         raise InvalidValueError(f"step is so short that it gives {total:.1e} results: lengthen it")
+    lengths = last - first + 1
+    multiples, dates = runs(first, lengths), None
+    if not _is_by_calendar(step, on):
+        times = _times_of(options, multiples, step, on)
+    elif on.zone is None:
+        times = _times_of(options, dates := dates_of(multiples, step), Duration(NANOSECONDS["D"]), on)
+    else:
+        seconds = midnights(dates := dates_of(multiples, step), on.zone)
+        is_new = np.diff(seconds, prepend=0) != 0  # a zone that crosses the date line skips a whole day
+        is_new[begins := _offsets(lengths)[:-1]] = True
+        lengths, dates = np.add.reduceat(is_new, begins), dates[is_new]
+        times = _times_of(options, seconds[is_new], Duration(NANOSECONDS["s"]), on)
     counts = np.zeros(len(data.offsets) - 1, np.int64)
-    counts[occupied] = lengths = last - first + 1
-    multiples, runs = _runs(first, lengths)
-    times = _times_of(options, multiples, step, data.times)
-    queries = Arrangement(len(multiples), None, np.append(0, np.cumsum(counts)), times)
+    counts[occupied] = lengths
 
-    members = runs[:0] if not len(occupied) else ends[: len(occupied)]
-    if data.order is not None and len(occupied):
-        members = np.minimum.reduceat(data.order, members)
+    members = ends[0] if data.order is None else np.minimum.reduceat(data.order, ends[0])
     appearance = members.argsort()
-    shown, _ = _runs(runs[appearance], lengths[appearance])
+    shown = runs(_offsets(lengths)[appearance], lengths[appearance])
     order = np.empty_like(shown)
     order[shown] = np.arange(len(shown))
     members = np.repeat(members[appearance], lengths[appearance])
-    return Grid(queries._replace(order=order), times.apply(lambda array: array[shown]), members)
+    queries = Arrangement(len(shown), order, _offsets(counts), times)
+    return Grid(queries, times.apply(lambda array: array[shown]), members, step, dates)
 
 
-def _multiples_reached(options: Options, times: Column, step: Duration | Calendar | Span) -> Indices:
-    """For each time, how many steps from the epoch first reach it."""
+def _refuse_a_stray_time(options: Options, on: Column, ends: Indices, step: Stride) -> None:
+    """Find the stretch with no row of any group that has the most results in it, and refuse if they are too many."""
+    places = (on.values.view(np.int64) if on.values.dtype.kind in "mM" else on.values).astype(float)
+    order = places.argsort()
+    begun, ended = (np.sort(places[rows]).searchsorted(places[order], "right") for rows in ends)
+    widest = (np.diff(places[order], append=places.max()) * (begun - ended)).argmax()
+    sides = order.take([widest, widest + 1], mode="clip")
+    before, after = _multiples_reached(options, on, sides, step).tolist()
+    if (results := (after - before) * int(begun[widest] - ended[widest])) > MOST_STEPS_IN_A_GAP:
+        older, newer = (f"{time}{' UTC' if on.zone else ''}" for time in on.values[sides])
+        raise InvalidValueError(
+            f"step would give {results:.1e} results between {older} and {newer}, where there is no row: "
+            f"drop {older if 2 * (widest + 1) <= len(order) else newer} if it is a stray, or lengthen the step"
+        )
+
+
+def _is_by_calendar(step: Stride, on: Column) -> TypeGuard[Duration | Calendar]:
+    if on.values.dtype.kind == "m" and isinstance(step, Calendar):
+        raise InvalidTypeError("on holds durations, which have no months: convert it to dates or datetimes")
+    return isinstance(step, Calendar) or (
+        isinstance(step, Duration) and bool(step.unit) and on.values.dtype.kind != "m"
+    )
+
+
+def _multiples_reached(options: Options, on: Column, rows: Indices, step: Stride) -> Indices:
+    """For the time of each row, the first multiple of the step at which a window that ends there holds it."""
+    times, is_open = on.apply(lambda array: array[rows]), not parse_closed(options.closed)[1]
     values: Any
-    if isinstance(step, Calendar):
-        return -(-month_numbers(times) // step.months)
-    if isinstance(step, Duration):
+    if isinstance(step, Span):
+        values, length = to_positions(times, "on"), Fraction(str(step.length))
+    else:
         values, tick = to_ticks(times, options.time_unit, "on")
+        if _is_by_calendar(step, on):
+            return first_steps_after((values.astype(object) * tick - (not is_open)) // NANOSECONDS["s"], step, on.zone)
         length = Fraction(step.nanoseconds, tick)
+    if values.dtype.kind == "f":
+        multiples = np.rint(values / float(length))
+        beyond, slack = values - _as_floats(multiples, length), 2 * np.spacing(np.abs(values))
+        multiples += beyond >= -slack if is_open else beyond > slack
     else:
-        values, length = to_positions(times, "on"), Fraction(step.length)
-    if values.dtype.kind == "f" or (isinstance(step, Span) and length.denominator > 1):
-        multiples = np.ceil(values / float(length))
-        multiples -= (multiples - 1) * float(length) >= values  # the division may have rounded either way
-        multiples += multiples * float(length) < values
-    else:
-        multiples = -(-values.astype(object) * length.denominator // length.numerator)
+        multiples = (values.astype(object) * length.denominator - (not is_open)) // length.numerator + 1
     if len(multiples) and np.abs(multiples).max() >= 2**63:
         raise IntegerOverflowError("step is too short to count from zero to the values of on: lengthen it")
     return multiples.astype(np.int64)  # type: ignore[no-any-return]
 
 
-def _times_of(options: Options, multiples: Indices, step: Duration | Calendar | Span, like: Column) -> Column:
-    """Multiples of the step, in the type of the data's times unless they fall between its ticks."""
+def _as_floats(multiples: Array, length: Fraction) -> Array:
+    """Dividing last makes three tenths 0.3, which three times 0.1 is not."""
+    if length.denominator > 2**53:
+        return multiples * float(length)
+    return multiples * float(length.numerator) / length.denominator
+
+
+def _times_of(options: Options, multiples: Indices, step: Stride, like: Column) -> Column:
+    """Multiples of a fixed step, in the type of the data's times unless they fall between its ticks."""
     kind = like.values.dtype.kind
-    if isinstance(step, Calendar):
-        return month_starts(multiples * step.months, like)
     if isinstance(step, Span):
-        is_whole = kind != "f" and isinstance(step.length, int)
-        return Column(scaled(multiples, int(step.length)) if is_whole else multiples * float(step.length))
-    if kind not in "mM":
-        ticks, parts = Fraction(step.nanoseconds, parse_time_unit(options.time_unit or "ns")).as_integer_ratio()
-        return Column(scaled(multiples, ticks) if parts == 1 and kind != "f" else multiples * float(ticks) / parts)
-    own = np.datetime_data(like.values.dtype)[0]
-    unit = next(unit for unit in (own, "us", "ns") if unit in NANOSECONDS and step.nanoseconds % NANOSECONDS[unit] == 0)
-    return Column(scaled(multiples, step.nanoseconds // NANOSECONDS[unit]).view(f"{kind}8[{unit}]"), None, like.zone)
+        length = Fraction(str(step.length))
+    elif kind not in "mM":
+        length = Fraction(step.nanoseconds, parse_time_unit(options.time_unit or "ns"))
+    else:
+        own = np.datetime_data(np.result_type(like.values.dtype, "M8[D]") if kind == "M" else like.values.dtype)[0]
+        unit = next(u for u in (own, "us", "ns") if u in NANOSECONDS and step.nanoseconds % NANOSECONDS[u] == 0)
+        return Column(
+            scaled(multiples, step.nanoseconds // NANOSECONDS[unit]).view(f"{kind}8[{unit}]"), None, like.zone
+        )
+    is_whole = kind != "f" and length.denominator == 1
+    return Column(scaled(multiples, length.numerator) if is_whole else _as_floats(multiples, length))
 
 
 def scaled(ticks: Array, factor: int) -> Array:

@@ -13,9 +13,9 @@ from twostack.batch.sorting import stable_order
 from twostack.batch.times import HIGHEST, LOWEST, TimeWindows, shifted
 from twostack.batch.tree import tree_ranges
 from twostack.batch.windows import Ranges, groups_between, row_ranges
-from twostack.column import Column, Indices
+from twostack.column import Array, Indices
 from twostack.errors import InvalidTypeError, InvalidValueError
-from twostack.window import Bounds
+from twostack.window import NANOSECONDS, Bounds
 
 
 def _groups_of(windows: TimeWindows, first: int, stop: int) -> Indices:
@@ -62,9 +62,14 @@ class Sampled:
         return ranges
 
 
+def _finer(coarse: Array, factor: int) -> Array:
+    """Times in a finer tick, stopping at the ends of int64."""
+    return np.clip(coarse, LOWEST // factor + 1, HIGHEST // factor) * factor  # type: ignore[no-any-return]
+
+
 @dataclass
 class CalendarWindows(TimeWindows):
-    """Windows that reach back some `months` and then `size`. A tick is a microsecond or a nanosecond.
+    """Windows that reach back some `months`, or to their `midnights`, and then `size`. A tick is 1 us or 1 ns.
 
     A month before 29 March at noon is later than a month before 30 March at midnight, so starts can move backwards.
     """
@@ -72,19 +77,20 @@ class CalendarWindows(TimeWindows):
     months: int = 0
     tick: int = 1
     zone: tzinfo | None = None
+    midnights: Indices | None = None
+    """For each result, in seconds. The `shift` moves these as it does the ends, so that windows which met still do."""
 
     def origins(self, first: int, stop: int) -> Indices:
         return self.offsets[_groups_of(self, first, stop)]
 
     def ranges(self, first: int, stop: int) -> Ranges:
-        own = (self.queries[0] if self.queries else self.times)[first:stop]
         whole, per_micro = math.floor(self.shift), 1000 // self.tick
-        ends = shifted(own, whole)
-        micros = ends // per_micro
-        earlier = months_later(Column(micros.view("M8[us]"), None, self.zone), -self.months)
-        earlier = np.clip(earlier, LOWEST // per_micro + 1, HIGHEST // per_micro) * per_micro + (
-            ends - micros * per_micro
-        )
+        if self.midnights is None:
+            ends = shifted((self.queries[0] if self.queries else self.times)[first:stop], whole)
+            micros, rest = np.divmod(ends, per_micro)
+            earlier = _finer(months_later(micros, self.zone, -self.months), per_micro) + rest
+        else:
+            earlier = shifted(_finer(self.midnights[first:stop], NANOSECONDS["s"] // self.tick), whole)
         edges, inclusive = self.edge(earlier, Fraction(self.shift - whole - self.size), not self.closed[0])
 
         start = self.search(first, edges, inclusive, falls=np.flatnonzero(edges[1:] < edges[:-1]) + 1)

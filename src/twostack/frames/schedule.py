@@ -86,7 +86,7 @@ def schedule(container: Container, rows: int, call: Call) -> Schedule:
     keys = [_groups(key, call.jit) for _, key in made.by]
     tiebreak = None if call.tiebreak is None else sortable(container.lookup(call.tiebreak, "tiebreak"), call.jit)
 
-    wanted: Arrangement | Kept | None = None
+    wanted: Arrangement | Grid | Kept | None = None
     groups = group_together(keys, call.jit) if keys else None
     if call.at is not None:
         made.at, their_keys = _at(container, call.at, made)
@@ -97,8 +97,7 @@ def schedule(container: Container, rows: int, call: Call) -> Schedule:
         wanted = keep(data, step)
         made.kept = wanted.rows
     elif step is not None:
-        made.grid = grid(options, data, step)
-        wanted = made.grid.queries
+        wanted = made.grid = grid(options, data, step)
     made.plans = {label: (each, make_plan(each, data, wanted)) for label, each in windows.items()}
     return made
 

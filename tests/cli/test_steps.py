@@ -1,0 +1,24 @@
+"""`--step` by the calendar, and over a stray time."""
+
+import io
+
+import pandas as pd
+
+
+def test_days_are_those_of_the_files_zone(command):
+    hours = pd.date_range("2024-10-26 01:00", periods=49, freq="h", tz="Europe/Berlin")
+    pd.DataFrame({"t": hours, "x": 1}).to_parquet(file := io.BytesIO())
+    assert command(file.getvalue(), "--window 1d --step 1d --agg sum:x").rows[1:] == [
+        ["2024-10-27 00:00:00+02:00", "24"],
+        ["2024-10-28 00:00:00+01:00", "25"],
+    ]
+
+
+def test_weeks_start_on_monday_and_hold_the_last_row(command):
+    done = command("t,x\n2024-01-01,1\n2024-01-07,2\n2024-01-08,4\n", "--window 1w --step 1w --closed left --agg sum:x")
+    assert done.rows[1:] == [["2024-01-08", "3"], ["2024-01-15", "4"]]
+
+
+def test_a_stray_time_is_named(command):
+    text = "t,x\n2025-03-03 09:00:00,1\n1970-01-01 00:00:00,2\n2025-03-03 09:00:01,3\n"
+    assert command(text, "--window 1min --step 1s --agg sum:x").says("drop 1970-01-01", "stray")
