@@ -45,7 +45,6 @@ def first_steps_after(seconds: Array, step: Duration | Calendar, zone: tzinfo | 
     if np.abs(seconds).max(initial=0) + longest * _DAY >= 2**62:
         raise IntegerOverflowError("on or step goes beyond the calendar: check the times' unit, or shorten the step")
     seconds = seconds.astype(np.int64)
-    multiples: Indices
     eve = seconds // _DAY - 1  # this date has begun in every zone
     if isinstance(step, Calendar):
         multiples = eve.view("M8[D]").astype("M8[M]").view(np.int64) // step.months
@@ -53,7 +52,7 @@ def first_steps_after(seconds: Array, step: Duration | Calendar, zone: tzinfo | 
         multiples = (eve - _FIRST_MONDAY) // longest
     while (begun := midnights(dates_of(multiples, step), zone) <= seconds).any():
         multiples += begun
-    return multiples
+    return multiples  # type: ignore[no-any-return]
 
 
 def midnights(dates: Indices, zone: tzinfo | None) -> Indices:
