@@ -57,7 +57,7 @@ def split(texts, width):
         return [
             tuple(cell.strip() if cell else "" for cell in row[:-1]) + row[-1:]
             for block in blocks
-            for row in block.collect().rows()
+            for row in block.rows()
         ]
     except BadRow as fault:
         return fault.line

@@ -42,6 +42,15 @@ def test_output_is_whole_or_not_at_all(command, chunk_bytes, tmp_path):
     assert (tmp_path / "o.csv").stat().st_mode & 0o777 == 0o600
 
 
+@pytest.mark.skipif(not os.path.exists("/dev/full"), reason="no device that is always full")
+@pytest.mark.parametrize("full", ["o.csv", "o.parquet"])
+def test_a_failed_output_leaves_the_earlier_plot(command, tmp_path, full):
+    (tmp_path / full).symlink_to("/dev/full")
+    (tmp_path / "o.svg").write_text("earlier")
+    assert command(TABLE, JOB, "--output", full, "--plot o.svg").says(f"cannot write '{full}'")
+    assert (tmp_path / "o.svg").read_text() == "earlier"
+
+
 def test_a_spreadsheet_finds_no_formula(command):
     keys = ["=1+1", "+A1", "-2+3", "@SUM(1)", "007", "-5", "-", "a=b"]
     table = "=k,@x\n" + "".join(f"{key},-1\n" for key in keys)

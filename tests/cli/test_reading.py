@@ -11,7 +11,6 @@ import openpyxl
 import polars as pl
 import pytest
 
-from twostack.cli.reading import formats
 from twostack.cli.reading.table import MAX_COLUMNS
 from twostack.cli.reading.text import MAX_LINE_BYTES
 
@@ -107,7 +106,7 @@ FILES_ONLY = {
 @pytest.mark.parametrize("size", [1 << 20, 48])
 def test_gives_the_clean_result(command, chunk_bytes, monkeypatch, name, size):
     chunk_bytes(size)
-    monkeypatch.setattr(formats, "PARQUET_ROWS", size // 12)
+    monkeypatch.setattr("twostack.cli.reading.parquet.BLOCK_ROWS", size // 12)
     assert command((SAVED | FILES_ONLY)[name], JOB).rows == [line.split(",") for line in EXPECTED.splitlines()]
 
 
@@ -296,6 +295,54 @@ def test_the_first_letter_beyond_ascii_may_come_late(command, chunk_bytes):
     for encoding in ("utf-8", "cp1252"):
         data = ("k,x\n" + "a,1\n" * 9 + "aaaaé,2\n").encode(encoding)
         assert command(data, "--window 1 --by k --agg sum:x").rows[-1] == ["aaaaé", "2"]
+
+
+@pytest.mark.parametrize(("key", "encoding"), [("Москва", "cp1251"), ("Αθήνα", "cp1253"), ("北京", "gbk")])
+def test_another_code_page_is_refused(command, key, encoding):
+    data, job = ("site,x\n" + f"{key},1\n" * 20).encode(encoding), "--window 1 --by site --agg sum:x"
+    assert command(data, job).says("--encoding")
+    assert command(data, job, "--encoding", encoding).column(0) == [key] * 20
+
+
+@pytest.mark.parametrize("size", [1 << 20, 5])
+@pytest.mark.parametrize("key", ["£", "½", "東京"])
+def test_utf8_is_never_taken_for_cp1252(command, chunk_bytes, size, key):
+    chunk_bytes(size)
+    assert command(f"k,x\n{key},1\n", "--window 1 --by k --agg sum:x").column(0) == [key]
+
+
+WIDENED = "time,temp\n2024-01-01 00:00,1\n2024-01-01 01:00,2\ntime,temp,rh\n2024-01-01 03:00,8,50\n"
+
+
+@pytest.mark.parametrize(
+    ("data", "agg"),
+    [
+        (WIDENED, "sum:temp"),
+        (WIDENED, "sum:rh"),
+        (WIDENED.replace(",", ";", 3), "sum:temp"),
+        ("temp\n1\n2\ntemp,rh\n8,50\n", "max:temp"),
+        ("user,page\nann,home\nbob,shop\nuser,page,from\nann,shop,home\n", "nunique:user"),
+        (workbook([line.split(",") for line in WIDENED.splitlines()]), "sum:temp"),
+    ],
+    ids=["wider", "new column", "other separator", "one column", "words", "workbook"],
+)
+def test_rows_above_a_second_header_are_not_dropped(command, data, agg):
+    assert command(data, "--window 2 --agg", agg).says(" 4: a second header")
+
+
+def test_titles_may_name_a_column(command):
+    outcome = command("Unit,dB\nSite,Roof\n\n" + CLEAN, "--window 1 --agg sum:db")
+    assert outcome.column()[0] == "47.25" and outcome.err == ""
+
+
+def test_figures_above_the_header_get_a_note(command):
+    outcome = command("latitude,longitude\n52.5,13.4\n\n" + CLEAN, JOB)
+    assert outcome.out == EXPECTED and "line 2 looks like data" in outcome.err
+
+
+def test_a_pipe_of_gzip_is_answered_up_to_where_it_is_cut(command):
+    outcome = command(SAVED["gzip"][:-8], JOB, stdin=True)
+    assert outcome.says("cut short") and outcome.out == EXPECTED
 
 
 def test_encoding_flag(command):

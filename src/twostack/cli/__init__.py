@@ -4,7 +4,6 @@ import os
 import signal
 import sys
 from collections.abc import Sequence
-from contextlib import suppress
 
 from twostack import TwostackError
 from twostack.cli.arguments import parse
@@ -18,19 +17,29 @@ def main(argv: Sequence[str] | None = None) -> int:
         options = parse(argv)
         from twostack.cli.run import run  # Polars takes longer to load than --help should
 
+        signal.signal(signal.SIGINT, signal.getsignal(signal.SIGINT))  # Polars' handler cannot end a wait on a pipe
         run(options)
     except KeyboardInterrupt:
         return 128 + signal.SIGINT
     except BrokenPipeError:
-        with suppress(OSError), open(os.devnull, "wb") as nowhere:
-            os.dup2(nowhere.fileno(), sys.stdout.fileno())  # or Python would complain as it flushes at exit
+        pass
     except TwostackError as error:
         return _refuse(worded(error))
     except OSError as error:
         return _refuse(f"{error.filename}: {error.strerror}" if error.filename else str(error))
     finally:
         signal.signal(signal.SIGTERM, terminate)
+        _drop_unwritable_output()
     return 0
+
+
+def _drop_unwritable_output() -> None:
+    """Python would try it again at exit, complain, and change the status."""
+    try:
+        print(end="", flush=True)
+    except OSError:
+        with open(os.devnull, "wb") as nowhere:
+            os.dup2(nowhere.fileno(), sys.stdout.fileno())
 
 
 def _refuse(message: str) -> int:

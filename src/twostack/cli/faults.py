@@ -45,6 +45,11 @@ def worded(error: Exception) -> str:
     return str(error) if isinstance(error, Refusal) else _QUOTED_OR_KEYWORD.sub(flag, str(error))
 
 
+def cause(error: BaseException) -> str:
+    """What the system or a library says went wrong, on one line."""
+    return getattr(error, "strerror", None) or str(error).partition("\n")[0]
+
+
 def quoted(text: object) -> str:
     """A user's text for a message: short, and with its control characters spelt out."""
     whole = str(text)

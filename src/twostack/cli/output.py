@@ -13,8 +13,8 @@ from typing import IO, cast
 
 import polars as pl
 
-from twostack.cli.faults import Refusal, printable, quoted
-from twostack.cli.files import replacing, withheld
+from twostack.cli.faults import Refusal, cause, printable, quoted
+from twostack.cli.files import blaming, replacing, stdout, withheld
 
 Write = Callable[[pl.DataFrame], None]
 
@@ -37,10 +37,11 @@ def output_format(path: str | None) -> tuple[str, bool]:
 def writing(path: str | None, titles: dict[str, str], *, at_once: bool, verbatim: bool) -> Iterator[Write]:
     """A function that writes these columns of a block. Unless `at_once`, nothing shows before the end."""
     suffix, zipped = output_format(path)
-    with ExitStack() as stack:
-        file: IO[bytes] = sys.stdout.buffer
-        if path is not None or not at_once:
-            file = stack.enter_context(withheld() if path is None else replacing(path))
+    with blaming(path), ExitStack() as stack:
+        if path is None:
+            file = stdout() if at_once else stack.enter_context(withheld(stdout()))
+        else:
+            file = stack.enter_context(replacing(path))
         if zipped:
             file = cast(IO[bytes], stack.enter_context(gzip.GzipFile("", "wb", 6, file, mtime=0)))
         if suffix == ".parquet":
@@ -50,13 +51,14 @@ def writing(path: str | None, titles: dict[str, str], *, at_once: bool, verbatim
         else:
             terminal = path is None and sys.stdout.isatty()
             write = _csv(file, list(titles.values()), _SEPARATORS[suffix], verbatim, terminal)
-        yield lambda block: write(pl.DataFrame({title: block[name] for name, title in titles.items()}))
+        yield blaming(path)(lambda block: write(pl.DataFrame({title: block[name] for name, title in titles.items()})))
 
 
 def _csv(file: IO[bytes], titles: list[str], separator: str, verbatim: bool, terminal: bool) -> Write:
     def guarded(text: pl.Series) -> pl.Series:
-        if text.dtype != pl.String:
+        if text.dtype not in (pl.String, pl.Enum):
             return text
+        text = text.cast(pl.String)
         if not verbatim and (formulas := text.str.contains(_FORMULA)).any():
             text = ("'" + text).zip_with(formulas & ~text.str.contains(_HARMLESS), text)
         if terminal and text.str.contains(r"\p{Cc}").any():
@@ -73,7 +75,7 @@ def _csv(file: IO[bytes], titles: list[str], separator: str, verbatim: bool, ter
             datetime_format=_time_format(block),
             null_value='""' if block.width == 1 else "",  # a blank line is no row
         )
-        file.write(buffer.getbuffer())
+        file.write(buffer.getvalue())  # not a view, which a traceback would keep alive past its buffer
         file.flush()
 
     header = io.StringIO()
@@ -126,4 +128,7 @@ def _parquet(file: IO[bytes], titles: list[str]) -> Iterator[Write]:
             parts.append(pl.scan_ipc(part))
 
         yield write
-        pl.concat(parts or [pl.LazyFrame(schema=titles)], how="vertical_relaxed").sink_parquet(file)
+        try:
+            pl.concat(parts or [pl.LazyFrame(schema=titles)], how="vertical_relaxed").sink_parquet(file)
+        except pl.exceptions.PolarsError as error:
+            raise OSError(cause(error)) from None

@@ -11,7 +11,7 @@ from typing import IO, Any
 import polars as pl
 
 from twostack.cli.faults import Refusal, printable, quoted
-from twostack.cli.files import replacing
+from twostack.cli.files import blaming
 from twostack.cli.layout import Layout
 from twostack.cli.reading.table import LINE
 
@@ -137,10 +137,12 @@ class Plot:
 
 
 @contextmanager
-def plotting(path: str, layout: Layout) -> Iterator[Plot]:
-    with replacing(path) as file:
-        yield (plot := Plot(layout))
+def plotting(file: IO[bytes], path: str, layout: Layout) -> Iterator[Plot]:
+    """The picture is in the file when the block ends."""
+    yield (plot := Plot(layout))
+    with blaming(path):
         plot.draw(file, plot_format(path))
+        file.flush()
 
 
 def _thinned(points: pl.DataFrame) -> pl.DataFrame:

@@ -12,6 +12,7 @@ from functools import partial
 import polars as pl
 
 from twostack.cli.faults import Refusal, Reread
+from twostack.cli.files import replacing
 from twostack.cli.layout import Layout
 from twostack.cli.options import Options
 from twostack.cli.output import output_format, writing
@@ -63,8 +64,9 @@ def _attempt(reader: Reader, options: Options, *, live: bool, whole: bool) -> No
         layout, blocks = reader.read(file)
         stream = None if whole else Stream(layout, options, live=live)
         save = _resumed(options.state, stream)
+        picture = options.plot and stack.enter_context(replacing(options.plot))  # drawn before the output, kept after
         write = stack.enter_context(writing(options.output, layout.titles, at_once=at_once, verbatim=options.verbatim))
-        plot = None if options.plot is None else stack.enter_context(plotting(options.plot, layout))
+        plot = stack.enter_context(plotting(picture, options.plot, layout)) if picture and options.plot else None
         if reader.source.is_file:  # a thread that waited on an open pipe could not be ended
             blocks = _read_ahead(blocks, stack.enter_context(ThreadPoolExecutor(1)))
         if reader.source.is_file and sys.stderr.isatty():

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 import polars as pl
 
-from twostack.cli.faults import BadRow, Reread, quoted
+from twostack.cli.faults import BadRow, Refusal, Reread, quoted
 
 _MARKERS = ["NA", "N/A", "#N/A", "<NA>", "NaN", "-NaN", "NaT", "Null", "None", "Nil", "\\N", "-", "--", "---", "?", "."]
 _MISSING = ["", *{spelling for each in _MARKERS for spelling in (each, each.lower(), each.upper())}]
@@ -18,16 +18,22 @@ class Cells:
     text: pl.Series
     lines: pl.Series
 
+    def as_text(self) -> "Cells":
+        if self.text.dtype == pl.Time:  # a cast would drop the fraction
+            return replace(self, text=self.text.dt.to_string("%T%.f"))
+        if self.text.dtype == pl.Duration or self.text.dtype.is_nested():
+            raise self.unusable()
+        return replace(self, text=self.text.cast(pl.String))
+
     def without(self, markers: Sequence[str]) -> "Cells":
         """Without the spaces around each, and null for these markers."""
         text, dtype = self.text, self.text.dtype
         if dtype == pl.String:
             text = text.str.strip_chars(_PADDING)
-        elif dtype.is_numeric():
-            markers = pl.Series(markers).cast(dtype, strict=False).to_list()
-        else:
+        elif not dtype.is_numeric() and dtype != pl.Enum:
             return self
-        return replace(self, text=text.set(text.is_in(markers).fill_null(False), None))
+        marked = text.is_in(pl.Series(markers).cast(dtype, strict=False).implode())
+        return replace(self, text=text.set(marked.fill_null(False), None))
 
     def present(self) -> "Cells":
         """Null for the usual ways to write that a number or a date is missing."""
@@ -41,6 +47,10 @@ class Cells:
 
     def fault(self, index: int, complaint: str) -> BadRow:
         return BadRow(self.lines[index], f"{quoted(self.text[index])} {complaint}", self.name)
+
+    def unusable(self) -> Refusal:
+        kind = "lists or records" if self.text.dtype.is_nested() else self.text.dtype
+        return Refusal(f"column {quoted(self.name)} holds {kind}: choose one of numbers, dates or text")
 
 
 def first(flags: pl.Series) -> int | None:

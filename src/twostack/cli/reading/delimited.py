@@ -36,7 +36,7 @@ def read_delimited(blocks: Iterator[bytes], wanted: Sequence[str], separator: st
             return Table(header, _Splitter(header).blocks(chain([body], blocks)))
         if any(len(row.names) > MAX_COLUMNS for row in rows):
             raise Refusal(TOO_WIDE)
-        if top.count(b"\n") > MAX_TITLE_ROWS or len(top) > MAX_LINE_BYTES or any(map(_is_data, rows)):
+        if top.count(b"\n") > MAX_TITLE_ROWS or len(top) > MAX_LINE_BYTES or any(row.is_data for row in rows):
             break  # without waiting for an open pipe to end
     raise refuse_header(rows, wanted)
 
@@ -52,26 +52,22 @@ def _top_rows(top: bytes, separators: str) -> list[Header]:
     return sorted(rows, key=lambda row: row.line)
 
 
-def _is_data(row: Header) -> bool:
-    return len(row.names) > 1 and (row.figures[0] or sum(row.figures) > 1)
-
-
 class _Splitter:
     def __init__(self, header: Header) -> None:
         self.separator = header.separator or ","
         mark = f"\\x{ord(self.separator):02x}"
         self.well_quoted = f'^(("([^"\\n]|"")*"|[^"\\n{mark}]*)[\\n{mark}])*$'  # Polars lets stray quotes pass
         self.width = len(header.names)
-        self.last_named = max(index for index, name in enumerate(header.names) if name.strip())
+        self.reach = header.reach
         self.line = header.line + 1
         self.first_width: int | None = None
         self.unfinished = b""  # a row whose quoted cell runs on into the next block
 
-    def blocks(self, texts: Iterator[bytes]) -> Iterator[pl.LazyFrame]:
+    def blocks(self, texts: Iterator[bytes]) -> Iterator[pl.DataFrame]:
         for text in texts:
             if not self.unfinished and (block := self._regular(text)) is not None:
                 self.first_width = self.first_width or self.width
-                yield numbered(block, self.line).lazy()
+                yield numbered(block, self.line)
                 self.line += block.height
             else:
                 yield from self._irregular(self.unfinished + text)
@@ -95,7 +91,7 @@ class _Splitter:
             surplus -= sum(int(cells.str.count_matches(self.separator, literal=True).sum()) for cells in block)
         return None if surplus or block.height != text.count(b"\n") or _has_blank_row(block) else block
 
-    def _irregular(self, text: bytes) -> Iterator[pl.LazyFrame]:
+    def _irregular(self, text: bytes) -> Iterator[pl.DataFrame]:
         lines = io.StringIO(text.decode(), newline="\n").readlines()
         reader = csv.reader(lines, delimiter=self.separator, skipinitialspace=True, strict=True)
         rows, numbers, done, fault = [], [], 0, None
@@ -112,7 +108,7 @@ class _Splitter:
                 fault = BadRow(self.line + done, 'its quotes do not pair up: inside a quoted cell, write " as ""')
         self.line += done
         self.unfinished = "".join(lines[done:]).encode()
-        yield text_block(rows, numbers, self.width).lazy()
+        yield text_block(rows, numbers, self.width)
         if fault:
             raise fault
 
@@ -121,15 +117,16 @@ class _Splitter:
         self.first_width = self.first_width or len(cells)
         if len(cells) == self.width:
             return cells
-        if len(cells) == self.first_width > self.last_named and not "".join(cells[self.width :]).strip():
+        if len(cells) == self.first_width >= self.reach and not "".join(cells[self.width :]).strip():
             return (cells + [""] * self.width)[: self.width]
         fix = "remove or complete the line" if len(cells) < self.width else f"quote cells that hold {self.separator!r}"
         raise BadRow(line, f"{len(cells)} cell{'s' * (len(cells) > 1)} where the header has {self.width}: {fix}")
 
 
 def _has_blank_row(block: pl.DataFrame) -> bool:
-    for name in block.columns:
-        block = block.filter(block[name].str.contains(r"\S").fill_null(False).not_())
-        if block.is_empty():
+    blank = pl.int_range(block.height, eager=True)
+    for cells in block:
+        blank = blank.filter(cells.gather(blank).str.contains(r"\S").fill_null(False).not_())
+        if blank.is_empty():
             return False
     return True

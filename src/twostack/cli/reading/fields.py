@@ -8,7 +8,7 @@ from twostack.cli.options import Options, Request
 from twostack.cli.reading.cells import Cells
 from twostack.cli.reading.numbers import LOOKS_NUMERIC
 from twostack.cli.reading.table import LINE, Header
-from twostack.cli.reading.times import is_clock, spelling
+from twostack.cli.reading.times import MIDNIGHT, is_clock, spelling
 from twostack.cli.reading.values import holds_dates
 
 
@@ -20,6 +20,7 @@ def wanted(options: Options) -> list[str]:
 def find_layout(options: Options, header: Header, sample: pl.DataFrame) -> Layout:
     """`sample` is the first rows, if there are any."""
     texts = {header.find(name) for listed in options.dialect.text for name in header.split(listed)}
+    texts |= {place for place, dtype in enumerate(sample.dtypes) if dtype.is_decimal()}  # exact, even beside a sum
     inputs = [_inputs(request, header, texts) for request in options.requests]
     keys = [Field(name, (header.find(name),), Use.TEXT) for listed in options.by for name in header.split(listed)]
     return lay_out(options, _time(options, header, sample), keys, inputs)
@@ -69,12 +70,12 @@ def _dated(header: Header, columns: list[pl.Series], time_format: str | None) ->
     if len(dates) > 1:
         listed = " and ".join(quoted(names[place]) for place in dates[:5])
         raise Refusal(f"{listed} hold dates: choose one with --on, or give --on '' to take the rows as they come")
-    if not dates or _has_clock(columns[dates[0]]):
+    if not dates or (_has_clock(days := columns[dates[0]]) and not days.cast(pl.String).str.contains(MIDNIGHT).all()):
         return dates
     clocks = [place for place, cells in enumerate(columns) if len(cells) and is_clock(_first(cells))]
     if len(clocks) == 1 and names[clocks[0]].lower() == "time":
         return dates + clocks
-    if clocks:
+    if clocks and not _has_clock(days):
         date, both = names[dates[0]], f"{names[dates[0]]},{names[clocks[0]]}"
         raise Refusal(f"{quoted(names[clocks[0]])} may be the time of day: give --on {both!r}, or --on {date!r}")
     return dates

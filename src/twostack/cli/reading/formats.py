@@ -1,4 +1,4 @@
-"""Which format the input has, by its first bytes, and the formats other than CSV."""
+"""Which format the input has, by its first bytes, and the reading of JSON Lines and workbooks."""
 
 import io
 import json
@@ -14,7 +14,6 @@ from twostack.cli.reading import text
 from twostack.cli.reading.delimited import read_delimited
 from twostack.cli.reading.source import chunks
 from twostack.cli.reading.table import (
-    LINE,
     MAX_COLUMNS,
     MAX_TITLE_ROWS,
     TOO_WIDE,
@@ -26,7 +25,6 @@ from twostack.cli.reading.table import (
     text_block,
 )
 
-PARQUET_ROWS = 500_000
 _WORKBOOKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 
 
@@ -37,7 +35,11 @@ def read_table(stream: io.BufferedReader, wanted: Sequence[str], dialect: Dialec
     if parquet or start.startswith(_WORKBOOKS):
         if not stream.seekable():
             raise Refusal("Parquet and workbooks cannot be read from a pipe: give the file's name")
-        return _read_parquet(stream) if parquet else _read_workbook(stream, wanted, dialect.sheet)
+        if not parquet:
+            return _read_workbook(stream, wanted, dialect.sheet)
+        from twostack.cli.reading.parquet import read_parquet  # PyArrow is slow to load
+
+        return read_parquet(stream)
     blocks = text.lines(chunks(stream), dialect.encoding)
     top = b""
     while not top.strip() and (block := next(blocks, None)):
@@ -64,7 +66,7 @@ def _read_json_lines(top: bytes, rest: Iterator[bytes]) -> Table:
     return Table(Header(list(names)), _json_blocks(chain([top], rest), list(names)))
 
 
-def _json_blocks(texts: Iterator[bytes], names: list[str]) -> Iterator[pl.LazyFrame]:
+def _json_blocks(texts: Iterator[bytes], names: list[str]) -> Iterator[pl.DataFrame]:
     line = 1
     for lines in texts:
         try:
@@ -73,13 +75,13 @@ def _json_blocks(texts: Iterator[bytes], names: list[str]) -> Iterator[pl.LazyFr
             block = pl.DataFrame()
         if block.height == lines.count(b"\n"):
             block.columns = [str(index) for index in range(len(names))]
-            yield numbered(block, line).lazy()
+            yield numbered(block, line)
         else:
             yield from _irregular_json(lines, line, names)
         line += lines.count(b"\n")
 
 
-def _irregular_json(lines: bytes, first_line: int, names: list[str]) -> Iterator[pl.LazyFrame]:
+def _irregular_json(lines: bytes, first_line: int, names: list[str]) -> Iterator[pl.DataFrame]:
     """A block with blank lines, NaN or a fault."""
     rows, numbers, fault = [], [], None
     try:
@@ -89,7 +91,7 @@ def _irregular_json(lines: bytes, first_line: int, names: list[str]) -> Iterator
                 numbers.append(number)
     except BadRow as error:
         fault = error
-    yield text_block(rows, numbers, len(names)).lazy()
+    yield text_block(rows, numbers, len(names))
     if fault:
         raise fault
 
@@ -113,16 +115,6 @@ def _as_text(value: object) -> str | None:
     return None if value is None else str(value)
 
 
-def _read_parquet(stream: io.BufferedReader) -> Table:
-    scan = pl.scan_parquet(stream)
-    names = scan.collect_schema().names()
-    rows = scan.select(pl.len()).collect().item()
-    scan = scan.select(pl.nth(index).alias(str(index)) for index in range(len(names)))
-    starts = range(0, max(rows, 1), PARQUET_ROWS)
-    blocks = (scan.slice(start, PARQUET_ROWS).with_row_index(LINE, start + 1) for start in starts)
-    return Table(Header(names), blocks, "row", rows)
-
-
 def _read_workbook(stream: io.BufferedReader, wanted: Sequence[str], sheet: str | None) -> Table:
     sheets = _sheets(stream, sheet)
     tops = {
@@ -136,7 +128,7 @@ def _read_workbook(stream: io.BufferedReader, wanted: Sequence[str], sheet: str 
         raise Refusal(f"the sheets {', '.join(map(quoted, found))} all have these columns: choose one with --sheet")
     [(name, header)] = found.items()
     body = {line: row for line, row in enumerate(sheets[name], 1) if line > header.line and "".join(row).strip()}
-    return Table(header, iter([text_block(list(body.values()), list(body), len(header.names)).lazy()]), "row")
+    return Table(header, iter([text_block(list(body.values()), list(body), len(header.names))]), "row")
 
 
 def _sheets(stream: io.BufferedReader, only: str | None) -> dict[str, list[list[str]]]:

@@ -60,7 +60,7 @@ def likely_mark(sample: pl.DataFrame, separator: str | None) -> str | None:
     """The decimal mark that the top of a table shows beyond doubt; failing that, the one usual with its separator."""
     if separator in (",", None):
         return "."
-    cells = pl.concat(sample.select(pl.col(pl.String)).get_columns()).str.strip_chars()
+    cells = pl.concat(sample.get_columns()[:-1]).str.strip_chars()
     fraction = "^[-+]?([0-9]+[{0}]([0-9]{{1,2}}|[0-9]{{4,}})|(0|[0-9]{{4,}})[{0}][0-9]+)$"
     shown = [mark for mark in _OTHER if first(cells.str.contains(fraction.format(mark))) is not None]
     if not shown:

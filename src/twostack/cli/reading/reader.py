@@ -1,6 +1,7 @@
 """The one reader of files and pipes."""
 
 import io
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from itertools import chain
@@ -8,19 +9,19 @@ from itertools import chain
 import polars as pl
 
 from twostack import TwostackError
-from twostack.cli.faults import BadRow, Refusal, Reread, quoted, worded
-from twostack.cli.layout import TIME, Field, Layout
+from twostack.cli.faults import BadRow, Refusal, Reread, cause, quoted, worded
+from twostack.cli.layout import TIME, Field, Layout, Use, uses
 from twostack.cli.options import Options
 from twostack.cli.reading.cells import Cells
 from twostack.cli.reading.fields import find_layout, wanted
 from twostack.cli.reading.formats import read_table
 from twostack.cli.reading.numbers import Numbers, likely_mark
 from twostack.cli.reading.source import Source
-from twostack.cli.reading.table import FIGURE, LINE, Header, Table, text_block
-from twostack.cli.reading.times import Times, spelling
+from twostack.cli.reading.table import FIGURE, LINE, SAMPLE_ROWS, Header, Table, row_of_an_earlier_table, text_block
+from twostack.cli.reading.times import MIDNIGHT, Times, spelling
 from twostack.cli.reading.values import Values
 
-SAMPLE_ROWS = 100
+_TEXTUAL = (pl.Categorical, pl.Time)
 _SUMMARY = r"(?i)^\s*(grand )?(totals?|sum|summe|gesamt|average|mean)\s*:?\s*$"
 
 
@@ -46,15 +47,16 @@ class Reader:
             for listed in wanted(self._options):  # before waiting for a first row
                 for name in table.header.split(listed):
                     table.header.find(name)
+            self._look_above(table.header)
             sample, blocks = _peek(table, SAMPLE_ROWS if self.source.is_file else 1)
-            if _starts_with_units(sample):
+            if skipped := int(_starts_with_units(sample)):
                 self.notes["units"] = f"{table.unit} {sample[LINE][0]} was taken for a row of units, and skipped"
-                sample, blocks = sample[1:], chain([next(blocks).slice(1)], blocks)
+                sample = sample[1:]
             layout = find_layout(self._options, table.header, sample)
-            self._values = self._values or {
-                name: self._new_values(field, table.header, sample) for name, field in layout.fields.items()
-            }
-        return layout, self._rows(layout, blocks)
+            self._values = self._values or self._new_values(layout, table.header, sample)
+            if table.narrowed:
+                blocks = table.narrowed(_needed(layout, sample))
+        return layout, self._rows(layout, (block if index else block[skipped:] for index, block in enumerate(blocks)))
 
     @contextmanager
     def blame(self) -> Iterator[None]:
@@ -67,28 +69,42 @@ class Reader:
             raise Refusal(f"{name}, {fault}") from None
         except TwostackError as error:
             raise Refusal(f"{name}: {worded(error)}") from None
-        except (pl.exceptions.PolarsError, pl.exceptions.PanicException) as error:
-            raise Refusal(f"{name} is damaged ({str(error).splitlines()[0]}): get it again") from None
+        except (OSError, pl.exceptions.PolarsError, pl.exceptions.PanicException) as error:
+            raise Refusal(f"{name} cannot be read ({cause(error)})") from None
 
-    def _new_values(self, field: Field, header: Header, sample: pl.DataFrame) -> Values:
+    def _look_above(self, header: Header) -> None:
+        """Only titles are skipped in silence."""
+        of_words = not {Use.NUMBER, Use.ORDER} & {use for request in self._options.requests for use in uses(request)}
+        if row := row_of_an_earlier_table(header, wanted(self._options), of_words=of_words):
+            fix = "give each table a file of its own, or remove what is above this one"
+            raise BadRow(header.line, f"a second header, below what may be data on {self._unit} {row.line}: {fix}")
+        if row := next((row for row in header.above if row.is_data), None):
+            self.notes["above"] = (
+                f"{self._unit} {row.line} looks like data, but was skipped with all above the header on"
+                f" {self._unit} {header.line}"
+            )
+
+    def _new_values(self, layout: Layout, header: Header, sample: pl.DataFrame) -> dict[str, Values]:
         dialect = self._options.dialect
         marks = [""] if header.separator is None else [dialect.decimal] if dialect.decimal else [".", ","]
-        numbers = Numbers(marks, likely_mark(sample, header.separator))
-        return Values(field.use, numbers, Times(dialect.time_format), rereads=self.source.is_file)
+        likely = likely_mark(sample, header.separator)
+        return {
+            name: Values(field.use, Numbers(marks, likely), Times(dialect.time_format), rereads=self.source.is_file)
+            for name, field in layout.fields.items()
+        }
 
-    def _rows(self, layout: Layout, blocks: Iterator[pl.LazyFrame]) -> Iterator[pl.DataFrame]:
-        needed = {str(place) for field in layout.fields.values() for place in field.places}
+    def _rows(self, layout: Layout, blocks: Iterator[pl.DataFrame]) -> Iterator[pl.DataFrame]:
         schema = block = rows = None
         with self.blame():
             for block in blocks:
-                for rows in self._until_fault(layout, block.select(*needed, LINE).collect()):
+                for rows in self._until_fault(layout, block):
                     if self.source.is_file and rows.schema != (schema := schema or rows.schema):
                         raise Reread
                     yield rows
             self._refuse_doubt()
             untimed = rows is not None and (not layout.time or rows[TIME][-1] is None)
             if self.source.is_file and block is not None and untimed:
-                _refuse_summary(block.tail(SAMPLE_ROWS).collect())
+                _refuse_summary(block.tail(SAMPLE_ROWS))
 
     def _until_fault(self, layout: Layout, block: pl.DataFrame) -> Iterator[pl.DataFrame]:
         """The block as typed rows. A pipe's rows above a fault are answered, however they were bunched."""
@@ -105,16 +121,13 @@ class Reader:
         yield pl.DataFrame(columns | {LINE: block[LINE]})
 
     def _cells(self, name: str, field: Field, block: pl.DataFrame) -> Cells:
-        parts = []
-        for place in field.places:
-            column = block[str(place)]
-            if len(field.places) > 1 or column.dtype in (pl.Categorical, pl.Enum, pl.Time):
-                column = column.cast(pl.String)
-            parts.append(Cells(field.title, column, block[LINE]))
+        parts = [Cells(field.title, block[str(place)], block[LINE]) for place in field.places]
+        parts = [part.as_text() if len(parts) > 1 or part.text.dtype in _TEXTUAL else part for part in parts]
         if self._options.dialect.missing and not name.startswith("key"):
             parts = [part.without(self._options.dialect.missing) for part in parts]
         if name == TIME and len(parts) == 2:
             date, clock = (part.present().text for part in parts)
+            date = date.str.replace(MIDNIGHT, "")
             return Cells(field.title, (date + " ").fill_null("") + clock, block[LINE])  # a clock alone is a fault
         return parts[0]
 
@@ -124,21 +137,27 @@ class Reader:
                 raise doubt
 
 
-def _peek(table: Table, enough: int) -> tuple[pl.DataFrame, Iterator[pl.LazyFrame]]:
+def _peek(table: Table, enough: int) -> tuple[pl.DataFrame, Iterator[pl.DataFrame]]:
     """The first rows, and all the blocks, of which the first holds those."""
-    seen: list[pl.LazyFrame] = []
+    seen: list[pl.DataFrame] = []
     sample = text_block([], [], len(table.header.names))
     while sample.height < enough and (block := next(table.blocks, None)) is not None:
         seen = [pl.concat([*seen, block])]
-        sample = seen[0].head(SAMPLE_ROWS).collect()
+        sample = seen[0].head(SAMPLE_ROWS)
     return sample, chain(seen, table.blocks)
+
+
+def _needed(layout: Layout, sample: pl.DataFrame) -> set[int]:
+    """The fields' places and, if there is no time, those of the text that would show a row of totals."""
+    texts = {place for place, dtype in enumerate(sample.dtypes) if dtype == pl.String and not layout.time}
+    return texts.union(*(field.places for field in layout.fields.values()))
 
 
 def _starts_with_units(sample: pl.DataFrame) -> bool:
     """Whether the first row has words, and no figure, above several columns of figures."""
-    if sample.height < 2 or sample.drop(LINE).dtypes != [pl.String] * (sample.width - 1):
+    if sample.height < 2 or sample.dtypes[:-1] != [pl.String] * (sample.width - 1):
         return False
-    top, below = (pl.Series(sample.drop(LINE).row(index), dtype=pl.String) for index in (0, 1))
+    top, below = (pl.Series(sample.row(index)[:-1], dtype=pl.String) for index in (0, 1))
     figures = below.str.contains(f"^{FIGURE}$").fill_null(False)
     words = Cells("", top, sample[LINE]).present().text
     units = words.is_not_null()
@@ -149,6 +168,6 @@ def _starts_with_units(sample: pl.DataFrame) -> bool:
 
 def _refuse_summary(last_rows: pl.DataFrame) -> None:
     """With no time to give it away, a row of totals would pass for data."""
-    for cells in last_rows.select(pl.col(pl.String)):
-        if (found := cells.str.contains(_SUMMARY).fill_null(False)).sum() == 1 and found[-1]:
+    for cells in (cells for cells in last_rows if cells.dtype == pl.String and len(cells)):
+        if re.match(_SUMMARY, cells[-1] or "") and cells.str.contains(_SUMMARY).sum() == 1:
             raise BadRow(last_rows[LINE][-1], f"{quoted(cells[-1])} looks like a row of totals: remove it")

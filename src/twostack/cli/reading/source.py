@@ -7,10 +7,11 @@ import queue
 import sys
 import threading
 import zlib
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from functools import cached_property, partial
+from types import SimpleNamespace
 from typing import Any
 
 from twostack.cli.faults import Refusal
@@ -34,44 +35,51 @@ class Source:
     def is_small(self) -> bool:
         return self.is_file and os.path.getsize(self.path) <= CHUNK_BYTES
 
-    @contextmanager
-    def open(self) -> Iterator[io.BufferedReader]:
-        if self.is_file:
-            with open(self.path, "rb") as file:
-                yield file
-        elif os.path.isdir(self.path):
-            raise Refusal("this is a folder: name a file in it")
-        else:
-            descriptor = os.dup(sys.stdin.fileno()) if self.path == "-" else os.open(self.path, os.O_RDONLY)
-            yield io.BufferedReader(_Arrivals(descriptor), CHUNK_BYTES)
+    def open(self) -> AbstractContextManager[io.BufferedReader]:
+        try:
+            if self.is_file:
+                return open(self.path, "rb")
+            pipe = io.FileIO(os.dup(sys.stdin.fileno()) if self.path == "-" else self.path)
+            return nullcontext(_arrivals(pipe.read))  # closing would wait for any thread that is reading it
+        except IsADirectoryError:
+            raise Refusal(f"{self.path} is a folder: name a file in it") from None
+        except OSError as error:
+            raise Refusal(f"{self.path}: {error.strerror}") from None
 
 
 def chunks(stream: io.BufferedReader) -> Iterator[bytes]:
     """The stream's bytes, unzipped, without waiting for more than have arrived."""
-    zipped = stream.peek(2).startswith(b"\x1f\x8b")
+    read = stream.read1
+    if stream.peek(2).startswith(b"\x1f\x8b"):
+        arrived: Any = SimpleNamespace(read=read)  # gzip would wait for a full buffer
+        unzipped = gzip.GzipFile(fileobj=arrived, mode="rb")
+        read = unzipped.read if stream.seekable() else _arrivals(unzipped.read1).read1
     try:
-        yield from iter(partial(gzip.GzipFile(fileobj=stream).read if zipped else stream.read1, CHUNK_BYTES), b"")
+        yield from iter(partial(read, CHUNK_BYTES), b"")
     except (EOFError, zlib.error, gzip.BadGzipFile) as error:
         raise Refusal(f"the gzip data is damaged or cut short ({error}): get the file again") from None
+
+
+def _arrivals(read: Callable[[int], bytes]) -> io.BufferedReader:
+    return io.BufferedReader(_Arrivals(read), CHUNK_BYTES)
 
 
 class _Arrivals(io.RawIOBase):
     """A pipe that a thread keeps draining, so that one read gets all that came during the work on the last."""
 
-    def __init__(self, descriptor: int) -> None:
-        self._arrived: queue.Queue[bytes | OSError] = queue.Queue(CHUNK_BYTES // _PIPE_BYTES)
+    def __init__(self, read: Callable[[int], bytes]) -> None:
+        self._arrived: queue.Queue[bytes] = queue.Queue(CHUNK_BYTES // _PIPE_BYTES)
         self._ended = False
-        threading.Thread(target=self._drain, args=[descriptor], daemon=True).start()
+        self._fault: Exception | None = None
+        threading.Thread(target=self._drain, args=[read], daemon=True).start()
 
-    def _drain(self, descriptor: int) -> None:
+    def _drain(self, read: Callable[[int], bytes]) -> None:
         try:
-            while piece := os.read(descriptor, _PIPE_BYTES):
+            while piece := read(_PIPE_BYTES):
                 self._arrived.put(piece)
-            self._arrived.put(b"")
-        except OSError as error:
-            self._arrived.put(error)
-        finally:
-            os.close(descriptor)
+        except Exception as error:
+            self._fault = error
+        self._arrived.put(b"")
 
     def readable(self) -> bool:
         return True
@@ -79,9 +87,10 @@ class _Arrivals(io.RawIOBase):
     def readinto(self, buffer: Any) -> int:
         size = 0
         while not self._ended and (not size or (not self._arrived.empty() and size + _PIPE_BYTES <= len(buffer))):
-            if isinstance(piece := self._arrived.get(), OSError):
-                raise piece
+            piece = self._arrived.get()
             buffer[size : size + len(piece)] = piece
             size += len(piece)
             self._ended = not piece
+        if self._fault and not size:
+            raise self._fault
         return size

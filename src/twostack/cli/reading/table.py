@@ -2,8 +2,8 @@
 
 import re
 import unicodedata
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Collection, Iterator, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import polars as pl
@@ -13,6 +13,7 @@ from twostack.errors import unknown_name
 
 MAX_COLUMNS = 20_000
 MAX_TITLE_ROWS = 1_000
+SAMPLE_ROWS = 100
 TOO_WIDE = f"there are more columns than the limit of {MAX_COLUMNS:,}: keep only those that you need"
 LINE = "line"
 FIGURE = r"\s*[-+]?[0-9][-+0-9.,:/ TZ]*"
@@ -20,11 +21,12 @@ FIGURE = r"\s*[-+]?[0-9][-+0-9.,:/ TZ]*"
 
 @dataclass(frozen=True)
 class Header:
-    """A row of column names that ends on a line."""
+    """A row of column names that ends on a line, and the rows above it."""
 
     names: Sequence[str]
     line: int = 0
     separator: str | None = None
+    above: Sequence["Header"] = ()
 
     @cached_property
     def _places(self) -> dict[str, list[int]]:
@@ -39,9 +41,22 @@ class Header:
         return sum(map(len, self._places.values()))
 
     @property
+    def reach(self) -> int:
+        """How many cells there are, up to the last that is not empty."""
+        return 1 + max(places[-1] for places in self._places.values())
+
+    @cached_property
     def figures(self) -> list[bool]:
         """Which cells look like numbers or dates rather than names."""
         return [bool(re.fullmatch(FIGURE, name)) for name in self.names]
+
+    @property
+    def is_data(self) -> bool:
+        return len(self.names) > 1 and (self.figures[0] or sum(self.figures) > 1)
+
+    def shares(self, other: "Header") -> int:
+        """How many names both have."""
+        return len(self._places.keys() & other._places.keys())
 
     def split(self, listed: str) -> list[str]:
         """The names in "a,b", unless a column has that very name."""
@@ -65,15 +80,19 @@ class Header:
 
 @dataclass(frozen=True)
 class Table:
-    """Blocks of rows, whose columns are named "0", "1", ... and `LINE`."""
+    """Blocks of rows, whose columns are named "0", "1", ... and `LINE`.
+
+    A format that is stored by column also has `narrowed`: the rows again, with only the columns in the given places.
+    """
 
     header: Header
-    blocks: Iterator[pl.LazyFrame]
+    blocks: Iterator[pl.DataFrame]
     unit: str = "line"
     row_count: int | None = None
+    narrowed: Callable[[Collection[int]], Iterator[pl.DataFrame]] | None = None
 
 
-def choose_header(rows: Iterable[Header], wanted: Sequence[str]) -> Header | None:
+def choose_header(rows: Sequence[Header], wanted: Sequence[str]) -> Header | None:
     """The first row that names every wanted column, unless a fuller row of names below shows it to be a title."""
     best = None
     for row in rows:
@@ -81,7 +100,18 @@ def choose_header(rows: Iterable[Header], wanted: Sequence[str]) -> Header | Non
             best is None or (row.named > best.named and (row.line == best.line or not any(row.figures)))
         ):
             best = row
-    return best
+    return best and replace(best, above=[row for row in rows if row.line < best.line and row.named])
+
+
+def row_of_an_earlier_table(header: Header, wanted: Sequence[str], *, of_words: bool) -> Header | None:
+    """A row above the header that fits under another header like it. Unless `of_words`, it must have a figure."""
+    earlier: dict[str | None, Header] = {}
+    for row in header.above:
+        if not any(row.figures) and (all(map(row.has, wanted)) or row.shares(header) > 1):
+            earlier[row.separator] = row
+        elif (top := earlier.get(row.separator)) and (of_words or any(row.figures)) and row.reach <= top.reach:
+            return row
+    return None
 
 
 def refuse_header(rows: Sequence[Header], wanted: Sequence[str]) -> Exception:
@@ -107,7 +137,7 @@ def text_block(rows: Sequence[Sequence[str | None]], lines: Sequence[int], width
 
 
 def numbered(block: pl.DataFrame, first_line: int) -> pl.DataFrame:
-    return block.with_columns(pl.int_range(first_line, first_line + block.height, eager=True).alias(LINE))
+    return block.hstack([pl.int_range(first_line, first_line + block.height, eager=True).alias(LINE)])
 
 
 def _folded(name: str) -> str:

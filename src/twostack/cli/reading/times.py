@@ -41,6 +41,7 @@ _PATTERNS = {
 }
 _DIRECTIVE = re.compile("|".join(map(re.escape, sorted(_PATTERNS, key=len, reverse=True))))
 _ORDER = re.compile(r"^%d([-/])%m[-/](%[Yy])")
+MIDNIGHT = r"[ T]00:00(:00(\.0+)?)?$"
 _DAYS = 106_750  # either side of 1970, that nanoseconds in 64 bits can reach
 
 

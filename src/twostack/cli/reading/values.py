@@ -2,7 +2,7 @@
 
 import polars as pl
 
-from twostack.cli.faults import BadRow, Refusal, Reread, quoted
+from twostack.cli.faults import BadRow, Reread
 from twostack.cli.layout import Use
 from twostack.cli.reading.cells import Cells, first
 from twostack.cli.reading.numbers import LOOKS_NUMERIC, Numbers
@@ -18,6 +18,7 @@ class Values:
         self._use, self._numbers, self._times, self._rereads = use, numbers, times, rereads
         self._kind = use if use in (Use.NUMBER, Use.TIME, Use.TEXT) else None
         self._started = False
+        self._levels: pl.DataType | None = None
 
     @property
     def doubt(self) -> BadRow | None:
@@ -26,6 +27,10 @@ class Values:
         return self._numbers.choice.doubt or self._times.choice.doubt
 
     def read(self, cells: Cells) -> pl.Series:
+        if cells.text.dtype == pl.Enum:
+            if self._use in (Use.ORDER, Use.LABEL):
+                return self._ranked(cells)
+            cells = cells.as_text()
         if cells.text.dtype != pl.String:
             return _typed(cells, self._use)
         if self._use is Use.ORDER:
@@ -39,6 +44,12 @@ class Values:
             return cells.present().text
         values = self._times.read(cells) if self._kind is Use.TIME else self._numbers.read(cells)
         return values.fill_nan(None) if values.dtype.is_float() else values
+
+    def _ranked(self, cells: Cells) -> pl.Series:
+        self._levels = self._levels or cells.text.dtype
+        if cells.text.dtype != self._levels:
+            raise cells.fault(0, "has other ordered categories than the rows above: unite them, or give --text")
+        return cells.text
 
     def _settle_order(self, cells: Cells) -> None:
         if self._kind not in (None, Use.TEXT):
@@ -82,10 +93,12 @@ def _normalized(text: pl.Series) -> pl.Series:
 
 def _typed(cells: Cells, use: Use) -> pl.Series:
     values, dtype = cells.text, cells.text.dtype
+    if dtype.is_decimal() and use not in (Use.NUMBER, Use.TIME):
+        return values
     if dtype.is_float() or dtype.is_decimal():
         return values.cast(pl.Float64).fill_nan(None)
     if dtype.is_integer() or dtype in (pl.Date, pl.Datetime) or (dtype == pl.Duration and use is not Use.TIME):
         return values
     if dtype in (pl.Boolean, pl.Null):
         return values.cast(pl.String if use is Use.TEXT else pl.Int64)
-    raise Refusal(f"column {quoted(cells.name)} holds {dtype}: choose one of numbers, dates or text")
+    raise cells.unusable()
