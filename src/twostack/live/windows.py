@@ -1,15 +1,14 @@
 """The public live windows."""
 
-from typing import TYPE_CHECKING, Any, ClassVar
+from copy import copy
+from functools import partial
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 from twostack.aggregates import AnyAggregate
 from twostack.live.clock import shown
 from twostack.live.rules import Arguments, Rules
 from twostack.live.snapshot import Saved, read, write
 from twostack.live.stream import Stream
-
-_State = tuple[Arguments, Saved, dict[str, Any]]
-"""The last holds a subclass's own attributes."""
 
 _UPDATE = """update({}x, t=None)
 --
@@ -18,10 +17,31 @@ Add the value `x` at the time `t`, and return the result. A window of rows takes
 uses the wall clock if it gets none. For a late event, the result is that at the newest time of its key."""
 
 
+class _Core:
+    """What a window and its `update` share. It is what gets copied, so the two still share it when copied together."""
+
+    def __init__(self, given: Arguments, keyed: bool, saved: Saved | None = None) -> None:
+        self.stream = Stream(Rules(given, keyed))
+        self.switch = self.stream.connect()
+        self.builtin = self.switch.builtin("update", _UPDATE.format("key, " * keyed))
+        if saved is not None:
+            self.stream.do(self.stream.load, saved)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _Core, (self.stream.rules.given, self.stream.rules.keyed, self.stream.do(self.stream.save))
+
+
+def _update_of(core: _Core) -> Any:
+    """`deepcopy` never copies a builtin. A partial adds no Python frame to a call, unless it is of a subclass."""
+    update = partial(core.builtin)
+    vars(update).update(__name__="update", __doc__=core.builtin.__doc__, __reduce_ex__=lambda _: (_update_of, (core,)))
+    return update
+
+
 class LiveWindow:
     """What `Window` and `KeyedWindow` share."""
 
-    __slots__ = ("__weakref__", "_stream", "_switch", "update")  # each window has its own `update`: see `Switch`
+    __slots__ = ("__weakref__", "_core", "_stream", "update")  # each window has its own `update`: see `Switch`
 
     _keyed: ClassVar[bool]
 
@@ -41,17 +61,14 @@ class LiveWindow:
         algorithm: str = "two-stacks",
         jit: bool = True,
     ) -> None:
-        self._start(
-            Arguments(
-                agg, size, min_periods, closed, skipna, time_unit, lateness, on_late, max_ahead, dtype, algorithm, jit
-            )
+        given = Arguments(
+            agg, size, min_periods, closed, skipna, time_unit, lateness, on_late, max_ahead, dtype, algorithm, jit
         )
+        self._start(_Core(given, self._keyed))
 
-    def _start(self, given: Arguments) -> None:
-        self._stream = Stream(Rules(given, self._keyed))
-        self._switch = self._stream.connect()
-        update = self._switch.builtin("update", _UPDATE.format("key, " * self._keyed))
-        vars(LiveWindow)["update"].__set__(self, update)  # past any subclass's method, which can then call it
+    def _start(self, core: _Core) -> None:
+        self._core, self._stream = core, core.stream
+        vars(LiveWindow)["update"].__set__(self, _update_of(core))  # past any subclass's method, which can then call it
 
     @property
     def dropped(self) -> int:
@@ -76,13 +93,17 @@ class LiveWindow:
         """Whether `update` runs compiled or in Python, and why."""
         return self._stream.do(self._stream.explain)
 
-    def __getstate__(self) -> _State:
-        return self._stream.rules.given, self._stream.do(self._stream.save), getattr(self, "__dict__", {})
+    def __getstate__(self) -> tuple[_Core, dict[str, Any]]:
+        return self._core, getattr(self, "__dict__", {})  # a subclass may have attributes
 
-    def __setstate__(self, state: _State) -> None:
+    def __setstate__(self, state: tuple[_Core, dict[str, Any]]) -> None:
         self._start(state[0])
-        self._stream.do(self._stream.load, state[1])
-        getattr(self, "__dict__", {}).update(state[2])
+        getattr(self, "__dict__", {}).update(state[1])
+
+    def __copy__(self) -> Self:
+        twin, (core, attributes) = object.__new__(type(self)), LiveWindow.__getstate__(self)
+        LiveWindow.__setstate__(twin, (copy(core), attributes))
+        return twin
 
     def __repr__(self) -> str:
         return f"<{type(self).__name__} of {self._stream.rules.aggregate!r} over {self._stream.rules.given.size!r}>"
