@@ -265,3 +265,75 @@ def test_a_mean_of_integers_whose_sum_overflows_stays_compiled(no_python):
     values = np.random.default_rng(1).integers(-(2**63), 2**63, 200)
     exact = [float(sum(values[i : i + 7].tolist())) / 7 for i in range(194)]
     assert ts.rolling(values, 7).mean()[6:].tolist() == exact
+
+
+def test_attributes_of_classes_and_functions_are_read_afresh(no_python):
+    class State(NamedTuple):
+        total: float
+        factor: float = 1.0
+        scale = 1.0
+
+    class LimitError(ValueError):
+        scale = 1.0
+
+    def helper():
+        return helper.scale
+
+    helper.scale, State.one = 1.0, State(1.0)
+    outside = State(1.0)
+    edits = [
+        (lambda x: x * State.scale, State, "scale", 2.0),
+        (lambda x: x * State(x).scale, State, "scale", 4.0),
+        (lambda x: x * outside.scale, State, "scale", 8.0),
+        (lambda x: x * State.one.total, State, "one", State(2.0)),
+        (lambda x: x * State(x).factor, State.__new__, "__defaults__", (2.0,)),
+        (lambda x: x * LimitError.scale, LimitError, "scale", 2.0),
+        (lambda x: x * helper(), helper, "scale", 2.0),
+    ]
+    for unit, owner, name, value in edits:
+        aggregate, before = summing(unit), unit(1.0)
+        window = ts.Window(aggregate, 1, jit=False)
+        assert why(aggregate).program == why(summing(lambda x, by=before: x * by)).program
+        setattr(owner, name, value)
+        assert why(aggregate).program == why(summing(lambda x, by=unit(1.0): x * by)).program  # noqa: B008
+        assert window.update(1.0) == before != unit(1.0)
+
+
+def test_a_list_on_a_class_or_in_a_default_is_left_to_python():
+    class Held(NamedTuple):
+        weights = WEIGHTS
+
+    class Default(NamedTuple):
+        weights: list = WEIGHTS
+
+    assert "list" in why(summing(lambda x: x * Held.weights[0]))
+    assert "list" in why(summing(lambda x: x * Default().weights[0]))
+
+
+def test_a_property_is_traced_though_the_instance_has_an_entry_of_its_name(monkeypatch):
+    class Shadowed(Scaled):
+        twice = property(lambda self: SCALE)
+
+    aggregate = Shadowed(1.0)
+    vars(aggregate)["twice"] = 0.0
+    why(aggregate)
+    monkeypatch.setitem(globals(), "SCALE", 6.0)
+    assert why(aggregate).program == why(Scaled(3.0)).program
+
+
+@pytest.mark.parametrize(
+    "unit",
+    [
+        lambda x: Pair(x, 1)._replace(rows=2).total,
+        lambda x: tuple(x * k for k in range(3))[2],
+        lambda x: all(x > k for k in range(3)) + any(x < k for k in range(3)),
+        lambda x: (x is None) + (x is not None),
+        lambda x: 0.0 if x is None else x,
+    ],
+)
+def test_what_newer_pythons_spell_otherwise_is_compiled(unit):
+    assert not isinstance(why(summing(unit)), str)
+
+
+def test_an_is_that_may_not_meet_none_is_left_to_python():
+    assert "`is`" in why(summing(lambda x: (x > 0) is (True if x < 5 else None)))

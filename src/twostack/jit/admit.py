@@ -7,6 +7,7 @@ stays the same. So its bytecode is vetted, and it runs as a copy whose globals a
 import builtins
 import dis
 import inspect
+from collections import namedtuple
 from collections.abc import Callable, Iterator
 from functools import cache, partial
 from types import BuiltinFunctionType, CellType, CodeType, FunctionType, MethodType, ModuleType
@@ -29,6 +30,7 @@ _EFFECTS = {
     "PUSH_EXC_INFO": "uses try or with",
 }
 _UNBOUND = object()
+_RECORDS_OWN = {*vars(namedtuple("_", ""))}
 
 
 def _with_nested(code: CodeType) -> Iterator[CodeType]:
@@ -43,12 +45,12 @@ def _vetted_globals(outermost: CodeType) -> frozenset[str]:
     """The globals that the code reads, once it is seen to do nothing that a trace would miss."""
     names = set()
     for code in _with_nested(outermost):
-        follows_none = False
+        follows_singleton = False
         for step in dis.get_instructions(code):
             problem = _EFFECTS.get(step.opname)
             if step.opname in ("STORE_DEREF", "DELETE_DEREF") and step.argval in outermost.co_freevars:
                 problem = "assigns a nonlocal"
-            if step.opname == "IS_OP" and not follows_none:
+            if step.opname == "IS_OP" and (step.is_jump_target or not follows_singleton):
                 problem = "uses `is` on other than None"
             if step.opname in ("LOAD_ATTR", "LOAD_METHOD") and step.argval.startswith("__"):
                 problem = f"reads {step.argval}"
@@ -56,8 +58,14 @@ def _vetted_globals(outermost: CodeType) -> frozenset[str]:
                 raise UncompilableError(f"{outermost.co_qualname} {problem}")
             if step.opname == "LOAD_GLOBAL":
                 names.add(step.argval)
-            follows_none = step.opname == "LOAD_CONST" and step.argval is None
+            follows_singleton = _loads_singleton(step)
     return frozenset(names)
+
+
+def _loads_singleton(step: dis.Instruction) -> bool:
+    """None, or a builtin: from 3.14, Python itself asks whether `all` is the builtin, so as to inline the call."""
+    is_constant = step.opname in ("LOAD_CONST", "LOAD_COMMON_CONSTANT")
+    return is_constant and step.argrepr in ("None", "list", "set", "tuple", repr(all), repr(any))
 
 
 def _is_plain_record(cls: type) -> bool:
@@ -66,7 +74,7 @@ def _is_plain_record(cls: type) -> bool:
         return False
     own = (getattr(member, "__func__", getattr(member, "fget", member)) for member in vars(cls).values())
     return all(
-        f.__globals__["__name__"].startswith(("collections", "namedtuple", "twostack."))
+        f.__globals__["__name__"].startswith(("collections", "namedtuple", "typing", "twostack."))
         for f in own
         if inspect.isfunction(f)
     )
@@ -76,11 +84,20 @@ def _is_ours(thing: object) -> bool:
     return str(getattr(thing, "__module__", "")).startswith("twostack.")
 
 
+def _added_names(thing: Any) -> list[str]:
+    """The attributes that a user gave to a function, a named tuple or an exception."""
+    owners = (
+        each for each in getattr(thing, "__mro__", [thing]) if each.__module__ != "builtins" and not _is_ours(each)
+    )
+    names = {name for owner in owners for name in vars(owner) if not name.startswith("__")}
+    return sorted(names.difference(_RECORDS_OWN, getattr(thing, "_fields", ())))
+
+
 def _definition(owner: object, name: str) -> object:
     """What stays the very same for as long as an attribute does: its value, or the code that computes it."""
-    if name in (own := vars(owner)):
-        return own[name]
     shared = getattr(type(owner), name, None)
+    if name in (own := vars(owner)) and not isinstance(shared, property):
+        return own[name]
     return shared if isinstance(shared, FunctionType | property) else getattr(owner, name, _UNBOUND)
 
 
@@ -94,6 +111,7 @@ class Admission:
     def __init__(self) -> None:
         self._reads: list[tuple[Callable[[], object], object]] = []
         self._copies: dict[FunctionType, FunctionType] = {}
+        self._stand_ins: dict[object, Any] = {}
         self._attributes: dict[tuple[int, str], tuple[object, Any]] = {}
         self.saw_users_class = False
         """Whether it read an aggregate whose `==` we did not write, so that an equal one may yet behave otherwise."""
@@ -114,9 +132,9 @@ class Admission:
         if isinstance(thing, BuiltinFunctionType | FunctionType | type) and thing in STAND_INS:
             return STAND_INS[thing]
         if type(thing) is tuple or _is_plain_record(type(thing)):
-            return tuple.__new__(type(thing), [self.admit(item, name) for item in thing])
+            return tuple.__new__(self.admit(type(thing), name), [self.admit(item, name) for item in thing])
         if isinstance(thing, type) and (_is_plain_record(thing) or issubclass(thing, Exception)):
-            return thing
+            return self._class(thing)
         if isinstance(thing, ModuleType | Aggregate | Counted):
             return _View(partial(self._attribute, thing))
         if isinstance(thing, MethodType) and isinstance(thing.__self__, Intake):
@@ -124,11 +142,31 @@ class Admission:
         if isinstance(thing, MethodType):
             return partial(self.admit(thing.__func__, name), self.admit(thing.__self__, name))
         if isinstance(thing, FunctionType):  # copied when called, as it may call itself
-            return lambda *arguments, **keywords: self._copy(thing)(*arguments, **keywords)
+            return self._standing_in(thing, lambda *arguments, **keywords: self._copy(thing)(*arguments, **keywords))
         if callable(thing) and hasattr(thing, "__name__"):
             raise UncompilableError(f"it uses {thing.__name__}, which is not among the functions that are compiled")
         hint = f": make it a Python number, as {name}.item() does" if isinstance(thing, np.number) else ""
         raise UncompilableError(f"it uses {name}, and a {type(thing).__name__} is not among what is compiled{hint}")
+
+    def _class(self, cls: type) -> Any:
+        """The class, or a subclass that holds its attributes and defaults as they now stand."""
+        defaults = self._watch(partial(getattr, cls.__new__, "__defaults__", None), can_change=not _is_ours(cls))
+        if cls in self._stand_ins or not (defaults or _added_names(cls)):
+            return self._stand_ins.get(cls, cls)
+        subclass = self._standing_in(cls, type(cls.__name__, (cls,), {"__slots__": ()}))
+        if isinstance(new := cls.__new__, FunctionType):
+            subclass.__new__ = FunctionType(
+                new.__code__, new.__globals__, None, self.admit(defaults, "a default"), new.__closure__
+            )
+        return subclass
+
+    def _standing_in(self, thing: object, stand_in: Any) -> Any:
+        """The one stand-in for a class or a function, with the attributes that it was given."""
+        if self._stand_ins.setdefault(thing, stand_in) is stand_in:
+            for name in _added_names(thing):
+                found = self._watch(partial(inspect.getattr_static, thing, name, _UNBOUND), can_change=True)
+                setattr(stand_in, name, self.admit(found, name))
+        return self._stand_ins[thing]
 
     def _attribute(self, owner: Any, name: str) -> Any:
         if (id(owner), name) not in self._attributes:
