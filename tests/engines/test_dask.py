@@ -87,6 +87,31 @@ def test_arrays_with_any_chunks(seed):
         np.testing.assert_array_equal(found[name], expected[name], strict=True)
 
 
+@pytest.mark.parametrize("seed", range(24))
+def test_compiled_arrays_of_any_axis_order_and_chunks(compiled, no_python, seed):
+    rng = np.random.default_rng(seed)
+    shape = [(400, 9), (400, 37), (400, 3, 8)][seed % 3]
+    axis, size, shift = int(rng.integers(len(shape))), int(rng.choice([2, 5, 33])), int(rng.choice([0, 0, -3, 4]))
+    values = np.moveaxis(rng.normal(size=shape), 0, axis).copy("CF"[seed % 2])
+    values[rng.random(values.shape) < seed % 4 / 50] = np.nan
+    chunks = [int(rng.choice([length, length // 2 + 1])) for length in values.shape]
+    chunks[axis] = tuple(high - low for low, high in cuts(400, rng))
+    keys = np.sort(rng.integers(0, 3, 400)) if seed % 5 == 0 else None
+    given = {"size": size, "shift": shift, "by": keys, "min_periods": 1}
+    expected = np.apply_along_axis(lambda line: ts.rolling(line.copy(), **given).agg(ROUNDING), axis, values)
+    lazy = da.from_array(values, chunks).map_blocks(np.array, order="CF"[seed % 2])
+    np.testing.assert_array_equal(ts.rolling(lazy, axis=axis, **given).agg(ROUNDING).compute(), expected)
+
+
+@pytest.mark.parametrize("dims", [("time", "site"), ("site", "time")])
+def test_compiled_xarray_chunked_by_year(compiled, no_python, dims):
+    xr = pytest.importorskip("xarray")
+    values = np.random.default_rng(0).integers(0, 99, (730, 200)).astype(float)
+    array = xr.DataArray(values, dims=("time", "site")).transpose(*dims).chunk(time=365)
+    found = ts.rolling(array, 5, dim="time").sum().transpose("time", "site")
+    np.testing.assert_array_equal(found, pd.DataFrame(values).rolling(5).sum())
+
+
 def test_the_reported_case_of_chunks_shorter_than_the_window():
     values = np.array([3.0, 1.0, 4.0, 1.5, 9.0, 2.0, 6.0, 5.0, 3.5, 8.0, 7.0, 0.5])
     found = ts.rolling(da.from_array(values, 2), 5).mean().compute()

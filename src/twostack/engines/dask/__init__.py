@@ -1,8 +1,9 @@
 """Dask's collections.
 
-graph    which partitions hand which rows to which
-frames   DataFrames and Series
-arrays   arrays, and so chunked xarray objects too
+graph       which partitions hand which rows to which
+frames      DataFrames and Series
+optimizer   what keeps Dask from changing their rows and partitions
+arrays      arrays, and so chunked xarray objects too
 """
 
 from typing import Any

@@ -6,13 +6,14 @@ from typing import Any
 import dask.dataframe as dd
 import numpy as np
 import pandas as pd
-from dask.dataframe.dask_expr import new_collection
-from dask.dataframe.dask_expr._cumulative import CumulativeAggregations
-from dask.dataframe.dask_expr._expr import Blockwise, Expr, are_co_aligned
+from dask.base import tokenize
+from dask.dataframe.api import are_co_aligned, new_collection
+from dask.dataframe.dask_expr._expr import Blockwise, Expr
 from dask.dataframe.dask_expr.io import FromArray, FromPandas
 from dask.task_spec import Task, TaskRef
 
 from twostack.engines.dask.graph import Graph, Partitions
+from twostack.engines.dask.optimizer import Anchor, Ordered, Untuned
 from twostack.engines.job import DATA, Columns, Job, explained, unexpected
 from twostack.engines.rows import Rows
 from twostack.errors import InvalidTypeError, InvalidValueError
@@ -51,7 +52,7 @@ class FrameRolling(Rolling[Any, Any]):
     def _named(self, given: Any) -> Any:
         """An argument with a name in place of each Series."""
         if isinstance(given, dd.Series):
-            if isinstance(given, dd.Index) and given._name == self._data.index._name:
+            if isinstance(given, dd.Index) and tokenize(given) == tokenize(self._data.index):
                 return INDEX
             if not (
                 are_co_aligned(given.expr, self._data.expr) or (given.known_divisions and self._data.known_divisions)
@@ -59,7 +60,7 @@ class FrameRolling(Rolling[Any, Any]):
                 raise InvalidValueError(  # Dask would match them by a shuffle, which loses the order of the rows
                     f"the Series {given.name!r} is not from the same table as the data: join the two first"
                 )
-            self._passed[name := f"twostack:{given._name}"] = given
+            self._passed[name := f"twostack:{tokenize(given)}"] = given
             return name
         if isinstance(given, dd.DataFrame):
             raise InvalidTypeError(
@@ -78,7 +79,8 @@ class FrameRolling(Rolling[Any, Any]):
         if passed := {name: each for name, each in self._passed.items() if name in job.columns}:
             frame = frame.assign(**passed)
         meta = _with_picked_types(meta, job, frame._meta)
-        return new_collection(Rolled(frame[[name for name in job.columns if name in frame.columns]].expr, job, meta))
+        inputs = frame[[name for name in job.columns if name in frame.columns]].expr
+        return new_collection(Untuned(Rolled(inputs, Anchor(inputs), job, meta)))
 
     def explain(self, aggregate: Any = None, /, *others: Any, **named: Any) -> str:
         named = {name: _emptied(wanted) for name, wanted in named.items()}
@@ -128,26 +130,12 @@ def _delivered(job: Job, results: Sequence[Any], partition: pd.DataFrame, meta: 
     return pd.DataFrame(dict(enumerate(columns)), copy=False).set_axis(meta.columns, axis=1)
 
 
-class Rolled(CumulativeAggregations):  # type: ignore[misc]
-    """To Dask's optimizer, a cumulative operation is just this: aligned with its input, but not partition by partition.
-
-    So no filter or choice of partitions is moved ahead of it, and assigning it to its input needs no shuffle.
-    """
-
-    _parameters = ["frame", "job", "meta"]  # noqa: RUF012
+class Rolled(Ordered):
+    _parameters = ["frame", "anchor", "job", "meta"]  # noqa: RUF012
 
     @property
     def _meta(self) -> Any:
         return self.operand("meta")
-
-    def _divisions(self) -> Any:
-        return self.frame.divisions
-
-    def _lower(self) -> None:
-        return None
-
-    def _simplify_up(self, parent: Any, dependents: Any) -> None:
-        return None
 
     def _layer(self) -> dict[Any, Any]:
         frame, job = self.frame, self.job
