@@ -9,6 +9,30 @@ import twostack as ts
 # Its rounding shows the order of every operation, and so where the grid line fell.
 ROUNDING = ts.Aggregate(lambda: 0.0, lambda x: x * 1.1, lambda a, b: a + b)
 
+# SQL for a column of each type that Arrow, pandas or JSON has trouble with, from a column `id`.
+ODD_COLUMNS = {
+    "months": "make_ym_interval(1, int(id))",
+    "calendar": "make_interval(1, 2, 3, 4, 5, int(id), 7.000005)",
+    "void": "null",
+    "twins": "if(id = 1, null, named_struct('a', id, 'a', array(make_ym_interval(int(id)), null)))",
+    "numbered": "map(id, map(array(id), double('nan')), -1, null)",
+    "variant": "parse_json('[1.5, {}]')",
+    "collated": "collate(string(id), 'UTF8_LCASE')",
+    "bytes": "X'FF00'",
+    "place": "st_geomfromwkb(X'0101000000000000000000F03F0000000000000040')",
+    "far": "timestamp'+20000-01-01 00:00:00'",
+}
+LONG_DECIMAL = "cast(1234567890123456781 + id % 3 as decimal(38, 0))"
+
+
+def with_odd_columns(frame):
+    return frame.selectExpr("*", *(f"{text} as {name}" for name, text in ODD_COLUMNS.items()))
+
+
+def odd_columns_as_text(frame, *others):
+    readable = {"place": "hex(st_asbinary(place))", "bytes": "hex(bytes)"}
+    return frame.selectExpr("id", *others, *(f"string({readable.get(name, name)}) as {name}" for name in ODD_COLUMNS))
+
 
 def table(rows, seed=0):
     rng = np.random.default_rng(seed)

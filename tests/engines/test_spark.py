@@ -3,7 +3,16 @@
 import numpy as np
 import pyarrow as pa
 import pytest
-from engines.samples import ROUNDING, arrow, assert_same_table, options, table
+from engines.samples import (
+    LONG_DECIMAL,
+    ROUNDING,
+    arrow,
+    assert_same_table,
+    odd_columns_as_text,
+    options,
+    table,
+    with_odd_columns,
+)
 
 import twostack as ts
 from twostack.engines.job import Job, Wanted
@@ -87,6 +96,25 @@ def test_other_axes_names_and_types(spark, tiny_pieces):
         found = ts.rolling(found, **given).agg(**wanted)
         results |= zip(wanted, ts.rolling(data, **given).agg(**wanted).columns, strict=True)
     assert_same_table(found, data, pa.table(results))
+
+
+@pytest.mark.parametrize("size", [2, ts.Span(4)])
+def test_decimal_keys_and_columns_that_are_only_carried(spark, size):
+    data = with_odd_columns(spark.range(6).selectExpr("id", f"{LONG_DECIMAL} as k", "id * 10 as x"))
+    found = ts.rolling(data, size, on="id", by="k", min_periods=1).agg(total=("x", "sum"))
+    assert found.dtypes[:-1] == data.dtypes
+    expected = data.withColumn("total", sql.expr("if(id < 3, x, 2 * x - 30)"))
+    assert sorted(odd_columns_as_text(found, "total").collect()) == odd_columns_as_text(expected, "total").collect()
+    assert ts.rolling(data.drop("void"), size, on="id", by="k").mean().columns[-2:] == ["far", "x_mean"]
+
+
+def test_keys_that_only_spark_can_compare_are_refused_by_name(spark):
+    data = with_odd_columns(spark.range(6).selectExpr("id", "struct(id) as pair", "array(id) as list"))
+    for key in "pair", "list", "collated", "variant", "months", "numbered":
+        with pytest.raises(ts.InvalidTypeError, match=f"by='{key}'"):
+            ts.rolling(data, 2, on="id", by=["bytes", key])
+    with pytest.raises(ts.InvalidTypeError, match="column 'months'"):
+        ts.rolling(data, 2, on="id").agg(last=("months", "last"))
 
 
 def test_the_call_is_lazy_and_keeps_the_tables_columns(spark):

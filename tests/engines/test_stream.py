@@ -6,7 +6,15 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
-from engines.samples import ROUNDING, arrow, assert_same_table, table
+from engines.samples import (
+    LONG_DECIMAL,
+    ROUNDING,
+    arrow,
+    assert_same_table,
+    odd_columns_as_text,
+    table,
+    with_odd_columns,
+)
 
 import twostack as ts
 
@@ -112,6 +120,22 @@ def test_without_a_watermark_a_row_that_is_too_late_is_refused_not_lost(feed):
     with pytest.raises(errors.StreamingQueryException, match=r"LateEventError.*withWatermark\('t'"):
         feed.run(ts.rolling(feed.stream(), "10s", on="t").sum())
     assert sorted(row.x_sum for row in feed.output().collect()) == [1, 2, 4]
+
+
+def test_decimal_keys_and_columns_that_are_only_carried(feed):
+    rows = events(*((second, "", 2**60 + second) for second in range(6))).append_column("id", pa.array(range(6)))
+    feed.add(rows[:4], rows[4:])
+    wanted = {"total": ("x", "sum"), "first": ("t", "first"), "all": ("x", "collect"), "key": ("k", "last")}
+    stream = with_odd_columns(feed.stream().withColumn("k", sql.expr(LONG_DECIMAL)))
+    results = ts.rolling(stream, 2, on="t", by="k").agg(**wanted)
+    assert results.dtypes[:-4] == stream.dtypes
+    feed.run(odd_columns_as_text(results, "total", "unix_seconds(first)", "all", "key == k"))
+
+    expected = [(None,) * 4] * 3
+    expected += [(2**61 + 2 * k + 3, START + k, [2**60 + k, 2**60 + k + 3], True) for k in range(3)]
+    found, carried = sorted(feed.output().collect()), odd_columns_as_text(with_odd_columns(feed.spark.range(6)))
+    assert [row[1:5] for row in found] == expected
+    assert [row[5:] for row in found] == [row[1:] for row in carried.collect()]
 
 
 def test_what_a_stream_cannot_do_is_refused_by_name(feed):

@@ -1,6 +1,7 @@
 """Spark's DataFrames, at rest or streaming. They have no row order, so they need `on` and keep their own columns.
 
 table    names, types and ties, which are the same for both
+carry    columns of types that Arrow or JSON cannot hold
 split    cutting each series into pieces, in Spark's own SQL
 batch    a shuffle of those pieces, and their results over Arrow
 stream   each key's tail in the state store
@@ -11,12 +12,12 @@ from typing import Any
 
 import pyarrow as pa
 from pyspark.sql import DataFrame
-from pyspark.sql.pandas.types import from_arrow_type, to_arrow_schema
+from pyspark.sql.pandas.types import from_arrow_type
 from pyspark.sql.types import StructField
 
 from twostack.engines.job import Columns, Job, Wanted, check, explained
 from twostack.engines.spark import batch, stream
-from twostack.engines.spark.table import Table, alias
+from twostack.engines.spark.table import Table, alias, arrow_type, check_key
 from twostack.errors import InvalidTypeError, InvalidValueError
 from twostack.frames.call import Call
 from twostack.frames.methods import Rolling
@@ -31,13 +32,19 @@ class SparkRolling(Rolling[DataFrame, DataFrame]):
             raise InvalidValueError("a Spark table has no row order: pass on=, the column that gives it one")
         if len(set(frame.columns)) < len(frame.columns):
             raise InvalidValueError(f"some of the columns {frame.columns} have the same name: rename them")
-        self._frame, empty = frame, to_arrow_schema(frame.schema, timezone="UTC").empty_table()
-        self._sample = Columns(dict(zip(frame.columns, empty.columns, strict=True)), call)
+        for key in call.by if isinstance(call.by, list | tuple) else [call.by]:
+            if isinstance(key, str) and key in frame.columns:
+                check_key(key, frame.schema[key].dataType)
+        empty = {each.name: pa.chunked_array([], arrow_type(each.dataType) or pa.binary()) for each in frame.schema}
+        self._frame, self._sample = frame, Columns(empty, call)
 
     def agg(self, aggregate: Any = None, /, *others: Any, **named: Any) -> Any:
         own, job = self._frame.columns, self._sample.job(aggregate, others, named)
         if job.is_numbered:
             raise InvalidValueError("a Spark table has no row numbers for argmin or argmax: use min_by or max_by")
+        for name in job.columns:
+            if arrow_type(kind := self._frame.schema[name].dataType) is None:
+                raise InvalidTypeError(f"column {name!r} holds {kind.simpleString()}, which Arrow cannot: cast it")
         sample, names, fields = self._sample.agg(aggregate, *others, **named), [], list[StructField]()
         for (name, column), (leaf, _) in zip(sample.items(), job.outputs(), strict=True):
             names.append(f"{name}_{getattr(leaf, 'name', 'agg')}" if name in own and not named else name)

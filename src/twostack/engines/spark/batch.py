@@ -1,6 +1,7 @@
 """A table at rest: one shuffle brings each piece's rows together, and a task does many small pieces at once."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -9,8 +10,9 @@ from pyspark.sql import DataFrame
 from pyspark.sql import functions as sql
 from pyspark.sql.types import StructType
 
+from twostack.engines.spark.carry import packed, unpacked
 from twostack.engines.spark.split import FIRST, OWN, PIECE, by_rows, by_time
-from twostack.engines.spark.table import Table, Worker
+from twostack.engines.spark.table import Table, Worker, arrow_type
 from twostack.errors import InvalidValueError
 
 CHUNK_ROWS = 1 << 18
@@ -22,12 +24,15 @@ def rolled(table: Table) -> DataFrame:
     job = table.job
     if len(job.counts_rows) > 1:
         raise InvalidValueError(f"size={job.call.size!r} mixes rows and durations: on Spark, make a call for each")
+    odd = {each.name: each.dataType for each in table.frame.schema if arrow_type(each.dataType) is None}
+    table = replace(table, frame=table.frame.withColumns({name: packed(sql.col(name), odd[name]) for name in odd}))
     rows = by_rows(table) if True in job.counts_rows else by_time(table)
     # The JVM pays for each column, and sorts quickest by one number. The order within a piece is left to the task.
     tag = sql.shiftleft(sql.xxhash64(*table.keys(), PIECE), 1) + sql.col(OWN).cast("long")
     rows = rows.withColumn(TAG, tag).drop(PIECE, OWN).repartition(sql.shiftright(TAG, 1)).sortWithinPartitions(TAG)
     compute = partial(_compute, table.worker([*job.call.by, PIECE]), table.frame.columns)
-    return rows.mapInArrow(compute, StructType([*table.frame.schema, *table.results]))
+    results = rows.mapInArrow(compute, StructType([*table.frame.schema, *table.results]))
+    return results.withColumns({name: unpacked(sql.col(name), odd[name]) for name in odd})
 
 
 def _chunks(batches: Iterator[pa.RecordBatch]) -> Iterator[pa.Table]:

@@ -22,6 +22,7 @@ from pyspark.sql.types import DoubleType, FloatType, LongType, StringType, Struc
 
 from twostack.engines.piece import Piece, tail
 from twostack.engines.rows import Rows, concatenated
+from twostack.engines.spark.carry import packed, unpacked
 from twostack.engines.spark.table import Table, Worker
 from twostack.errors import InvalidTypeError, InvalidValueError, LateEventError
 
@@ -46,10 +47,11 @@ def rolled(table: Table) -> DataFrame:
     if has_watermark and not drops_late:  # a watermark of ours must lose no row, so Spark is shown none that is late
         frame = frame.withWatermark(on, f"{math.ceil(job.reach.grid / 10**6)} milliseconds")
     keys = {f"key{k}": key for k, key in enumerate(table.keys() or [sql.lit(0)])}
+    row = sql.struct(*(packed(sql.col(each.name), each.dataType).alias(each.name) for each in frame.schema))
     rows = frame.select(
         *(key.alias(name) for name, key in keys.items()),
         *(_exact(frame, name).alias(name) for name in worker.job.columns),
-        sql.to_json(sql.struct("*"), _JSON).alias("row"),
+        sql.to_json(row, _JSON).alias("row"),
         clock.alias("clock", metadata=frame.schema[on].metadata),
     )
     step = Step(worker, table.name_of(on), has_watermark, drops_late)
@@ -58,9 +60,10 @@ def rolled(table: Table) -> DataFrame:
     for each in table.results:
         schema.add(each.name, StringType() if isinstance(each.dataType, FloatType | DoubleType) else each.dataType)
     results = rows.groupBy(*keys).applyInPandasWithState(step.update, schema, _STATE, "append", timeout)
-    own = StructType([StructField(each.name, each.dataType) for each in frame.schema])
+    sent = StructType([StructField(each.name, each.dataType) for each in frame.select(row).schema[0].dataType])
+    own = (unpacked(sql.col("row")[each.name], each.dataType).alias(each.name) for each in frame.schema)
     typed = (sql.col(each.name).cast(each.dataType) for each in table.results)
-    return results.withColumn("row", sql.from_json("row", own, _JSON)).select("row.*", *typed)
+    return results.withColumn("row", sql.from_json("row", sent, _JSON)).select(*own, *typed)
 
 
 def _check(table: Table) -> None:
@@ -121,7 +124,7 @@ class Step:
         self._save(piece.rows, state, watermark)
         results = [each.cast(pa.string()) if pa.types.is_floating(each.type) else each for each in results]
         output = pa.table([table["row"], *results], ["row", *self.worker.results.names])
-        yield output.to_pandas(types_mapper=pd.ArrowDtype)
+        yield pd.DataFrame(output.to_pydict(), dtype=object)  # Spark joins keys' frames, which changes other dtypes
 
     def _micros(self, rows: Rows, extreme: Any) -> int | None:
         return extreme(rows.columns[self.worker.job.call.on].cast(pa.int64())).as_py()  # type: ignore[no-any-return]

@@ -7,19 +7,40 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from pyspark.errors import PySparkException
 from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as sql
-from pyspark.sql.pandas.types import to_arrow_schema
-from pyspark.sql.types import DoubleType, FloatType, StructField, StructType
+from pyspark.sql.pandas.types import to_arrow_schema, to_arrow_type
+from pyspark.sql.types import DataType, DoubleType, FloatType, StringType, StructField, StructType
 
 from twostack.engines.job import Job, unexpected
 from twostack.engines.piece import Piece
 from twostack.engines.rows import Rows
+from twostack.errors import InvalidTypeError
 
 
 def alias(place: int) -> str:
     """Columns go by their places, so that no name needs quoting or can clash with one of ours."""
     return f"c{place}"
+
+
+def arrow_type(kind: DataType) -> pa.DataType | None:
+    """None if Spark cannot send it as Arrow."""
+    try:
+        return to_arrow_type(kind, timezone="UTC", error_on_duplicated_field_names_in_struct=True)
+    except PySparkException:
+        return None
+
+
+def check_key(name: str, kind: DataType) -> None:
+    """Spark routes the rows and a task groups them, so the two must agree on which keys are equal."""
+    if isinstance(kind, StringType) and not kind.isUTF8BinaryCollation():
+        fix = "group by a plain string, such as collate(lower(...), 'UTF8_BINARY')"
+    elif (sent := arrow_type(kind)) is None or pa.types.is_nested(sent):
+        fix = "pass its parts as columns of their own, or cast it to a string"
+    else:
+        return
+    raise InvalidTypeError(f"by={name!r} holds {kind.simpleString()}, which cannot be a key: {fix}")
 
 
 @dataclass(frozen=True)
