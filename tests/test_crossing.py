@@ -22,7 +22,7 @@ import twostack as ts
 
 pytestmark = pytest.mark.usefixtures("compiled", "no_python")
 
-DRAWS = int(os.environ.get("TWOSTACK_DRAWS", 400))
+DRAWS = int(os.environ.get("TWOSTACK_DRAWS", 600))
 PRIME = 1_000_003
 DIGITS = ts.Aggregate(  # the values as the digits of a number, so that any row out of place shows
     empty=lambda: (0, 1),
@@ -33,6 +33,8 @@ DIGITS = ts.Aggregate(  # the values as the digits of a number, so that any row 
 # Aggregate, type and skipna. Each costs several kernels, so they are not crossed with one another.
 KINDS = [(DIGITS, "f8", True), (DIGITS, "f8", False), (DIGITS, "i8", True), ("median", "f4", True)]
 KINDS += [("argmax", "f8", True)]
+ARRAYS = ["numpy array", "xarray", "dask array", "dask xarray"]
+TABLES = ["pandas", "polars", "lazy polars", "polars expression", "arrow table", "dask frame"]
 EDGES = {"right": (False, True), "left": (True, False), "both": (True, True), "neither": (False, False)}
 
 
@@ -137,9 +139,15 @@ def recomputed(case):
 # Drawing a call
 
 
+def is_fancy(random, case):
+    """Whether to draw an option. The fastest routes need most at their defaults, so some calls have very few."""
+    return random.random() < case.fanciness
+
+
 def draw_window(random, kinds):
     """What batch and live have in common."""
-    case = SimpleNamespace(closed=random.choice(["right", *EDGES]), length=random.choice([1, 2, 3, 5, 8, 13, 40]))
+    case = SimpleNamespace(fanciness=random.choice([0.1, 0.5, 0.9]), length=random.choice([1, 2, 3, 5, 8, 13, 40]))
+    case.closed = random.choice(list(EDGES)) if is_fancy(random, case) else "right"
     case.aggregate, case.dtype, case.skipna = random.choice(kinds)
     case.min_periods = random.choice([None, 0, 1, random.randint(0, case.length)])
     case.shift, case.center, case.where, case.zone = 0, False, "rows", None
@@ -154,8 +162,8 @@ def draw_values(random, numbers, shape, may_be_missing=True):
 def draw_call(seed):
     random, numbers = Random(seed), np.random.default_rng(seed)
     case = draw_window(random, KINDS)
-    case.container = random.choice(list(CONTAINERS))
-    is_chunked, is_array = "dask" in case.container, "array" in case.container
+    case.container = random.choice(random.choice([ARRAYS, TABLES]))
+    is_chunked, is_array = "dask" in case.container, case.container in ARRAYS
     rows = random.choices([1, 7, 60, 400, 2500, 70_000], [1, 2, 6, 8, 6, 1])[0] + random.randrange(3)
     case.others = random.choice([(), (2,), (3,), (9,), (2, 3)] if is_array else [(), (2,)])
     if rows > 10_000:  # enough for several threads, and not too much for the oracle
@@ -163,11 +171,10 @@ def draw_call(seed):
     has_nulls = case.dtype != "i8" or not is_array or case.container == "numpy array"
     case.values = draw_values(random, numbers, (rows, int(np.prod(case.others))), has_nulls)
 
-    sizes = ["rows"] * 4 + ["ticks"] * 3 + ["days", "month", "expanding", "bounds"] * (rows < 1000 and not is_chunked)
-    case.sized_by = random.choice(sizes)
-    if not is_chunked and case.sized_by != "bounds":
-        by_calendar = ["D", "W-MON"] * (3 if case.sized_by == "days" else 1)
-        case.where = random.choice(["rows"] * 6 + ["kth", "at", "step"] * 2 + by_calendar)
+    sizes = ["ticks"] * 3 + ["days", "month", "expanding", "bounds"] * (rows < 1000 and not is_chunked)
+    case.sized_by = random.choice(["rows", *sizes]) if is_fancy(random, case) else "rows"
+    if not is_chunked and case.sized_by != "bounds" and is_fancy(random, case):
+        case.where = random.choice(["kth", "at", "step"] * 2 + ["D", "W-MON"] * (4 if case.sized_by == "days" else 1))
     case.stride = random.choice([2, 3, 10])
     needs_dates = case.sized_by in ("days", "month") or case.where in ("D", "W-MON")
     case.axis = "hours" if needs_dates else random.choice(["hours", "hours", "seconds", "depth"])
@@ -180,11 +187,11 @@ def draw_call(seed):
         case.closed, case.bounds = "right", np.sort(numbers.integers(rows + 1, size=(2, rows)), axis=0)
         case.bounds.sort(axis=random.choice([0, 1]))
     else:
-        case.shift = random.choice([0, 0, 0, random.randint(-20, 20)])
-        case.center = case.sized_by in ("rows", "ticks", "days") and random.random() < 0.2
+        case.shift = random.choice([0, random.randint(-20, 20)]) * is_fancy(random, case)
+        case.center = case.sized_by in ("rows", "ticks", "days") and is_fancy(random, case) and random.random() < 0.4
 
     is_counted = case.sized_by in ("rows", "expanding") and case.where in ("rows", "kth")
-    case.has_on = case.sized_by != "bounds" and (not is_counted or random.random() < 0.3)
+    case.has_on = case.sized_by != "bounds" and (not is_counted or is_fancy(random, case))
     case.times = np.arange(rows, dtype=float)
     if case.has_on:
         origin = {"hours": 480_540, "seconds": 17_000_000_000, "depth": -50}[case.axis]  # Berlin's clocks soon change
@@ -313,14 +320,6 @@ def through_table(case, random):
     return found[names].astype(float).to_numpy()
 
 
-CONTAINERS = {
-    **dict.fromkeys(["numpy array", "xarray", "dask array", "dask xarray"], through_array),
-    **dict.fromkeys(
-        ["pandas", "polars", "lazy polars", "polars expression", "arrow table", "dask frame"], through_table
-    ),
-}
-
-
 def described(case):
     return ", ".join(f"{name}={getattr(value, 'shape', None) or value}" for name, value in vars(case).items())
 
@@ -331,7 +330,8 @@ def test_a_batch_call(seed):
     if "dask" in case.container and not find_spec("dask"):
         pytest.skip("Dask is not installed")
     print(described(case))
-    np.testing.assert_array_equal(CONTAINERS[case.container](case, random), recomputed(case))
+    through = through_array if case.container in ARRAYS else through_table
+    np.testing.assert_array_equal(through(case, random), recomputed(case))
 
 
 # Live
@@ -367,7 +367,7 @@ class Ledger:
         return aggregated(case, padded(np.arange(stop[-1]), stop[:-1], stop[1:]))[:, 0]
 
 
-@pytest.mark.parametrize("seed", range(DRAWS // 8))
+@pytest.mark.parametrize("seed", range(DRAWS // 12))
 def test_a_live_sequence(seed):
     random, numbers = Random(seed), np.random.default_rng(seed)
     case = draw_window(random, KINDS[:3])

@@ -183,7 +183,8 @@ def _times_of(options: Options, multiples: Indices, step: Stride, like: Column) 
     elif kind not in "mM":
         length = Fraction(step.nanoseconds, parse_time_unit(options.time_unit or "ns"))
     else:
-        own = np.datetime_data(np.result_type(like.values.dtype, "M8[D]") if kind == "M" else like.values.dtype)[0]
+        own = np.datetime_data(like.values.dtype)[0]
+        own = "D" if kind == "M" and own in ("Y", "M", "W") else own
         unit = next(u for u in (own, "us", "ns") if u in NANOSECONDS and step.nanoseconds % NANOSECONDS[u] == 0)
         return Column(
             scaled(multiples, step.nanoseconds // NANOSECONDS[unit]).view(f"{kind}8[{unit}]"), None, like.zone
