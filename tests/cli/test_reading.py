@@ -322,9 +322,10 @@ WIDENED = "time,temp\n2024-01-01 00:00,1\n2024-01-01 01:00,2\ntime,temp,rh\n2024
         (WIDENED.replace(",", ";", 3), "sum:temp"),
         ("temp\n1\n2\ntemp,rh\n8,50\n", "max:temp"),
         ("user,page\nann,home\nbob,shop\nuser,page,from\nann,shop,home\n", "nunique:user"),
+        ("user,page\nann,home\nbob,shop\npage,user\nshop,ann\n", "nunique:user"),
         (workbook([line.split(",") for line in WIDENED.splitlines()]), "sum:temp"),
     ],
-    ids=["wider", "new column", "other separator", "one column", "words", "workbook"],
+    ids=["wider", "new column", "other separator", "one column", "words", "reordered", "workbook"],
 )
 def test_rows_above_a_second_header_are_not_dropped(command, data, agg):
     assert command(data, "--window 2 --agg", agg).says(" 4: a second header")

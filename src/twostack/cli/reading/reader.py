@@ -56,7 +56,8 @@ class Reader:
             self._values = self._values or self._new_values(layout, table.header, sample)
             if table.narrowed:
                 blocks = table.narrowed(_needed(layout, sample))
-        return layout, self._rows(layout, (block if index else block[skipped:] for index, block in enumerate(blocks)))
+        blocks = (block if index else block[skipped:] for index, block in enumerate(blocks))
+        return layout, self._rows(layout, blocks if layout.time else _until_second_header(blocks, table.header))
 
     @contextmanager
     def blame(self) -> Iterator[None]:
@@ -164,6 +165,18 @@ def _starts_with_units(sample: pl.DataFrame) -> bool:
     if any(spelling(cell) for cell in below.drop_nulls()):  # with no time, it is hardly a missing value
         units |= top.eq_missing("-")
     return figures.sum() > 1 and (units & figures).any() and not words.str.contains(r"^[-+.]?\d").any()
+
+
+def _until_second_header(blocks: Iterator[pl.DataFrame], header: Header) -> Iterator[pl.DataFrame]:
+    """With no time to give it away, the header of a table joined on below would pass for a row of text."""
+    names = set(header.names)
+    for block in blocks:
+        if len(names) > 1 and (cells := block.to_series()).dtype == pl.String:
+            for *row, line in block.filter(cells.is_in(names)).iter_rows():
+                if {cell or "" for cell in row} == names:
+                    yield block.filter(block[LINE] < line)
+                    raise BadRow(line, "a second header: remove it, or give each table a file of its own")
+        yield block
 
 
 def _refuse_summary(last_rows: pl.DataFrame) -> None:
