@@ -31,6 +31,14 @@ def test_formats(command, chunk_bytes, tmp_path, stdin):
     assert [(datetime.fromisoformat(each["t"]), each["k"], each["x_max"]) for each in records] == expected
 
 
+def test_json_lines_keep_any_text_and_no_rows(command, tmp_path):
+    table, job = 'k,x\n"a""\n\\}",-inf\n', "--window 1 --by k --agg max:x --output o.jsonl"
+    command(table, job)
+    assert json.loads((tmp_path / "o.jsonl").read_text()) == {"k": 'a"\n\\}', "x_max": float("-inf")}
+    command(table, job, "--above 0")
+    assert (tmp_path / "o.jsonl").read_text() == ""
+
+
 def test_output_is_whole_or_not_at_all(command, chunk_bytes, tmp_path):
     chunk_bytes(34)
     (tmp_path / "o.csv").write_text("earlier")

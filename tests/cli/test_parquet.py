@@ -1,6 +1,7 @@
 """Parquet's types mean what they mean to the library, and a column that is not used never fails a run."""
 
 import io
+import json
 from datetime import date, datetime, time
 from decimal import Decimal
 from uuid import UUID
@@ -59,9 +60,18 @@ def test_decimals_are_floats_only_to_arithmetic(command):
     assert outcome.rows[-1][1:] == [str(LONG[1]), "2"]
 
 
+def test_decimals_are_written_as_numbers(command, tmp_path):
+    data, job = parquet(d=LONG), "--window 2 --agg max:d --agg collect:d"
+    assert command(data, job).column() == ["", f"[{LONG[0]},{LONG[1]}]", f"[{LONG[1]},{LONG[2]}]"]
+    command(data, job, "--output o.jsonl")
+    records = list(map(json.loads, (tmp_path / "o.jsonl").read_text().splitlines()))
+    assert records[:2] == [{"d_max": None, "d_collect": None}, {"d_max": LONG[1], "d_collect": LONG[:2]}]
+
+
 def test_missing_marks_in_decimals_and_categories(command):
     data = parquet(d=[Decimal("1.5"), Decimal("-9.0"), Decimal("2.0")], level=ordered([0, 3, 1]))
-    outcome = command(data, "--window 3 --min-periods 1 --agg sum:d --agg count:level --missing -9 --missing =top")
+    marks = "--missing -9 --missing 1.51 --missing =top"
+    outcome = command(data, "--window 3 --min-periods 1 --agg sum:d --agg count:level", marks)
     assert outcome.rows[-1] == ["3.5", "2"]
 
 

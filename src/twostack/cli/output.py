@@ -4,6 +4,7 @@ import csv
 import gzip
 import io
 import json
+import math
 import sys
 import tempfile
 from collections.abc import Callable, Iterator
@@ -97,23 +98,31 @@ def _flat(column: pl.Series) -> pl.Series:
         return column.dt.to_string()
     if column.dtype != pl.List:
         return column
+    if _holds_decimals(column):
+        return _json(column).set(column.is_null(), None)
     cells = (None if cell is None else json.dumps(cell, default=str, ensure_ascii=False) for cell in column.to_list())
     return pl.Series(cells, dtype=pl.String)
 
 
 def _json_lines(file: IO[bytes]) -> Write:
     def write(block: pl.DataFrame) -> None:
-        text = block.write_ndjson()
-        infinite = [column for column in block if column.dtype.is_float() and column.is_infinite().any()]
-        if infinite:  # Polars would write null
-            records = [json.loads(line) for line in text.split("\n")[:-1]]
-            for column in infinite:
-                for record, value in zip(records, column, strict=True):
-                    record[column.name] = value
-            text = "".join(json.dumps(each, ensure_ascii=False, separators=(",", ":")) + "\n" for each in records)
-        file.write(text.encode())
+        fields = [pl.lit(json.dumps(column.name, ensure_ascii=False) + ":") + _json(column) for column in block]
+        lines = pl.select(pl.concat_str(pl.lit("{"), pl.concat_str(fields, separator=","), pl.lit("}")))
+        file.write(lines.write_csv(include_header=False, quote_style="never").encode())
 
     return write
+
+
+def _json(column: pl.Series) -> pl.Series:
+    """Each cell as JSON. Left to itself, Polars would write null for infinity, and a decimal as text."""
+    text = column.to_frame("v").to_struct().struct.json_encode().str.strip_prefix('{"v":').str.strip_suffix("}")
+    if column.dtype.is_float() and column.is_infinite().any():
+        return text.set(column.eq_missing(math.inf), "Infinity").set(column.eq_missing(-math.inf), "-Infinity")
+    return text.str.replace_all('"', "") if _holds_decimals(column) else text
+
+
+def _holds_decimals(column: pl.Series) -> bool:
+    return getattr(column.dtype, "inner", column.dtype).is_decimal()
 
 
 @contextmanager

@@ -32,7 +32,8 @@ class Cells:
             text = text.str.strip_chars(_PADDING)
         elif not dtype.is_numeric() and dtype != pl.Enum:
             return self
-        marked = text.is_in(pl.Series(markers).cast(dtype, strict=False).implode())
+        compared = text.cast(pl.Float64) if dtype.is_decimal() else text  # a cast to decimals would round a marker
+        marked = compared.is_in(pl.Series(markers).cast(compared.dtype, strict=False).implode())
         return replace(self, text=text.set(marked.fill_null(False), None))
 
     def present(self) -> "Cells":
