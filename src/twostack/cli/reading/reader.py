@@ -170,8 +170,9 @@ def _starts_with_units(sample: pl.DataFrame) -> bool:
 def _until_second_header(blocks: Iterator[pl.DataFrame], header: Header) -> Iterator[pl.DataFrame]:
     """With no time to give it away, the header of a table joined on below would pass for a row of text."""
     names = set(header.names)
+    telling = len(names) > 1 and max(map(len, names)) > 1  # one word, or single letters, may well be data
     for block in blocks:
-        if len(names) > 1 and (cells := block.to_series()).dtype == pl.String:
+        if telling and (cells := block.to_series()).dtype == pl.String:
             for *row, line in block.filter(cells.is_in(names)).iter_rows():
                 if {cell or "" for cell in row} == names:
                     yield block.filter(block[LINE] < line)
