@@ -30,7 +30,7 @@ def test_a_subclass_needs_only_its_methods():
         (lambda: ts.Sum().premap("abs"), "function='abs' is not a function"),
         (lambda: ts.Sum().map(abs, returns="int"), "returns='int' is not a type"),
         (lambda: ts.rolling([1, 2], 2).agg(ts.Sum().premap(str)), "cannot aggregate str"),
-        (lambda: ts.rolling([1, 2], 2).agg(ts.Mean().premap(lambda x: None)), "cannot aggregate NoneType"),
+        (lambda: ts.rolling([1, 2], 2).agg(ts.Mean().premap(lambda x: [x])), "cannot aggregate object"),
         (lambda: ts.rolling([1, 2], 2).agg(ts.Corr().premap(abs)), "reads 2 columns"),
         (lambda: ts.testing.check_laws(ts.Mean(), ["a"]), "cannot aggregate str"),
     ],

@@ -2,14 +2,18 @@
 
 from __future__ import annotations
 
+import math
 from collections import namedtuple
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from datetime import date, datetime, timedelta
+from decimal import Decimal
+from enum import Enum, auto
 from functools import cache, cached_property
 from typing import Any, ClassVar, Generic, TypeVar
 
-from twostack.column import plain
+from twostack.column import NUMBERS as NUMBERS
+from twostack.column import Categories, is_missing, kind_of, plain
+from twostack.column import Kinds as Kinds
 from twostack.errors import InvalidTypeError, InvalidValueError
 
 Value = TypeVar("Value")
@@ -17,11 +21,15 @@ State = TypeVar("State")
 Output = TypeVar("Output")
 T = TypeVar("T")
 
-Kinds = tuple[type, ...]
-"""The type of each input column: float, int, bool, str, datetime, timedelta or object."""
 
-NUMBERS: Kinds = (float, int, bool)
-_KINDS = {bool: bool, int: int, float: float, str: str, date: datetime, timedelta: timedelta}
+class Need(Enum):
+    """What an aggregate must know of a column's values."""
+
+    PRESENCE = auto()
+    EQUALITY = auto()
+    HASH = auto()
+    ORDER = auto()
+    VALUE = auto()
 
 
 def where(condition: object, a: T, b: T) -> T:
@@ -60,6 +68,8 @@ class Aggregate(Generic[Value, State, Output]):
     """How many columns it reads; None for any number."""
     takes: ClassVar[Kinds | None] = None
     """The kinds of column that it accepts; None for all."""
+    needs: ClassVar[tuple[Need, ...]] = ()
+    """For each column, if less than its values will do. It is not inherited, as a subclass may look at more."""
     picks: ClassVar[bool] = False
     """Whether a result is one of the first column's values, and so has that column's type."""
     returns: type | None = None
@@ -104,9 +114,23 @@ class Aggregate(Generic[Value, State, Output]):
         """The same aggregate, with `function` applied to each result."""
         return Mapped(self, _checked_function("function", function), returns and _checked_returns(returns))
 
-    def premap(self, function: Callable[[T], Value]) -> Aggregate[T, State, Output]:
-        """The same aggregate, with `function` applied to each present value first."""
+    def premap(self, function: Callable[[T], Value | None]) -> Aggregate[T, Any, Output]:
+        """The same aggregate, with `function` applied to each present value first. None or NaN is a missing row."""
         return Premapped(self, _checked_function("function", function))
+
+    def finalize_sparing(self, state: State, spare: float, /) -> Any:
+        """`finalize`, but None for any part whose `premap`s have made more than `spare` rows missing."""
+        return self.finalize(state)
+
+    def need_of(self, place: int) -> Need:
+        """What it must know of that column."""
+        needs: tuple[Need, ...] = vars(type(self)).get("needs", ())
+        return needs[place] if place < len(needs) else Need.VALUE
+
+    @property
+    def computes(self) -> bool:
+        """Whether all its parts are arithmetic, which takes decimals as floats, as pandas' does."""
+        return all(float in (reader.takes or ()) for reader in readers(self))
 
     @property
     def numbered(self) -> bool:
@@ -136,8 +160,9 @@ class Aggregate(Generic[Value, State, Output]):
         """Refuse columns that it cannot aggregate."""
         if self.arity not in (None, len(kinds)):
             raise InvalidValueError(f"{self!r} reads {self.arity} column{'s' * (self.arity != 1)}, not {len(kinds)}")
-        for kind in kinds:
-            if self.takes is not None and kind not in self.takes:
+        for given in kinds:
+            kind = given.label_kind if isinstance(given, Categories) else given
+            if self.takes is not None and (float if kind is Decimal else kind) not in self.takes:
                 wanted = " or ".join(each.__name__ for each in self.takes if each is not bool)
                 raise InvalidTypeError(f"{self!r} cannot aggregate {kind.__name__} values: convert them to {wanted}")
 
@@ -158,27 +183,36 @@ def _checked_returns(returns: object) -> type:
 
 
 class Intake:
-    """Checks values that come one at a time, as `Aggregate.check` does columns."""
+    """Hands an aggregate its values one at a time, with `checks` like those of columns. They may be symbols."""
 
-    def __init__(self, *checks: Callable[[Kinds], None]) -> None:
-        self._checks = checks
+    def __init__(self, aggregate: Aggregate[Any, Any, Any], *checks: Callable[[Kinds], None]) -> None:
+        self._checks, self._computes = checks, aggregate.computes
+        self._reads_several = any((reader.arity or 1) > 1 for reader in readers(aggregate))
         self._accepted: set[object] = set()
 
     def take(self, value: Any, type_of: Callable[[Any], type] = type) -> Any:
         """The value as `unit` should get it."""
         if type_of(value) in self._accepted:
             return value
-        value = plain(value)
+        value = plain(value, numbers_only=True)
+        value = decimals_as_floats(value) if self._computes else value
         types = tuple(map(type_of, value)) if isinstance(value, tuple) else type_of(value)
         if types not in self._accepted:
             for check in self._checks:
-                _check_row(check, tuple(map(_kind, types if isinstance(types, tuple) else [types])))
+                _check_row(check, tuple(map(kind_of, types if isinstance(types, tuple) else [types])))
             self._accepted.add(types)
         return value
 
+    def lacks(self, value: Any, type_of: Callable[[Any], type] = type) -> bool:
+        """Whether the value is a missing row."""
+        items = value if self._reads_several and isinstance(value, tuple) else [value]
+        return any(item != item if type_of(item) is float else is_missing(item) for item in items)
 
-def _kind(cls: type) -> type:
-    return next((kind for base, kind in _KINDS.items() if issubclass(cls, base)), cls)
+
+def decimals_as_floats(value: Any) -> Any:
+    if isinstance(value, Decimal):
+        return float(value)
+    return tuple(map(decimals_as_floats, value)) if isinstance(value, tuple) else value
 
 
 def _check_row(check: Callable[[Kinds], None], kinds: Kinds) -> None:
@@ -191,22 +225,13 @@ def _check_row(check: Callable[[Kinds], None], kinds: Kinds) -> None:
             raise wrong_number_of_columns from None
 
 
-class Wrapper(Aggregate[Value, State, Output]):
-    """An aggregate that behaves as `inner` does, but for what a subclass overrides."""
+class Wrapper(Aggregate[Value, Any, Output]):
+    """An aggregate with a `function` before or after `inner`."""
 
-    inner: Aggregate[Any, State, Any]
+    inner: Aggregate[Any, Any, Any]
 
-    def empty(self) -> State:
-        return self.inner.empty()
-
-    def missing(self) -> State:
-        return self.inner.missing()
-
-    def combine(self, a: State, b: State, /) -> State:
-        return self.inner.combine(a, b)
-
-    def inverse(self, whole: State, oldest: State, /) -> State:
-        return self.inner.inverse(whole, oldest)
+    def finalize(self, state: Any, /) -> Any:
+        return self.finalize_sparing(state, math.inf)
 
     @property
     def numbered(self) -> bool:
@@ -222,18 +247,30 @@ class Wrapper(Aggregate[Value, State, Output]):
 
 
 @dataclass(frozen=True, repr=False)
-class Mapped(Wrapper[Value, State, Output]):
+class Mapped(Wrapper[Value, Output]):
     """What `Aggregate.map` returns. A missing result stays missing."""
 
-    inner: Aggregate[Value, State, Any]
+    inner: Aggregate[Value, Any, Any]
     function: Callable[[Any], Output]
     returns: type | None = None
 
-    def unit(self, value: Value, /) -> State:
+    def empty(self) -> Any:
+        return self.inner.empty()
+
+    def missing(self) -> Any:
+        return self.inner.missing()
+
+    def unit(self, value: Value, /) -> Any:
         return self.inner.unit(value)
 
-    def finalize(self, state: State, /) -> Any:
-        result = self.inner.finalize(state)
+    def combine(self, a: Any, b: Any, /) -> Any:
+        return self.inner.combine(a, b)
+
+    def inverse(self, whole: Any, oldest: Any, /) -> Any:
+        return self.inner.inverse(whole, oldest)
+
+    def finalize_sparing(self, state: Any, spare: float, /) -> Any:
+        result = self.inner.finalize_sparing(state, spare)
         return None if result is None else self.function(result)
 
     def check(self, kinds: Kinds) -> None:
@@ -244,23 +281,39 @@ class Mapped(Wrapper[Value, State, Output]):
 
 
 @dataclass(frozen=True, repr=False)
-class Premapped(Wrapper[Value, State, Output]):
-    """What `Aggregate.premap` returns."""
+class Premapped(Wrapper[Value, Output]):
+    """What `Aggregate.premap` returns. A state is (how many rows the function made missing, the state of `inner`)."""
 
-    inner: Aggregate[Any, State, Output]
+    inner: Aggregate[Any, Any, Output]
     function: Callable[[Value], Any]
 
-    def unit(self, value: Any, /) -> State:
-        if self.inner.numbered:
-            return self.inner.unit((self._take(self.function(value[0])), value[1]))
-        return self.inner.unit(self._take(self.function(value)))
+    def empty(self) -> Any:
+        return 0.0, self.inner.empty()
+
+    def missing(self) -> Any:
+        return 0.0, self.inner.missing()
+
+    def unit(self, row: Any, /) -> Any:
+        numbered, (lacks, take) = self.inner.numbered, self._intake
+        if lacks(value := self.function(row[0] if numbered else row)):
+            return 1.0, self.inner.missing()
+        return 0.0, self.inner.unit((take(value), row[1]) if numbered else take(value))
+
+    def combine(self, a: Any, b: Any, /) -> Any:
+        return a[0] + b[0], self.inner.combine(a[1], b[1])
+
+    def inverse(self, whole: Any, oldest: Any, /) -> Any:
+        return whole[0] - oldest[0], self.inner.inverse(whole[1], oldest[1])
+
+    def finalize_sparing(self, state: Any, spare: float, /) -> Any:
+        if state[0] > 0 and state[0] > spare:  # the first test compiles away if the function never gives None or NaN
+            return None
+        return self.inner.finalize_sparing(state[1], spare - state[0])
 
     @cached_property
-    def _take(self) -> Callable[[Any], Any]:
-        return (Intake() if self.slides else Intake(self.inner.check)).take  # structures check their own keys
-
-    def finalize(self, state: State, /) -> Output:
-        return self.inner.finalize(state)
+    def _intake(self) -> tuple[Callable[[Any], bool], Callable[[Any], Any]]:
+        intake = Intake(self.inner, *[self.inner.check] * (not self.slides))  # structures check their own keys
+        return intake.lacks, intake.take
 
     def result_type(self, kinds: Kinds) -> type | None:
         return self.inner.returns
@@ -283,8 +336,12 @@ class Joined(Aggregate[Any, tuple[Any, ...], Any]):
         return tuple([part.missing() for part in self.parts])
 
     def unit(self, value: Any, /) -> tuple[Any, ...]:
-        plain = value[0] if self.numbered else value
-        return tuple([part.unit(value if part.numbered else plain) for part in self.parts])
+        bare, parts = value[0] if self.numbered else value, zip(self.parts, self._takes, strict=True)
+        return tuple([part.unit(value if part.numbered else take(bare) if take else bare) for part, take in parts])
+
+    @cached_property
+    def _takes(self) -> tuple[Callable[[Any], Any] | None, ...]:
+        return tuple([Intake(part).take if part.computes else None for part in self.parts])
 
     def combine(self, a: tuple[Any, ...], b: tuple[Any, ...], /) -> tuple[Any, ...]:
         return tuple([part.combine(x, y) for part, x, y in zip(self.parts, a, b, strict=True)])
@@ -293,7 +350,10 @@ class Joined(Aggregate[Any, tuple[Any, ...], Any]):
         return tuple([part.inverse(x, y) for part, x, y in zip(self.parts, whole, oldest, strict=True)])
 
     def finalize(self, state: tuple[Any, ...], /) -> Any:
-        return self.record(*[part.finalize(each) for part, each in zip(self.parts, state, strict=True)])
+        return self.finalize_sparing(state, math.inf)
+
+    def finalize_sparing(self, state: tuple[Any, ...], spare: float, /) -> Any:
+        return self.record(*[part.finalize_sparing(each, spare) for part, each in zip(self.parts, state, strict=True)])
 
     @property
     def record(self) -> Any:
@@ -324,6 +384,19 @@ def leaves(aggregate: Aggregate[Any, Any, Any]) -> Iterator[Aggregate[Any, Any, 
             yield from leaves(part)
     else:
         yield aggregate
+
+
+def rejoined(aggregate: Aggregate[Any, Any, Any], results: Iterator[Any]) -> Any:
+    """The next results, one for each of its `leaves`, in its named tuples."""
+    if isinstance(aggregate, Joined):
+        return aggregate.record(*[rejoined(part, results) for part in aggregate.parts])
+    return next(results)
+
+
+def readers(aggregate: Aggregate[Any, Any, Any]) -> Iterator[Aggregate[Any, Any, Any]]:
+    """The aggregates within it that get its values as they are: those under its joins and maps."""
+    for leaf in leaves(aggregate):
+        yield from readers(leaf.inner) if isinstance(leaf, Mapped) else [leaf]
 
 
 @cache

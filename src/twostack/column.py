@@ -1,4 +1,4 @@
-"""The form that data has between the containers and the engines."""
+"""The kinds of values, and the form that data has between the containers and the engines."""
 
 from __future__ import annotations
 
@@ -6,7 +6,10 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, date, datetime, timedelta, tzinfo
-from itertools import compress
+from decimal import Decimal
+from functools import cached_property, lru_cache, reduce
+from graphlib import CycleError, TopologicalSorter
+from itertools import compress, pairwise
 from typing import Any
 
 import numpy as np
@@ -18,10 +21,73 @@ Array = NDArray[Any]
 Indices = NDArray[np.int64]
 Flags = NDArray[np.bool_]
 
-_KINDS = {"f": float, "i": int, "u": int, "b": bool, "M": datetime, "m": timedelta, "U": str, "T": str}
+Kinds = tuple[type, ...]
+"""The kind of each input column: one of `KINDS`, or a `Categories`."""
+
+NUMBERS: Kinds = (float, int, bool)
+
+_BASES: dict[type, Kinds] = {  # a bool is also an int, and NumPy's timedelta an integer
+    bool: (bool, np.bool_),
+    timedelta: (timedelta, np.timedelta64),
+    int: (int, np.integer),
+    float: (float, np.floating),
+    Decimal: (Decimal,),
+    str: (str,),
+    datetime: (date, np.datetime64),
+    object: (object,),
+}
+KINDS: Kinds = tuple(_BASES)
+_WIDEST_FIRST = Decimal, *NUMBERS
 _FLOATS = {float, np.float64, type(None)}
 _NEVER_MISSING = {int, bool, date, datetime, timedelta, np.int64}
 _EPOCH = datetime(1970, 1, 1)
+
+
+@dataclass(frozen=True)
+class Categories:
+    """The kind of a column whose values have an order of their own, such as low, medium, high."""
+
+    labels: tuple[Any, ...]
+    __name__ = "category"
+
+    @cached_property
+    def ranks(self) -> dict[Any, int]:
+        return {label: rank for rank, label in enumerate(self.labels)}
+
+    @cached_property
+    def label_kind(self) -> type:
+        return _common_kind(set(map(type, self.labels)))
+
+    @staticmethod
+    def of(*orders: Sequence[Any]) -> Categories:
+        """The one order that agrees with all of these."""
+        sorter = TopologicalSorter[Any]({label: () for order in orders for label in order})
+        for lower, higher in (steps := {step for order in orders for step in pairwise(order)}):
+            sorter.add(higher, lower)
+        with suppress(CycleError):
+            if steps.issuperset(pairwise(labels := tuple(sorter.static_order()))):
+                return Categories(labels)
+        raise InvalidTypeError("the ordered categories differ between pieces of the data: give each the same ones")
+
+
+def _kind_of(cls: type) -> type:
+    return next(kind for kind, bases in _BASES.items() if issubclass(cls, bases))
+
+
+kind_of: Callable[[type], type] = lru_cache(maxsize=256)(_kind_of)
+
+
+def wider(a: Any, b: Any) -> Any:
+    """The kind that holds the values of both. `Decimal` stands for any numbers with a decimal among them."""
+    if a == b:
+        return a
+    if orders := [kind.labels for kind in (a, b) if isinstance(kind, Categories)]:
+        return Categories.of(*orders)
+    return min(a, b, key=_WIDEST_FIRST.index) if a in _WIDEST_FIRST and b in _WIDEST_FIRST else object
+
+
+def _common_kind(types: set[type]) -> type:
+    return reduce(wider, map(kind_of, types)) if types else float
 
 
 @dataclass(slots=True)
@@ -35,16 +101,18 @@ class Column:
     missing: Flags | None = None
     zone: tzinfo | None = None
 
+    def __post_init__(self) -> None:
+        if not self.values.dtype.isnative:
+            self.values = self.values.astype(self.values.dtype.newbyteorder("="))
+
     @property
     def kind(self) -> type:
-        """The Python type that its values have, or `object`."""
-        if kind := _KINDS.get(self.values.dtype.kind):
-            return kind
+        """Times and floats are of their kinds only in arrays of their own types."""
+        if self.values.dtype != object:
+            return kind_of(self.values.dtype.type)
         present = self.values.ravel() if self.missing is None else self.values[~self.missing]
-        types = set(map(type, present.tolist()))
-        if not types:
-            return float
-        return next((kind for kind in (str, int) if all(issubclass(each, kind) for each in types)), object)
+        kind = _common_kind(set(map(type, present.tolist())))
+        return kind if kind in (str, int, Decimal) or not len(present) else object
 
     def absent(self) -> Flags | None:
         """Which values are missing for any reason; None if none is."""
@@ -78,16 +146,25 @@ def is_missing(value: Any) -> bool:
     """Whether a Python value is None, NaN, NaT, masked or pandas' NA."""
     if value is None or type(value).__name__ in ("NAType", "NaTType", "MaskedConstant"):
         return True
+    if isinstance(value, Decimal):
+        return value.is_nan()
     return isinstance(value, float | np.floating | np.datetime64 | np.timedelta64) and bool(value != value)
 
 
-def plain(value: Any) -> Any:
-    """NumPy's numbers, alone or in a tuple, as Python's, which neither wrap around nor round to float32."""
+def plain(value: Any, *, numbers_only: bool = False) -> Any:
+    """Python's values for NumPy's, which wrap around and round, and None for what is missing; in a tuple too."""
     if type(value) is tuple:
-        return tuple(map(plain, value))
+        return tuple([plain(item, numbers_only=numbers_only) for item in value])
+    if not numbers_only and is_missing(value):
+        return None
     if isinstance(value, np.generic) and value.dtype.kind in "fiub":
         return float(value) if isinstance(value, np.floating) else value.item()
-    return value
+    return Column(np.array([value])).to_list()[0] if isinstance(value, np.generic) and not numbers_only else value
+
+
+def is_incomplete(row: Any) -> bool:
+    """Whether it is a row of several columns that lacks one."""
+    return isinstance(row, tuple) and len(row) > 1 and any(map(is_missing, row))
 
 
 def zone_name(zone: tzinfo) -> str:

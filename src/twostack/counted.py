@@ -31,4 +31,5 @@ class Counted:
         return a[0] + b[0], self.inner.combine(a[1], b[1])
 
     def finalize(self, state: CountedState, min_periods: float) -> Any:
-        return self.inner.finalize(state[1]) if state[0] >= min_periods else None
+        spare = state[0] - min_periods if self.skipna else 0.0
+        return self.inner.finalize_sparing(state[1], spare) if state[0] >= min_periods else None

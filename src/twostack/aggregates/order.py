@@ -6,12 +6,13 @@ import sys
 from collections import Counter
 from collections.abc import Hashable
 from datetime import UTC, datetime
+from decimal import Decimal
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from twostack.aggregate import Kinds
+from twostack.aggregate import Kinds, Need
 from twostack.aggregates.registry import Builtin, builtin
 from twostack.column import Column
 from twostack.errors import IntegerOverflowError, InvalidTypeError, InvalidValueError, unknown_name
@@ -33,7 +34,7 @@ def number(aggregate: object, value: Any) -> float:
         if abs(whole := int(value)) > sys.float_info.max:
             raise IntegerOverflowError(f"{aggregate!r} cannot hold an integer of {whole.bit_length()} bits: scale it")
         return whole
-    if isinstance(value, float | np.floating):
+    if isinstance(value, float | np.floating | Decimal):
         return float(value) + 0.0
     raise InvalidTypeError(f"{aggregate!r} cannot aggregate {value!r}: convert it to float or int")
 
@@ -175,6 +176,7 @@ class NUnique(Counting):
     array([nan,  2.,  2.,  1.])
     """
 
+    needs = (Need.EQUALITY,)
     returns = int
 
     def of(self, keys: list[Any], newest: Any, /) -> int:
@@ -201,6 +203,7 @@ class Mode(Counting):
     array([nan, nan,  7.,  2.])
     """
 
+    needs = (Need.ORDER,)
     picks = True
     returns = None
 

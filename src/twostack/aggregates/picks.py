@@ -3,7 +3,7 @@
 import math
 from typing import Any, ClassVar
 
-from twostack.aggregate import where
+from twostack.aggregate import Need, where
 from twostack.aggregates.registry import Builtin, builtin
 
 
@@ -69,6 +69,7 @@ class Min(Extreme):
     array([nan,  1.,  1.,  4.])
     """
 
+    needs = (Need.ORDER,)
     worst = math.inf
 
     def prefers_newer(self, older: Any, newer: Any) -> Any:
@@ -83,6 +84,7 @@ class Max(Extreme):
     array([nan,  3.,  4.,  5.])
     """
 
+    needs = (Need.ORDER,)
     worst = -math.inf
 
     def prefers_newer(self, older: Any, newer: Any) -> Any:
@@ -97,6 +99,8 @@ class First(Picking):
     array([nan,  3.,  1.,  4.])
     """
 
+    needs = (Need.PRESENCE,)
+
     def prefers_newer(self, older: Any, newer: Any) -> bool:
         return False
 
@@ -108,6 +112,8 @@ class Last(Picking):
     >>> ts.rolling([3, 1, None, 5], 2, min_periods=1).last()
     array([3., 1., 1., 5.])
     """
+
+    needs = (Need.PRESENCE,)
 
     def prefers_newer(self, older: Any, newer: Any) -> bool:
         return True

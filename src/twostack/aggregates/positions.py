@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from twostack.aggregate import Need
 from twostack.aggregates.picks import Picking, is_higher, is_lower
 from twostack.aggregates.registry import builtin
 
@@ -48,6 +49,8 @@ class ArgMin(ByRow, Lowest):
     array([nan,  1.,  1.,  2.])
     """
 
+    needs = (Need.ORDER,)
+
 
 @builtin("argmax")
 class ArgMax(ByRow, Highest):
@@ -56,6 +59,8 @@ class ArgMax(ByRow, Highest):
     >>> ts.rolling([3, 1, 1, 5], 2).argmax()
     array([nan,  0.,  1.,  3.])
     """
+
+    needs = (Need.ORDER,)
 
 
 @builtin("min_by")
@@ -66,6 +71,8 @@ class MinBy(ByKey, Lowest):
     array([nan, 10., 30.])
     """
 
+    needs = (Need.PRESENCE, Need.ORDER)
+
 
 @builtin("max_by")
 class MaxBy(ByKey, Highest):
@@ -74,3 +81,5 @@ class MaxBy(ByKey, Highest):
     >>> ts.rolling([10, 20, 30], 2).max_by([0.5, 0.9, 0.1])
     array([nan, 20., 20.])
     """
+
+    needs = (Need.PRESENCE, Need.ORDER)

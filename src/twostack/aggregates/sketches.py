@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from twostack.aggregate import Need
 from twostack.aggregates.order import check_q, number
 from twostack.aggregates.registry import Builtin, builtin
 from twostack.column import Array, Column
@@ -37,6 +38,7 @@ class ApproxNUnique(Sliding, Builtin[Any, Any, Any]):
     precision: int = 14
 
     takes = None
+    needs = (Need.HASH,)
     returns = int
 
     def __post_init__(self) -> None:

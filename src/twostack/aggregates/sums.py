@@ -4,7 +4,7 @@ import math
 from dataclasses import dataclass
 from typing import Any
 
-from twostack.aggregate import Kinds, where
+from twostack.aggregate import Kinds, Need, where
 from twostack.aggregates.registry import Builtin, builtin
 from twostack.errors import InvalidTypeError
 
@@ -35,6 +35,7 @@ class Count(Builtin[Any, float, int]):
     array([1., 1., 1.])
     """
 
+    needs = (Need.PRESENCE,)
     takes = None
     returns = int
 

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from twostack.aggregate import Joined, Kinds, leaves
+from twostack.aggregate import Kinds, leaves, rejoined
 from twostack.aggregates import AnyAggregate
 from twostack.batch.options import Options
 from twostack.batch.results import from_python
@@ -23,6 +23,16 @@ class Request(NamedTuple):
     nullable: bool = False
     """Whether its results are flagged even if the call's are not."""
 
+    @property
+    def needs_values(self) -> bool:
+        return self.aggregate.needs_values
+
+
+class FieldRequest(Request):
+    """A part of a `join` that needs values: they all share its `min_periods`, as they do in a live window."""
+
+    needs_values = True
+
 
 class Part:
     """A request that gives one column of results: a `join` is several."""
@@ -34,8 +44,8 @@ class Part:
         columns, kinds = _checked(aggregate, columns)
         self._times = columns[0] if aggregate.picks and kinds[0] in (datetime, timedelta) else None
         if self._times:  # picking among times is picking among integers
-            values = self._times.values.astype(self._times.values.dtype.newbyteorder("="), copy=False)
-            columns, kinds = [Column(values.view(np.int64), self._times.absent()), *columns[1:]], (int, *kinds[1:])
+            ticks = Column(self._times.values.view(np.int64), self._times.absent())
+            columns, kinds = [ticks, *columns[1:]], (int, *kinds[1:])
             nullable = True
         self.aggregate, self.columns, self.kinds, self.least, self.nullable = aggregate, columns, kinds, least, nullable
 
@@ -47,7 +57,7 @@ class Part:
             results = from_python(results.values.tolist(), declared, self.columns, self.nullable, traced)
         if self._times is None:
             return results
-        times = results.values.view(self._times.values.dtype.newbyteorder("="))
+        times = results.values.view(self._times.values.dtype)
         times[results.missing] = "NaT"
         return Column(times, results.missing, self._times.zone)
 
@@ -68,16 +78,13 @@ def _checked(aggregate: AnyAggregate, columns: Sequence[Column]) -> tuple[Sequen
 
 
 def split(requests: Sequence[Request], options: Options) -> list[Part]:
-    """The parts of a `join` share its `min_periods`, as they do in a live window."""
     return [
-        Part(part, columns, options.least(aggregate.needs_values), nullable or options.nullable)
-        for aggregate, columns, nullable in requests
-        for part in leaves(aggregate)
+        Part(part, request.columns, options.least(request.needs_values), request.nullable or options.nullable)
+        for request in requests
+        for part in leaves(request.aggregate)
     ]
 
 
 def assembled(aggregate: AnyAggregate, parts: Iterator[Part]) -> Any:
     """The results of the next parts, as a column or a named tuple."""
-    if isinstance(aggregate, Joined):
-        return aggregate.record(*[assembled(inner, parts) for inner in aggregate.parts])
-    return next(parts).finished()
+    return rejoined(aggregate, map(Part.finished, parts))

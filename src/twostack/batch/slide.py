@@ -73,9 +73,7 @@ class Slide:
         windows = Windows(values[0], absent, ranges.start, ranges.end, self._options.jit)
         if isinstance(ranges, Scattered):
             windows = any_order(windows)
-        short = windows.counts < math.ceil(self._least)
-        if not self._options.skipna and absent is not None:
-            short |= windows.counts < windows.end - windows.start
+        short = self._short(windows)
         shares = [self._share(share, values, windows, short) for share in self._parts.shares]
         if windows.places is not None:
             shares = [[column.apply(lambda array: array[windows.places]) for column in share] for share in shares]
@@ -88,29 +86,57 @@ class Slide:
             for output in self._outputs
         ]
 
+    def _short(self, windows: Windows) -> Flags:
+        """Which windows have too few values for a result."""
+        short: Flags = windows.counts < math.ceil(self._least)
+        if not self._options.skipna and windows.absent is not None:
+            short |= windows.counts < windows.end - windows.start
+        return short
+
     def _share(self, share: Share, values: Sequence[Column], windows: Windows, short: Flags) -> list[Column]:
         """The results of each of its readers."""
         compiled = self._options.jit
         if not compiled and (share.premaps or not windows.scattered or not can_sweep(windows.column)):
-            return _walk(share, values, windows, short)
+            return self._walk(share, values, windows)
+        if share.premaps and windows.counts.any():
+            column = premapped(share, self._premaps[id(share)], values)
+            if not can_sweep(column):
+                raise FaultError
+            share.joined.check((column.kind,))
+            windows = replace(windows, column=column, absent=column.absent())
+            short = self._short(windows)
         if not (windows.counts[-1] or windows.counts.any()):
             blanks = [Column(np.zeros(len(short), reader.returns or float)) for reader in share.readers]
             return [_flagged(*each, windows, short, self._least) for each in zip(blanks, share.readers, strict=True)]
-        if share.premaps:
-            column = premapped(share, self._premaps[id(share)], values)
-            if not can_sweep(column) or ((spoiled := column.absent()) is not None and (spoiled != windows.gaps).any()):
-                raise FaultError
-            share.joined.check((column.kind,))
-            windows = replace(windows, column=column)
         results = []
         for reader in share.readers:
             result = reader.search(windows) if windows.scattered else None
             if compiled and not (result := result or reader.sweep(windows)):
                 raise FaultError
             if not result:
-                return _walk(share, values, windows, short)
+                return self._walk(share, values, windows)
             results.append(_flagged(result, reader, windows, short, self._least))
         return results
+
+    def _walk(self, share: Share, values: Sequence[Column], windows: Windows) -> list[Column]:
+        slider = Slider(share.joined)
+        keys = [None if row is None else share.key(row) for row in python_rows(values, numbered=False)]
+        keys = [None if key is None else (key,) for key in keys]
+        short = self._short(replace(windows, absent=np.array([key is None for key in keys], bool)))
+        held, low, high, results = slider.build(), 0, 0, []
+        for start, end, is_short in zip(windows.start.tolist(), windows.end.tolist(), short.tolist(), strict=True):
+            if is_short:
+                results.append([None] * len(share.readers))
+                continue
+            if start >= high or end <= low:
+                held, low, high = slider.build(), start, start
+            for key in filter(None, keys[low:start] + keys[end:high]):
+                slider.pop(held, key)
+            for key in filter(None, keys[start:low] + keys[high:end]):
+                slider.push(held, key)
+            low, high = start, end
+            results.append(slider.eval(held, keys[end - 1] if start < end else None))
+        return [Column(objects(column)) for column in zip(*results, strict=True)]
 
 
 def _assembled(output: _Output, shares: list[list[Column]], folded: list[Column], short: Flags) -> Column:
@@ -137,25 +163,6 @@ def _flagged(result: Column, reader: Sliding, windows: Windows, short: Flags, le
         else:
             result.values[windows.counts == 0] = empty
     return Column(result.values, missing, result.zone)
-
-
-def _walk(share: Share, values: Sequence[Column], windows: Windows, short: Flags) -> list[Column]:
-    slider = Slider(share.joined)
-    keys = [None if row is None else (share.key(row),) for row in python_rows(values, numbered=False)]
-    held, low, high, results = slider.build(), 0, 0, []
-    for start, end, is_short in zip(windows.start.tolist(), windows.end.tolist(), short.tolist(), strict=True):
-        if is_short:
-            results.append([None] * len(share.readers))
-            continue
-        if start >= high or end <= low:
-            held, low, high = slider.build(), start, start
-        for key in filter(None, keys[low:start] + keys[end:high]):
-            slider.pop(held, key)
-        for key in filter(None, keys[start:low] + keys[high:end]):
-            slider.push(held, key)
-        low, high = start, end
-        results.append(slider.eval(held, keys[end - 1] if start < end else None))
-    return [Column(objects(column)) for column in zip(*results, strict=True)]
 
 
 def _items(results: Column) -> list[Any]:

@@ -4,6 +4,7 @@ from collections import Counter
 from dataclasses import dataclass, replace
 from enum import Enum, auto
 
+from twostack.aggregate import Need
 from twostack.aggregates import AnyAggregate
 from twostack.cli.faults import Refusal, quoted
 from twostack.cli.options import Options, Request, Size
@@ -25,18 +26,18 @@ class Use(Enum):
     """Only told apart: text, in which NA is missing if all else are numbers."""
 
 
-_USES = {
-    **dict.fromkeys(["min", "max", "argmin", "argmax"], (Use.ORDER,)),
-    **dict.fromkeys(["min_by", "max_by"], (Use.LABEL, Use.ORDER)),
-    **dict.fromkeys(["count", "nunique", "approx_nunique"], (Use.IDENTITY,)),
-    "concat": (Use.TEXT,),
-}
-
-
 def uses(request: Request) -> tuple[Use, ...]:
     """One for each column that the aggregate reads."""
-    usual = Use.LABEL if request.aggregate.takes is None else Use.NUMBER
-    return _USES.get(request.name, (usual,) * (request.aggregate.arity or 1))
+    return tuple([_use(request.aggregate, place) for place in range(request.aggregate.arity or 1)])
+
+
+def _use(aggregate: AnyAggregate, place: int) -> Use:
+    if aggregate.takes:
+        return Use.TEXT if str in aggregate.takes else Use.NUMBER
+    need = aggregate.need_of(place)
+    if need is Need.ORDER and not aggregate.slides:  # `mode` compares only to break a tie
+        return Use.ORDER
+    return Use.LABEL if aggregate.picks or need is Need.VALUE else Use.IDENTITY
 
 
 @dataclass(frozen=True)

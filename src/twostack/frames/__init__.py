@@ -9,5 +9,6 @@ source       a column of any library: reading, grouping, and writing results of 
 typed        reading a library's columns with nulls, zones and strings, through Narwhals
 
 numpy, pandas, polars, arrow, xarray    one library each, imported only when the data is theirs
+pandas_arrow pandas' columns of Arrow's types
 lazy         Polars' expressions and lazy frames
 """

@@ -1,11 +1,14 @@
 """Naming, running and delivering the aggregates of data in memory."""
 
-from collections.abc import Hashable, Iterator, Mapping, Sequence
+from collections import Counter
+from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
-from twostack.aggregate import Joined, leaves
+from twostack.aggregate import Joined, Mapped, leaves, rejoined
 from twostack.aggregates import AnyAggregate, resolve
+from twostack.aggregates.adapting import ranking
 from twostack.aggregates.registry import Builtin
+from twostack.batch.parts import FieldRequest
 from twostack.batch.plan import Plan
 from twostack.batch.run import Request, explain, run
 from twostack.errors import InvalidTypeError, InvalidValueError
@@ -19,7 +22,7 @@ from twostack.frames.source import (
     columns_of,
     is_name,
     level_names,
-    repeated,
+    name_counts,
     source_of,
 )
 from twostack.frames.standins import StandIn, decoded, stand_ins
@@ -31,6 +34,8 @@ class Entry(NamedTuple):
     name: Hashable
     aggregate: AnyAggregate
     sources: Sequence[Source]
+    namesakes: int = 0
+    """How many of the table's earlier columns have the name of its own."""
 
 
 def joined(*parts: Hashable) -> Hashable:
@@ -48,26 +53,22 @@ def flattened(name: Hashable, results: Any) -> Iterator[tuple[Hashable, Any]]:
         yield name, results
 
 
-def as_columns(named: Sequence[tuple[Hashable, Any]]) -> dict[Hashable, Any]:
-    if len(columns := dict(named)) < len(named):
-        twice = repeated(name for name, _ in named)
-        raise InvalidValueError(f"two columns of the result would be named {twice!r}: rename one, as in agg(name=...)")
-    return columns
+Named = Sequence[tuple[Hashable, Any]]
+"""A table's columns. A name is repeated only if the data's is."""
 
 
-def _computable(entry: Entry) -> Entry:
-    """Arithmetic takes decimals as floats, as pandas' does. Any other aggregate gets the decimals themselves."""
-    if all(source.is_number for source in entry.sources):
-        return entry
-    if not any(float in (leaf.takes or ()) for leaf in leaves(entry.aggregate)):
-        return entry
-    return entry._replace(sources=[source.decimals_as_floats() or source for source in entry.sources])
+def _refuse_repeats(names: Iterable[tuple[Hashable, int]]) -> None:
+    for (name, _), count in Counter(names).items():
+        if count > 1:
+            raise InvalidValueError(
+                f"two columns of the result would be named {name!r}: rename one, as in agg(name=...)"
+            )
 
 
 class Eager(Rolling[Result, Table]):
     """Windows over a column or a table in memory. A library's subclass says how its results are put together."""
 
-    __slots__ = ("_call", "_data", "_named", "_only", "_rows", "_schedule", "_stand_ins")
+    __slots__ = ("_call", "_columns", "_counts", "_data", "_named", "_only", "_rows", "_schedule", "_stand_ins")
     _has_axes = False
     _has_tables = False
     """Whether the fields of a join become a table's columns, rather than staying a named tuple."""
@@ -76,6 +77,8 @@ class Eager(Rolling[Result, Table]):
         """`only` is the data as a column; None if it is a table."""
         self._data, self._only, self._rows, self._call = data, only, rows, call
         self._named: dict[Hashable, Source] = {}
+        self._columns: list[tuple[Hashable, int, Source]] = []
+        self._counts: Counter[Hashable] | None = None
         self._stand_ins: dict[Any, StandIn] = {}
         if call.dim is not None:
             raise InvalidValueError(f"dim={call.dim!r} is for xarray objects: for an array, use axis=")
@@ -86,8 +89,8 @@ class Eager(Rolling[Result, Table]):
     def _as_column(self, results: Any) -> Any:
         return results
 
-    def _as_table(self, columns: dict[Hashable, Any]) -> Any:
-        return columns
+    def _as_table(self, columns: Named) -> Any:
+        return dict(columns)
 
     def _is_flat(self, only: Source) -> bool:
         """Whether the column is one series of numbers."""
@@ -110,8 +113,14 @@ class Eager(Rolling[Result, Table]):
     def is_table(self) -> bool:
         return self._only is None
 
+    @property
+    def _name_counts(self) -> Counter[Hashable]:
+        if self._counts is None:
+            self._counts = name_counts(self._data)
+        return self._counts
+
     def has(self, name: Any) -> bool:
-        return is_name(name) and name in [*(column_names(self._data) or ()), *level_names(self._data)]
+        return is_name(name) and (name in self._name_counts or name in level_names(self._data))
 
     def index_of(self, data: Any = None) -> Source | None:
         return None
@@ -121,7 +130,7 @@ class Eager(Rolling[Result, Table]):
             raise InvalidTypeError(f"{argument} is the name {given!r}, but the data is not a table: pass the values")
         if isinstance(given, str) or self.has(given):
             if given not in self._named:
-                self._named[given] = column_of(self._data, given, argument)
+                self._named[given] = column_of(self._data, given, argument, self._name_counts)
             return self._named[given]
         source = source_of(self._aligned(given, argument), argument)
         if source.shape != (self._rows,):
@@ -134,7 +143,7 @@ class Eager(Rolling[Result, Table]):
             options, plan = plans[None]  # most calls are like this, and a small one cannot afford the long way
             (found,) = run(plan, [Request(aggregate, [only.column], only.nullable)], options)
             return self._as_column(only.write(found, aggregate))
-        entries = list(map(_computable, self._entries(aggregate, others, named)))
+        entries = self._entries(aggregate, others, named)
         results = {label: self._results(entries, label) for label in plans}
         is_single = only is not None and entries[0].name is None and None in plans
         if is_single and not (self._has_tables and isinstance(entries[0].aggregate, Joined)):
@@ -144,17 +153,18 @@ class Eager(Rolling[Result, Table]):
     def _tabulated(self, entries: Sequence[Entry], results: Mapping[str | None, Sequence[Any]]) -> Any:
         """A table of the grid, if there is one, and then of each entry's results for each size."""
         own = None if self._only is None or self._only.name == "" else self._only.name
-        columns = list(self._grid_columns())
+        columns = [(name, 0, column) for name, column in self._grid_columns()]
         for k, entry in enumerate(entries):
             name = own if entry.name is None and not isinstance(entry.aggregate, Joined) else entry.name
             for label, found in results.items():
-                columns += [(joined(part, label), column) for part, column in flattened(name, found[k])]
-        return self._as_table(as_columns(columns))
+                columns += [(joined(part, label), entry.namesakes, each) for part, each in flattened(name, found[k])]
+        _refuse_repeats((name, namesakes) for name, namesakes, _ in columns)
+        return self._as_table([(name, column) for name, _, column in columns])
 
     def explain(self, aggregate: Any = None, /, *others: Any, **named: Any) -> str:
         entries = self._entries("mean" if aggregate is None and not named else aggregate, others, named)
         lines = []
-        for entry in map(_computable, entries):
+        for entry in entries:
             for label in self._schedule.plans:
                 prefix = "" if (name := joined(entry.name, label)) == "" else f"{name} = "
                 lines += [prefix + line for line in self._explained(entry, label).splitlines()]
@@ -163,7 +173,7 @@ class Eager(Rolling[Result, Table]):
     def grid(self) -> Table:
         if self._schedule.grid is None:
             raise InvalidValueError("only a step of a duration or a Span makes a grid: pass one, as in step='1min'")
-        return self._as_table(as_columns(list(self._grid_columns())))  # type: ignore[no-any-return]
+        return self._tabulated([], {})  # type: ignore[no-any-return]
 
     def _grid_columns(self) -> Iterator[tuple[Hashable, Any]]:
         made = self._schedule
@@ -176,27 +186,30 @@ class Eager(Rolling[Result, Table]):
         """The column as one of the data's library."""
         raise NotImplementedError
 
-    def _request(self, entry: Entry) -> tuple[Request, StandIn]:
-        inputs = stand_ins(entry.aggregate, entry.sources, self._call.jit, self._stand_ins)
-        return Request(entry.aggregate, [each.column for each in inputs], entry.sources[0].nullable), inputs[0]
+    def _requests(self, entry: Entry) -> Iterator[tuple[Request, StandIn]]:
+        """One for each column of results, so that no part of a join depends on what another needs."""
+        make = FieldRequest if entry.aggregate.needs_values else Request
+        for leaf in leaves(entry.aggregate):
+            inputs = stand_ins(leaf, entry.sources, self._call.jit, self._stand_ins)
+            kinds = [source.categories for source in entry.sources] if isinstance(leaf, Mapped) else ()
+            yield make(ranking(leaf, kinds), [each.column for each in inputs], entry.sources[0].nullable), inputs[0]
 
     def _results(self, entries: Sequence[Entry], label: str | None) -> list[Any]:
         """Each entry's results for one of the sizes, as the library holds them."""
-        (options, plan), asked = self._schedule.plans[label], [self._request(entry) for entry in entries]
-        found = run(self._stacked(plan), [request for request, _ in asked], options)
-        return [self._written(found[k], each.aggregate, each.sources[0], asked[k][1]) for k, each in enumerate(entries)]
+        options, plan = self._schedule.plans[label]
+        asked = [(*each, entry.sources[0]) for entry in entries for each in self._requests(entry)]
+        found = run(self._stacked(plan), [request for request, _, _ in asked], options)
+        written = (self._written(results, *each) for results, each in zip(found, asked, strict=True))
+        return [rejoined(entry.aggregate, written) for entry in entries]
 
     def _explained(self, entry: Entry, label: str | None) -> str:
         options, plan = self._schedule.plans[label]
-        return explain(self._stacked(plan), [self._request(entry)[0]], options)
+        return explain(self._stacked(plan), [request for request, _ in self._requests(entry)], options)
 
-    def _written(self, results: Any, aggregate: AnyAggregate, source: Source, stand_in: StandIn) -> Any:
-        if isinstance(aggregate, Joined):
-            parts = zip(results, aggregate.parts, strict=True)
-            return aggregate.record(*[self._written(found, part, source, stand_in) for found, part in parts])
-        if aggregate.picks and stand_in.rows is not None:
+    def _written(self, results: Any, request: Request, stand_in: StandIn, source: Source) -> Any:
+        if request.aggregate.picks and stand_in.rows is not None:
             return decoded(results, source, stand_in.rows)
-        return source.write(results, aggregate)
+        return source.write(results, request.aggregate)
 
     def _entries(self, aggregate: Any, others: Sequence[Any], named: Mapping[str, Any]) -> list[Entry]:
         if (aggregate is None) == (not named):
@@ -218,17 +231,22 @@ class Eager(Rolling[Result, Table]):
         aggregate = resolve(aggregate)
         if self._only is not None:
             return [Entry(None, aggregate, [self._only, *map(self._other, others)])]
-        names = self._numeric_columns([other for other in others if is_name(other)])
-        paired = [self._partners(other, names) for other in others]
-        return [Entry(name, aggregate, [self._named[name], *rest]) for name, *rest in zip(names, *paired, strict=True)]
+        columns = self._numeric_columns([other for other in others if is_name(other)])
+        paired = [self._partners(other, columns) for other in others]
+        return [
+            Entry(name, aggregate, [source, *rest], namesakes)
+            for (name, namesakes, source), *rest in zip(columns, *paired, strict=True)
+        ]
 
-    def _partners(self, other: Any, names: Sequence[Hashable]) -> list[Source]:
+    def _partners(self, other: Any, columns: Sequence[tuple[Hashable, int, Source]]) -> list[Source]:
         """What each of these columns is paired with: one other column, or its namesake in another table."""
         if column_names(other) is None:
-            return [self._other(other)] * len(names)
+            return [self._other(other)] * len(columns)
         table = self._aligned(other, "the other table")
-        theirs = columns_of(table)
-        return [self._other((theirs.get(name) or column_of(table, name, "the pairs")).native) for name in names]
+        ours, counts = self._name_counts, name_counts(table)
+        theirs = {(name, k): source for name, k, source in columns_of(table) if counts[name] == ours[name]}
+        found = [theirs.get((name, k)) or column_of(table, name, "the pairs", counts) for name, k, _ in columns]
+        return [self._other(source.native) for source in found]
 
     def _placing_columns(self) -> list[Hashable]:
         """The names of the columns that say where a row is, and so are not aggregated with the rest."""
@@ -237,14 +255,10 @@ class Eager(Rolling[Result, Table]):
         names = list(filter(self.has, [call.on, call.tiebreak, call.by, *keys]))
         return names if made.grid is None else names + [name for name, _ in made.labels]  # a grid takes these names
 
-    def _numeric_columns(self, taken: Sequence[Hashable]) -> list[Hashable]:
-        columns, spared = columns_of(self._data), {*taken, *self._placing_columns()}
-        self._named = columns | self._named
-        numeric = [
-            name
-            for name in columns
-            if name not in spared and (self._named[name].is_number or self._named[name].decimals_as_floats())
-        ]
+    def _numeric_columns(self, taken: Sequence[Hashable]) -> list[tuple[Hashable, int, Source]]:
+        spared = {*taken, *self._placing_columns()}
+        self._columns = self._columns or [(x, k, self._named.get(x, new)) for x, k, new in columns_of(self._data)]
+        numeric = [(name, k, source) for name, k, source in self._columns if name not in spared and source.is_numeric]
         if not numeric:
             raise InvalidValueError(
                 "the table has no numeric column but on and by: name one, as in agg(n=('id', 'count'))"

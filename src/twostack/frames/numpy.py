@@ -1,7 +1,6 @@
 """Lists and NumPy arrays."""
 
 from collections.abc import Hashable, Iterable, Mapping
-from decimal import Decimal
 from typing import Any
 
 import numpy as np
@@ -90,13 +89,6 @@ class ArraySource(Source):
     def read(self) -> Column:
         return to_column(self.native, self.argument)
 
-    def decimals_as_floats(self) -> Source | None:
-        values, missing = self.column.values, self.column.missing
-        if values.dtype != object or set(map(type, values.flat if missing is None else values[~missing])) != {Decimal}:
-            return None
-        floats = (values if missing is None else np.where(missing, np.nan, values)).astype(float)
-        return ArraySource(None, self.argument, Column(floats), self.masked)
-
     def groups(self, jit: bool) -> Groups:
         if self._holds_objects:
             return group_objects(self.native if type(self.native) is list else self.native.tolist())
@@ -163,7 +155,7 @@ class ArrayRolling(Eager[Array, dict[str, Array]]):
 
     def _written(self, *arguments: Any) -> Any:
         results = super()._written(*arguments)
-        if isinstance(results, tuple) or len(self._shape) == 1:
+        if len(self._shape) == 1:
             return results
         outputs = self._schedule.outputs
         return results.reshape((*self._shape[: self._axis], outputs, *self._shape[self._axis + 1 :]), order=self._order)

@@ -1,6 +1,6 @@
 """pandas' columns and tables: plain, nullable and backed by Arrow."""
 
-from collections.abc import Hashable
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -15,9 +15,9 @@ from twostack.column import Column, Flags, Indices
 from twostack.errors import InvalidValueError
 from twostack.frames import typed
 from twostack.frames.call import Call
-from twostack.frames.eager import Eager
+from twostack.frames.eager import Eager, Named
 from twostack.frames.numpy import ArrayRolling, to_column
-from twostack.frames.source import Source, not_a_column, source_of
+from twostack.frames.source import Source, not_a_column
 
 _NULLABLE = {"f": pd.arrays.FloatingArray, "i": pd.arrays.IntegerArray, "u": pd.arrays.IntegerArray}
 _NULLABLE["b"] = pd.arrays.BooleanArray
@@ -29,20 +29,10 @@ class PandasSource(Source):
     __slots__ = ("_dtype",)
 
     def __init__(self, native: Any, argument: str) -> None:
-        if isinstance(native, pd.api.extensions.ExtensionArray):
-            native = pd.Series(native, copy=False)
-        elif isinstance(native, pd.MultiIndex):
-            native = native.to_flat_index()
-        elif not isinstance(native, pd.Series | pd.Index):
-            raise not_a_column(native, argument)
+        if isinstance(native.dtype, np.dtype) and not native.dtype.isnative:  # pandas can do little with such a column
+            native = native.astype(native.dtype.newbyteorder("="))
         super().__init__(native, argument)
         self._dtype = native.dtype
-
-    @property
-    def _arrow(self) -> Source | None:
-        """The Arrow column behind it, if it is of an Arrow type."""
-        is_arrow = isinstance(self._dtype, pd.ArrowDtype)
-        return source_of(self.native.array.__arrow_array__(), self.argument) if is_arrow else None
 
     @property
     def _holds_objects(self) -> bool:
@@ -59,6 +49,15 @@ class PandasSource(Source):
         return infer_dtype(self.native) not in _SLOW_TO_READ and self.column.kind in NUMBERS
 
     @property
+    def is_numeric(self) -> bool:
+        if isinstance(self._dtype, pd.CategoricalDtype):
+            labels = self._dtype.categories
+            return len(labels) > 0 and source(labels, self.argument).is_numeric
+        if self._holds_objects:
+            return infer_dtype(self.native) not in ("string", "date", "datetime") and super().is_numeric
+        return self._dtype.kind in "fiubc"
+
+    @property
     def is_time(self) -> bool:
         return (self.column.values if self._holds_objects else self.native).dtype.kind in "mM"
 
@@ -70,19 +69,14 @@ class PandasSource(Source):
             return Column(native.to_numpy(f"M8[{dtype.unit}]"), None, dtype.tz)
         if isinstance(dtype, pd.PeriodDtype):
             return Column(native.array.to_timestamp().to_numpy())
-        if arrow := self._arrow:
-            return arrow.column
         if self.nullable and dtype.kind in "fiub" and not native.array.isna().any():
             return Column(native.array.to_numpy(dtype.numpy_dtype))
         is_typed = self.nullable or isinstance(dtype, pd.StringDtype)
         return typed.read(pd.Series(native, copy=False)) if is_typed else to_column(native.to_numpy(), self.argument)
 
-    def decimals_as_floats(self) -> Source | None:
-        if (arrow := self._arrow) and (floats := arrow.decimals_as_floats()):
-            return PandasSource(pd.arrays.ArrowExtensionArray(floats.native), self.argument)
-        if self._holds_objects and infer_dtype(self.native) == "decimal":
-            return PandasSource(pd.Series(self.native.to_numpy(float, na_value=np.nan)), self.argument)
-        return None
+    def orders(self) -> Sequence[Sequence[Any]]:
+        is_ordered = isinstance(self._dtype, pd.CategoricalDtype) and self._dtype.ordered
+        return [to_column(self._dtype.categories.to_numpy(), self.argument).to_list()] if is_ordered else ()
 
     def absent(self) -> Flags | None:
         if self.is_number:
@@ -95,14 +89,10 @@ class PandasSource(Source):
             return super().groups(jit)
         if isinstance(self._dtype, pd.CategoricalDtype):
             return Groups(np.add(self.native.array.codes, 1, dtype=np.int32), len(self._dtype.categories) + 1)
-        if arrow := self._arrow:
-            return arrow.groups(jit)
         codes, distinct = pd.factorize(self.native.array, use_na_sentinel=False)
         return Groups(codes, len(distinct) + 1)
 
     def sorting(self, rows: Indices) -> Indices:
-        if arrow := self._arrow:
-            return arrow.sorting(rows)
         values = self.native.array.take(rows)
         is_unordered = isinstance(self._dtype, pd.CategoricalDtype) and not self._dtype.ordered
         return (np.asarray(values) if is_unordered else values).argsort()
@@ -114,9 +104,6 @@ class PandasSource(Source):
 
     def write(self, results: Column, aggregate: AnyAggregate | None = None) -> Any:
         picked = aggregate is not None and aggregate.picks
-        if isinstance(self._dtype, pd.ArrowDtype) and (picked or results.values.dtype != object):
-            arrow: Any = self._arrow
-            return pd.arrays.ArrowExtensionArray(arrow.write(results, aggregate))
         array = to_array(results)
         return pd.array(array, self._dtype, copy=False) if picked and self.nullable else array
 
@@ -131,7 +118,18 @@ def to_array(results: Column) -> Any:
     return values
 
 
-source = PandasSource
+def source(native: Any, argument: str) -> Source:
+    if isinstance(native, pd.api.extensions.ExtensionArray):
+        native = pd.Series(native, copy=False)
+    elif isinstance(native, pd.MultiIndex):
+        native = native.to_flat_index()
+    elif not isinstance(native, pd.Series | pd.Index):
+        raise not_a_column(native, argument)
+    if isinstance(native.dtype, pd.ArrowDtype):
+        from twostack.frames.pandas_arrow import ArrowBackedSource
+
+        return ArrowBackedSource(native, argument)
+    return PandasSource(native, argument)
 
 
 class PandasRolling(Eager[Any, Any]):
@@ -160,7 +158,7 @@ class PandasRolling(Eager[Any, Any]):
             index = index.get_level_values(times[0]) if len(times) == 1 else None
         if isinstance(index, pd.PeriodIndex):
             index = index.to_timestamp()
-        return PandasSource(index, "the index") if isinstance(index, pd.Index) else None
+        return source(index, "the index") if isinstance(index, pd.Index) else None
 
     def _aligned(self, given: Any, argument: str) -> Any:
         index = getattr(self._data, "index", None)
@@ -196,17 +194,18 @@ class PandasRolling(Eager[Any, Any]):
         assert self._schedule.on is not None
         return pd.Index(times, name=self._schedule.on[1].name)
 
-    def _as_table(self, columns: dict[Hashable, Any]) -> Any:
-        made = self._schedule
-        if made.grid is not None and made.on is not None and made.on_index:
-            return pd.DataFrame(columns, self._time_index(columns.pop(made.on[0])), copy=False)
-        table = pd.DataFrame(columns, self._index(), copy=False)
-        if self.is_table and table.columns.nlevels == self._data.columns.nlevels:
+    def _as_table(self, columns: Named) -> Any:
+        made, index = self._schedule, self._index()
+        if is_on_index := made.grid is not None and made.on is not None and made.on_index:
+            index, columns = self._time_index(columns[0][1]), columns[1:]
+        table = pd.DataFrame(dict(enumerate(column for _, column in columns)), index, copy=False)
+        table.columns = pd.Index([name for name, _ in columns])
+        if self.is_table and not is_on_index and table.columns.nlevels == self._data.columns.nlevels:
             table.columns.names = self._data.columns.names
         return table
 
     def _own(self, source: Source) -> Source:
-        if isinstance(source, PandasSource):
+        if isinstance(source.native, pd.Series | pd.Index):
             return source
         return PandasSource(pd.Series(to_array(source.column), copy=False), source.argument)
 

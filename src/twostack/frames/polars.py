@@ -1,6 +1,6 @@
 """Polars' columns and tables."""
 
-from collections.abc import Hashable
+from collections.abc import Sequence
 from datetime import date, datetime, timedelta
 from typing import Any
 
@@ -14,7 +14,7 @@ from twostack.column import Column, Flags, Indices, zone_name
 from twostack.errors import InvalidValueError
 from twostack.frames import typed
 from twostack.frames.call import Call
-from twostack.frames.eager import Eager
+from twostack.frames.eager import Eager, Named
 from twostack.frames.methods import Rolling
 from twostack.frames.source import Source, not_a_column
 
@@ -40,12 +40,16 @@ class PolarsSource(Source):
     def __init__(self, native: Any, argument: str) -> None:
         if not isinstance(native, pl.Series):
             raise not_a_column(native, argument)
-        super().__init__(native, argument)
-        self._kind = type(native.dtype)
+        super().__init__(native.ext.storage() if isinstance(native.dtype, pl.BaseExtension) else native, argument)
+        self._kind = type(self.native.dtype)
 
     @property
     def is_number(self) -> bool:
         return self._kind in _PLAIN or self._kind in (pl.Boolean, pl.Float16, pl.Int128, pl.UInt128, pl.Null)
+
+    @property
+    def is_numeric(self) -> bool:
+        return super().is_numeric if self._kind is pl.Object else self.is_number or self._kind is pl.Decimal
 
     @property
     def is_time(self) -> bool:
@@ -59,8 +63,13 @@ class PolarsSource(Source):
             return Column(native.to_numpy(), None, typed.zone_of(getattr(native.dtype, "time_zone", None)))
         return typed.read(native)
 
-    def decimals_as_floats(self) -> Source | None:
-        return PolarsSource(self.native.cast(pl.Float64), self.argument) if self._kind is pl.Decimal else None
+    def for_arithmetic(self) -> Column:
+        if self._kind is not pl.Decimal:
+            return super().for_arithmetic()
+        return Column(self.native.cast(pl.String).cast(pl.Float64).to_numpy())  # a direct cast can misround
+
+    def orders(self) -> Sequence[Sequence[Any]]:
+        return [self.native.dtype.categories.to_list()] if isinstance(self.native.dtype, pl.Enum) else ()
 
     def absent(self) -> Flags | None:
         return super().absent() if self.is_number or self._kind is pl.Object else typed.nulls(self.native)
@@ -162,8 +171,8 @@ class PolarsRolling(Eager[Any, pl.DataFrame]):
     def _aligned(self, given: Any, argument: str) -> Any:
         return _evaluated(self._data, given, argument) if self.is_table else given
 
-    def _as_table(self, columns: dict[Hashable, Any]) -> pl.DataFrame:
-        return pl.DataFrame([column.alias(str(name)) for name, column in columns.items()])
+    def _as_table(self, columns: Named) -> pl.DataFrame:
+        return pl.DataFrame([column.alias(str(name)) for name, column in columns])
 
     def _own(self, source: Source) -> Source:
         return (

@@ -1,7 +1,10 @@
 """A column of any library."""
 
 from collections import Counter
-from collections.abc import Hashable, Iterable, Mapping
+from collections.abc import Hashable, Iterator, Mapping, Sequence
+from contextlib import suppress
+from decimal import Decimal
+from numbers import Number
 from typing import Any
 
 import numpy as np
@@ -9,7 +12,7 @@ import numpy as np
 from twostack.aggregates import AnyAggregate
 from twostack.batch.keys import group_values
 from twostack.batch.sorting import Groups
-from twostack.column import Column, Flags, Indices
+from twostack.column import Categories, Column, Flags, Indices
 from twostack.errors import InvalidTypeError, InvalidValueError, unknown_name
 from twostack.frames.libraries import handler
 
@@ -47,15 +50,39 @@ class Source:
         raise NotImplementedError
 
     @property
+    def is_numeric(self) -> bool:
+        """Whether it holds numbers of any sort, be they encoded, decimal or complex."""
+        if self.is_number or self.is_time:
+            return self.is_number
+        return all(value is None or isinstance(value, Number) for value in self.column.to_list())
+
+    @property
     def is_time(self) -> bool:
         raise NotImplementedError
 
     def read(self) -> Column:
         raise NotImplementedError
 
-    def decimals_as_floats(self) -> "Source | None":
-        """None if it does not hold decimals."""
-        return None
+    def for_arithmetic(self) -> Column:
+        """The column, with floats for any decimals."""
+        column = self.column
+        if column.kind is not Decimal:
+            return column
+        values = column.values if column.missing is None else np.where(column.missing, np.nan, column.values)
+        return Column(values.astype(float))
+
+    def orders(self) -> Sequence[Sequence[Any]]:
+        """If it is of ordered categories, those of each of its pieces."""
+        return ()
+
+    @property
+    def categories(self) -> Categories | None:
+        """None unless its values have an order other than that of their labels."""
+        orders = [list(order) for order in self.orders()]
+        with suppress(TypeError):
+            if all(order == sorted(order) for order in orders):
+                return None
+        return Categories.of(*orders)
 
     def absent(self) -> Flags | None:
         return self.column.absent()
@@ -100,30 +127,35 @@ def is_name(value: Any) -> bool:
     return isinstance(value, str | int | np.integer) or (isinstance(value, tuple) and all(map(is_name, value)))
 
 
-def column_of(table: Any, name: Any, argument: str) -> Source:
-    """A table's column, a level of its pandas index, or one of its xarray coordinates."""
-    names = column_names(table) or []
-    if names.count(name) > 1:
+def name_counts(table: Any) -> Counter[Hashable]:
+    """How many columns, or xarray coordinates, have each name."""
+    coordinates = getattr(table, "coords", ()) if isinstance(table, Mapping) else ()
+    return Counter([*(column_names(table) or ()), *coordinates])
+
+
+def column_of(table: Any, name: Any, argument: str, counts: Counter[Hashable] | None = None) -> Source:
+    """A table's column, a level of its pandas index, or one of its xarray coordinates. `counts` saves counting."""
+    counts = counts or name_counts(table)
+    if counts[name] > 1:
         raise InvalidValueError(f"{argument} names {name!r}, but the table has several such columns: rename them")
-    names += getattr(table, "coords", ()) if isinstance(table, Mapping) else ()
-    if name in names:
+    if name in counts:
         return source_of(table[name], f"column {name!r}")
     if name in (levels := level_names(table)):
         return source_of(table.index.get_level_values(name), f"index {name!r}")
-    raise unknown_name(f"column for {argument},", name, [*names, *levels])
+    raise unknown_name(f"column for {argument},", name, [*counts, *levels])
 
 
-def columns_of(table: Any) -> dict[Hashable, Source]:
-    """All of a table's columns. Asking for each by name would list the names each time."""
-    names = column_names(table) or []
-    if (twice := repeated(names)) is not None:
-        raise InvalidValueError(f"the table has several columns named {twice!r}: rename them")
-    return {name: source_of(table[name], f"column {name!r}") for name in names}
+def columns_of(table: Any) -> Iterator[tuple[Hashable, int, Source]]:
+    """Each column's name, how many before it have that name, and the column."""
+    seen: Counter[Hashable] = Counter()
+    columns = (column for _, column in table.items()) if hasattr(type(table), "items") else _each_column(table)
+    for name, column in zip(column_names(table) or (), columns, strict=True):
+        yield name, seen[name], source_of(column, f"column {name!r}")
+        seen[name] += 1
 
 
-def repeated(names: Iterable[Hashable]) -> Hashable:
-    """A name that occurs more than once; None if none does."""
-    return next((name for name, count in Counter(names).items() if count > 1), None)
+def _each_column(table: Any) -> Any:
+    return table.itercolumns() if hasattr(table, "itercolumns") else table.iter_columns()
 
 
 def level_names(data: Any) -> list[Hashable]:

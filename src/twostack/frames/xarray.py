@@ -4,12 +4,14 @@ from collections.abc import Hashable, Sequence
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
 import pandas as pd
 import xarray as xr
 
+from twostack.aggregates.adapting import ranking
 from twostack.errors import InvalidValueError, unknown_name
 from twostack.frames.call import Call
-from twostack.frames.eager import Eager, Entry
+from twostack.frames.eager import Eager, Entry, Named
 from twostack.frames.libraries import handler
 from twostack.frames.methods import Rolling
 from twostack.frames.numpy import ArrayRolling, ArraySource
@@ -24,8 +26,15 @@ class XarraySource(ArraySource):
     def is_number(self) -> bool:
         return self.native.dtype.kind in "fiub"
 
-    def decimals_as_floats(self) -> None:
-        """Each variable is rolled as a bare array, which sees to that."""
+    @property
+    def is_numeric(self) -> bool:
+        if isinstance(self.native.dtype, np.dtype) and (self.native.dtype != object or self.native.chunks):
+            return self.native.dtype.kind in "fiubc"
+        return source_of(self.native.data.ravel(), self.argument).is_numeric
+
+    def orders(self) -> Sequence[Sequence[Any]]:
+        is_ordered = getattr(getattr(self.native, "dtype", None), "ordered", False)
+        return [self.native.dtype.categories] if is_ordered else ()
 
 
 source = XarraySource
@@ -68,7 +77,7 @@ class XarrayRolling(Eager[Any, xr.Dataset]):
         return False
 
     def has(self, name: Any) -> bool:
-        return isinstance(name, str) and name in _names(self._data)
+        return isinstance(name, str) and name in (self._data.variables if self.is_table else self._data.coords)
 
     def index_of(self, data: Any = None) -> Source | None:
         coords = getattr(self._data if data is None else data, "coords", {})
@@ -96,8 +105,8 @@ class XarrayRolling(Eager[Any, xr.Dataset]):
     def _values(self, given: Any, argument: str) -> Source:
         return self._other(given)
 
-    def _numeric_columns(self, taken: Sequence[Hashable]) -> list[Hashable]:
-        return [name for name in super()._numeric_columns(taken) if self._dim in self._data[name].dims]
+    def _numeric_columns(self, taken: Sequence[Hashable]) -> list[tuple[Hashable, int, Source]]:
+        return [each for each in super()._numeric_columns(taken) if self._dim in each[2].native.dims]
 
     def _windows(self, entry: Entry, label: str | None) -> tuple[Rolling[Any, Any], list[Any]]:
         """The windows over an entry's first variable as a bare array, and its other variables to match."""
@@ -118,7 +127,8 @@ class XarrayRolling(Eager[Any, xr.Dataset]):
         results = []
         for entry in entries:
             windows, others = self._windows(entry, label)
-            results.append(self._labelled(windows.agg(entry.aggregate, *others), entry.sources[0].native))
+            aggregate = ranking(entry.aggregate, [each.categories for each in entry.sources])
+            results.append(self._labelled(windows.agg(aggregate, *others), entry.sources[0].native))
         return results
 
     def _explained(self, entry: Entry, label: str | None) -> str:
@@ -143,9 +153,9 @@ class XarrayRolling(Eager[Any, xr.Dataset]):
     def _own(self, source: Source) -> Source:
         return source
 
-    def _as_table(self, columns: dict[Hashable, Any]) -> xr.Dataset:
-        variables = {name: column for name, column in columns.items() if isinstance(column, xr.DataArray)}
-        labels = {name: (self._dim, pd.Index(column)) for name, column in columns.items() if name not in variables}
+    def _as_table(self, columns: Named) -> xr.Dataset:
+        variables = {name: column for name, column in columns if isinstance(column, xr.DataArray)}
+        labels = {name: (self._dim, pd.Index(column)) for name, column in columns if name not in variables}
         return xr.Dataset(variables, None if variables else labels, self._data.attrs if self.is_table else None)
 
 

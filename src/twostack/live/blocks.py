@@ -8,16 +8,17 @@ from typing import Any
 import numpy as np
 
 from twostack.aggregate import NUMBERS, Aggregate, Joined, Kinds
+from twostack.aggregates.adapting import compares
 from twostack.batch.fold import python_rows
 from twostack.batch.keys import members
 from twostack.batch.results import dtype_for, from_python
-from twostack.column import Array, Column, Flags, Indices, objects
+from twostack.column import Array, Categories, Column, Flags, Indices, objects, plain
 from twostack.errors import InvalidTypeError, InvalidValueError
 from twostack.frames.numpy import from_column
 from twostack.frames.source import source_of
 from twostack.jit.fold import traced_result
 from twostack.live.rules import Rules
-from twostack.live.values import PLAIN_KEYS, converted, plain, to_columns, to_row, widened
+from twostack.live.values import PLAIN_KEYS, converted, to_columns, to_row, widened
 
 
 def _column(data: Any, argument: str) -> Column:
@@ -70,18 +71,31 @@ def read_values(rules: Rules, held: Kinds, values: Any) -> tuple[list[Column], K
     else:
         values = _items(values, "values")
         given = [flat(values, "values")] if set(map(type, values)) <= {float, int, type(None)} else []
-    if given and (found := _numbers(rules, held, given)):
+    order = _categories(rules, values, len(given))
+    if given and not order and (found := _numbers(rules, held, given)):
         return *found, given
     rows, kinds = python_rows(given, False) if given else values, held
     if set(map(type, rows)) <= {str, type(None)}:
         seen: Any = [(str,)] * any(row is not None for row in rows)
     else:
         rows, seen = zip(*[to_row(rules.aggregate, row) for row in rows], strict=True)
+    if order:
+        seen = [(*new[:-1], order) for new in dict.fromkeys(seen) if new]
     for new in () if rules.dtype else dict.fromkeys(seen):
         kinds = widened(rules.aggregate, kinds, new)
     if kinds != (str,) or set(seen) != {kinds}:
         rows = [converted(row, kinds) for row in rows]
     return to_columns(rows, kinds), kinds, given
+
+
+def _categories(rules: Rules, values: Any, width: int) -> Categories | None:
+    """The order of the last column, if the aggregate compares it, and that order is not its labels' own."""
+    last = values[-1] if _are_columns(values) else values
+    if isinstance(last, Column) or not _is_array(last) or not compares(rules.aggregate, width - 1):
+        return None
+    if (order := source_of(last, "values").categories) and rules.dtype:
+        raise InvalidTypeError("ordered categories would lose their order in a window with a dtype: leave dtype out")
+    return order
 
 
 def _numbers(rules: Rules, held: Kinds, given: list[Column]) -> tuple[list[Column], Kinds] | None:

@@ -6,10 +6,12 @@ from datetime import date, datetime, timedelta, timezone
 from decimal import Decimal
 from fractions import Fraction
 from typing import Any
+from uuid import UUID
 from zoneinfo import ZoneInfo
 
 import numpy as np
 
+from twostack.column import Categories
 from twostack.errors import InvalidTypeError
 
 MOST_NESTING = 64
@@ -51,6 +53,8 @@ _RECORDS: dict[type, tuple[bytes, Callable[[Any], tuple[Any, ...]], Callable[...
     complex: (b"c", lambda value: (value.real, value.imag), complex),
     Decimal: (b"x", lambda value: (str(value),), Decimal),
     Fraction: (b"r", lambda value: (value.numerator, value.denominator), Fraction),
+    UUID: (b"u", lambda value: (value.bytes,), lambda data: UUID(bytes=data)),
+    Categories: (b"o", lambda value: value.labels, lambda *labels: Categories(labels)),
 }
 _BUILDERS = {tag: build for tag, _, build in _RECORDS.values()} | {b"p": _pandas_time}
 

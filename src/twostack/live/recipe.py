@@ -7,6 +7,7 @@ from typing import Any
 
 from twostack.aggregate import NUMBERS, Aggregate, Joined, Kinds
 from twostack.aggregates import resolve
+from twostack.aggregates.adapting import ranking, skipping_incomplete
 from twostack.counted import Counted
 from twostack.jit.admit import Admission
 from twostack.jit.fold import NativeFold, PythonFold, trace_admitted, traced
@@ -28,7 +29,8 @@ class Recipe:
         self.stored: Kinds = (int,) if self.digest else kinds
         """The kinds of the rows that are kept, which a digest makes integers."""
         self.thins = bool(self.digest) and not rules.by_rows
-        self.aggregate = aggregate = self.digest.aggregate if self.digest else rules.aggregate
+        aggregate = self.digest.aggregate if self.digest else ranking(rules.aggregate, kinds)
+        self.aggregate = aggregate = skipping_incomplete(aggregate) if kinds == (object,) else aggregate
         self.numbered = aggregate.numbered
         self.slider: Any = Slider(aggregate) if aggregate.slides else None
         self._parts = list(aggregate.parts) if isinstance(aggregate, Joined) else [aggregate]

@@ -160,10 +160,12 @@ class SlidingTrack(Track):
         start, end = edges(recipe.rules, self.positions, instant)
         self._slide(recipe, start, end)
         state = recipe.fold and self._total(recipe, instant, start, end)
-        if self.present < recipe.least or (self.present < end - start and not recipe.rules.given.skipna):
+        spare, skipna = self.present - recipe.least, recipe.rules.given.skipna
+        if spare < 0 or (self.present < end - start and not skipna):
             return None
-        newest, folded = self.keys[end - 1] if start < end else None, state and recipe.counted.finalize(state, 0)
-        return recipe.tidy(recipe.slider.eval(self.held, newest, folded))
+        newest = self.keys[end - 1] if start < end else None
+        folded = state and recipe.counted.finalize(state, recipe.least)
+        return recipe.tidy(recipe.slider.eval(self.held, newest, folded, spare if skipna else 0))
 
     def _cut(self, recipe: Recipe, gone: int) -> None:
         if self.held:

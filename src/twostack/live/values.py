@@ -1,21 +1,21 @@
 """The type of a window's values. A row is a plain Python value, a tuple of them for several columns, or None."""
 
+import math
 from collections.abc import Sequence
-from datetime import date, datetime, timedelta
+from contextlib import suppress
+from decimal import Decimal
 from typing import Any
 
 import numpy as np
 
-from twostack.aggregate import NUMBERS, Aggregate, Joined, Kinds
-from twostack.column import Column, is_missing, objects
+from twostack.aggregate import NUMBERS, Aggregate, Kinds, decimals_as_floats, leaves
+from twostack.column import KINDS as KINDS
+from twostack.column import Categories, Column, is_incomplete, kind_of, objects, wider
+from twostack.column import plain as plain
 from twostack.errors import IntegerOverflowError, InvalidTypeError, InvalidValueError
 
-KINDS: Kinds = (*NUMBERS, str, datetime, timedelta, object)
 PLAIN_KEYS = frozenset([str, int, type(None)])
 """Keys of these types are as `plain` would make them, and comparing them runs no Python code."""
-
-_BY_BASE = {bool: bool, int: int, float: float, str: str, date: datetime, timedelta: timedelta}
-_BY_BASE |= {np.datetime64: datetime, np.timedelta64: timedelta}
 
 
 def parse_dtype(dtype: Any, width: int = 1) -> Kinds | None:
@@ -24,31 +24,11 @@ def parse_dtype(dtype: Any, width: int = 1) -> Kinds | None:
         return None
     if type(dtype) is tuple and dtype and None not in dtype:
         return tuple([kind for each in dtype for kind in parse_dtype(each) or ()])
-    if isinstance(dtype, type) and (dtype in _BY_BASE or dtype in KINDS):
-        return (_kind_of_type(dtype),) * width
     try:
-        return (Column(np.empty(0, dtype)).kind if np.dtype(dtype).kind not in "OSVc" else object,) * width
+        kind = kind_of(dtype) if isinstance(dtype, type) else object
+        return (kind_of(np.dtype(dtype).type) if kind in (object, Decimal) else kind,) * width
     except (TypeError, ValueError):
         raise InvalidTypeError(f"dtype={dtype!r} is not a type: use float, int, bool, str or a tuple of them") from None
-
-
-def plain(value: Any) -> Any:
-    """None for what is missing, and Python's own numbers and text for NumPy's, which wrap around and round."""
-    if is_missing(value):
-        return None
-    if type(value) is tuple:
-        return tuple(map(plain, value))
-    if isinstance(value, np.generic):
-        return Column(np.array([value])).to_list()[0]
-    return value
-
-
-def _kind_of_type(cls: type) -> type:
-    return next((kind for base, kind in _BY_BASE.items() if issubclass(cls, base)), object)
-
-
-def _wider(a: type, b: type) -> type:
-    return a if a is b else min(a, b, key=NUMBERS.index) if a in NUMBERS and b in NUMBERS else object
 
 
 def _reads(aggregate: Aggregate[Any, Any, Any], width: int) -> bool:
@@ -62,22 +42,16 @@ def _reads(aggregate: Aggregate[Any, Any, Any], width: int) -> bool:
     return True
 
 
-def _compares(aggregate: Aggregate[Any, Any, Any]) -> bool:
-    if isinstance(aggregate, Joined):
-        return any(map(_compares, aggregate.parts))
-    return aggregate.picks or aggregate.numbered
-
-
 def to_row(aggregate: Aggregate[Any, Any, Any], value: Any) -> tuple[Any, Kinds]:
     """A value as a row, and the kinds of its columns; none if it is missing."""
     if isinstance(value, tuple | list | np.ndarray) and type(value) is not tuple and not _reads(aggregate, 1):
         value = tuple(value) if getattr(value, "ndim", 1) else value
     row = plain(value)
+    if isinstance(row, Decimal | tuple) and aggregate.computes:
+        row = decimals_as_floats(row)
     if type(row) is tuple and len(row) > 1 and (_reads(aggregate, len(row)) or not _reads(aggregate, 1)):
-        if any(item is None for item in row):
-            return None, ()
-        return row, tuple([_kind_of_type(type(item)) for item in row])
-    return row, () if row is None else (_kind_of_type(type(row)),)  # to `nunique`, say, a tuple is one value
+        return (None, ()) if is_incomplete(row) else (row, tuple([kind_of(type(item)) for item in row]))
+    return row, () if row is None else (kind_of(type(row)),)  # to `nunique`, say, a tuple is one value
 
 
 def widened(aggregate: Aggregate[Any, Any, Any], held: Kinds, new: Kinds) -> Kinds:
@@ -85,8 +59,9 @@ def widened(aggregate: Aggregate[Any, Any, Any], held: Kinds, new: Kinds) -> Kin
     if not new or new == held:
         return held
     aggregate.check(new)
-    kinds = new if not held else tuple(map(_wider, held, new)) if len(held) == len(new) else (object,)
-    if held and kinds.count(object) > held.count(object) and _compares(aggregate):
+    kinds = new if not held else tuple(map(wider, held, new)) if len(held) == len(new) else (object,)
+    compares = any(leaf.picks or leaf.numbered for leaf in leaves(aggregate))
+    if held and kinds.count(object) > held.count(object) and compares:
         raise InvalidTypeError(f"{aggregate!r} cannot compare {_named(new)} with the {_named(held)} values before it")
     aggregate.check(kinds)
     return kinds
@@ -104,10 +79,15 @@ def converted(row: Any, kinds: Kinds) -> Any:
         if type(row) is not tuple or len(row) != len(kinds):
             raise InvalidTypeError(f"the value {row!r} must be a tuple of ({_named(kinds)})")
         return tuple([converted(item, (kind,)) for item, kind in zip(row, kinds, strict=True)])
-    kind, own = kinds[0], _kind_of_type(type(row))
-    if kind is object or (kind is own and kind not in NUMBERS):
+    kind, own = kinds[0], kind_of(type(row))
+    if isinstance(kind, Categories):
+        with suppress(KeyError, TypeError):
+            return kind.labels[kind.ranks[row]]
+        raise InvalidTypeError(f"the value {row!r} is not among the ordered categories that the window holds: add it")
+    is_number = own in NUMBERS or own is Decimal
+    if kind is object or (kind is own and kind not in NUMBERS) or (kind is Decimal and is_number):
         return row
-    if kind in NUMBERS and own in NUMBERS and (kind is float or (row % 1 == 0 and kind(row) == row)):
+    if kind in NUMBERS and is_number and (kind is float or (abs(row) != math.inf and kind(row) == row)):
         try:
             return kind(row)
         except OverflowError:

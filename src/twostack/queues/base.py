@@ -15,7 +15,7 @@ class Queue(ABC, Generic[Value, Output]):
     def __init__(self, aggregate: Aggregate[Value, Any, Output] | str) -> None:
         self.aggregate: Aggregate[Any, Any, Output] = resolve(aggregate)
         self._numbered = self.aggregate.numbered
-        self._intake = Intake(self.aggregate.check)
+        self._intake = Intake(self.aggregate, self.aggregate.check)
         self._pushes = self._pops = 0
         self._start()
 

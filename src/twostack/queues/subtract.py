@@ -26,7 +26,7 @@ class SubtractOnEvict(Queue[Value, Output]):
     """
 
     def _start(self) -> None:
-        self._intake = Intake(_refuse_floats, self.aggregate.check)
+        self._intake = Intake(self.aggregate, _refuse_floats, self.aggregate.check)
         self._states: deque[Any] = deque()
         self._running = self.aggregate.empty()
         self.aggregate.inverse(self._running, self._running)  # if there is none, say so now and not at the first pop

@@ -17,6 +17,7 @@ one `Slider`, which holds no data and so serves every key of a keyed window:
 Joined(mid=2.0, kinds=3)
 
 - Missing rows and `min_periods` are the caller's business: it pushes present values only, and counts them.
+  A `premap` can make more rows missing: `spare`, the last argument of `eval`, is how many a result can do without.
 - `held` is derived from the keys alone. A snapshot need not hold it, and a window of a few rows need not keep it:
   `slider.eval(slider.build(keys), newest)` is quick, and costs no memory between calls.
 - `slider.folded` is None, or the ordinary aggregate of the parts of a `join` that do not slide. The caller runs it as

@@ -6,18 +6,21 @@ import math
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from operator import itemgetter
 from typing import Any
 
+import numpy as np
+
 from twostack.aggregate import Aggregate, Joined, Kinds, Mapped, Premapped
-from twostack.column import is_missing
-from twostack.structures.sliding import SPOILED, Digest, Sliding
+from twostack.column import Column, is_missing, plain
+from twostack.structures.counts import Counts
+from twostack.structures.sliding import Digest, Sliding
+from twostack.structures.sweeps.windows import Windows
 
 Functions = tuple[Callable[[Any], Any], ...]
 Assemble = Callable[[Sequence[Any]], Any]
 
 Held = list[Any]
-"""A structure for each share, and then how many spoiled keys each has been given."""
+"""A structure for each share, and then how many rows the premaps of each have made missing."""
 
 
 @dataclass
@@ -35,14 +38,35 @@ class Share:
         return tuple([reader.result_type(kinds) or object for reader in self.readers])
 
     def premapped(self, value: Any) -> Any:
+        """None if a function makes the row missing."""
         for function in self.premaps:
-            value = function(value)
+            if is_missing(value := function(value)):
+                return None
+            value = plain(value, numbers_only=True)
         return value
 
     def key(self, value: Any) -> Any:
-        if self.premaps and is_missing(value := self.premapped(value)):
-            return SPOILED
-        return self.readers[0].key(value)
+        return None if (value := self.premapped(value)) is None else self.readers[0].key(value)
+
+
+class _Enough(Sliding):
+    """A result that is missing only where there are too few values."""
+
+    returns = float
+
+    def key(self, value: Any, /) -> int:
+        return 0
+
+    def of(self, keys: Any, newest: Any, /) -> float:
+        return 0.0
+
+    def structure(self, keys: list[int], /) -> Counts:
+        return Counts(keys)
+
+    def sweep(self, windows: Windows, /) -> Column:
+        return Column(np.zeros(len(windows.start)))
+
+    read, search = of, sweep
 
 
 class Parts:
@@ -63,7 +87,11 @@ class Parts:
             self._folds.append(after(premaps, aggregate))
             return _pick(-1, len(self._folds) - 1)
         if isinstance(aggregate, Premapped):
-            return self.add(aggregate.inner, (*premaps, aggregate.function))
+            inner = self.add(aggregate.inner, premaps := (*premaps, aggregate.function))
+            if isinstance(aggregate.inner, Sliding | Premapped):
+                return inner
+            enough = self.add(_Enough(), premaps)  # or a `map` would be given a join of missing results
+            return lambda results: None if enough(results) is None else inner(results)
         if isinstance(aggregate, Mapped):
             inner, function = self.add(aggregate.inner, premaps), aggregate.function
             return lambda results: None if (result := inner(results)) is None else function(result)
@@ -91,18 +119,18 @@ class Slider(Parts):
         return tuple([share.key(value) for share in self.shares])
 
     def build(self, keys: Iterable[tuple[Any, ...]] = ()) -> Held:
-        rows, structures, spoiled = list(keys), [], []
+        rows, structures, lost = list(keys), [], []
         for at, share in enumerate(self.shares):
-            sound = [key for key in map(itemgetter(at), rows) if key is not SPOILED]
-            structures.append(share.readers[0].structure(sound))
-            spoiled.append(len(rows) - len(sound))
-        return [*structures, spoiled]
+            present = [row[at] for row in rows if row[at] is not None]
+            structures.append(share.readers[0].structure(present))
+            lost.append(len(rows) - len(present))
+        return [*structures, lost]
 
     def push(self, held: Held, key: tuple[Any, ...]) -> None:
         at = 0
         try:
             for at, part in enumerate(key):
-                if part is SPOILED:
+                if part is None:
                     held[-1][at] += 1
                 else:
                     held[at].push(part)
@@ -112,16 +140,16 @@ class Slider(Parts):
 
     def pop(self, held: Held, key: tuple[Any, ...]) -> None:
         for at, part in enumerate(key):
-            if part is SPOILED:
+            if part is None:
                 held[-1][at] -= 1
             else:
                 held[at].pop(part)
 
-    def eval(self, held: Held, newest: tuple[Any, ...] | None, folded: Any = None) -> Any:
+    def eval(self, held: Held, newest: tuple[Any, ...] | None, folded: Any = None, spare: float = math.inf) -> Any:
         results = []
         for at, share in enumerate(self.shares):
-            if held[-1][at]:
-                results.append([math.nan] * len(share.readers))
+            if held[-1][at] > spare:
+                results.append([None] * len(share.readers))
             else:
                 results.append([reader.read(held[at], newest and newest[at]) for reader in share.readers])
         results.append(folded)

@@ -13,7 +13,7 @@ from twostack.structures.rope import Keeping, Rope, strands
 from twostack.structures.sweeps.windows import Windows
 
 SPOILED = math.nan
-"""The key of a NaN that was not skipped as missing: one pushed on a queue, or made by a `premap`."""
+"""The key of a NaN that was not skipped as missing: one pushed on a queue."""
 
 
 class Structure(Protocol):

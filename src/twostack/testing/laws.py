@@ -35,7 +35,7 @@ def check_laws(aggregate: AnyAggregate | str, values: Iterable[Any], *, toleranc
     twostack.errors.BrokenLawError: empty() is no identity: for a = [-1], combine(empty(), a) gives 0 but a gives -1
     """
     laws = _Laws(resolve(aggregate), tolerance)
-    pool = list(map(Intake(laws.aggregate.check).take, values))
+    pool = list(map(Intake(laws.aggregate, laws.aggregate.check).take, values))
     if not pool:
         raise InvalidValueError("check_laws got no values: give it a few of the kind that the aggregate will see")
     for value in pool:

@@ -1,7 +1,7 @@
 """Rolling windows the slow and obvious way: list each window's rows, and aggregate them from scratch."""
 
 from bisect import bisect_left, bisect_right
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from datetime import UTC, date, datetime, timedelta
 from fractions import Fraction
 from functools import reduce
@@ -9,8 +9,9 @@ from typing import Any
 
 import numpy as np
 
+from twostack.aggregate import Joined, Mapped, Premapped, decimals_as_floats, readers
 from twostack.aggregates import AnyAggregate, resolve
-from twostack.column import is_missing, plain
+from twostack.column import is_incomplete, is_missing, plain
 from twostack.errors import InvalidValueError
 from twostack.window import (
     NANOSECONDS,
@@ -45,16 +46,31 @@ def recompute(
     """
     agg, rows = resolve(aggregate), _items(values)
     fewest = parse_min_periods(min_periods, parse_size(size), options.get("closed"), agg.needs_values)
-    absent = [any(map(is_missing, row)) if isinstance(row, tuple) else is_missing(row) for row in rows]
-    units = [agg.missing() if absent[i] else agg.unit((row, i) if agg.numbered else row) for i, row in enumerate(rows)]
+    windows = window_rows(len(rows), size, **options)
 
-    def result(window: list[int]) -> Any:
-        gaps = sum(absent[row] for row in window)
-        if len(window) - gaps < fewest or (gaps and not skipna):
-            return None
-        return agg.finalize(reduce(agg.combine, [units[row] for row in window], agg.empty()))
+    def if_enough(rows: list[Any], result: Callable[[int, list[int]], Any]) -> list[Any]:
+        def is_enough(window: list[int]) -> bool:
+            gaps = sum(rows[row] is None for row in window)
+            return len(window) - gaps >= fewest and (skipna or not gaps)
 
-    return [None if window is None else result(window) for window in window_rows(len(rows), size, **options)]
+        return [result(k, each) if each is not None and is_enough(each) else None for k, each in enumerate(windows)]
+
+    def results(agg: AnyAggregate, rows: list[Any], is_premapped: bool) -> list[Any]:
+        widths = {reader.arity for reader in readers(agg)}
+        if widths - {None, 1} or (widths == {None} and not is_premapped):  # then a tuple is several columns
+            rows = [None if is_incomplete(row) else row for row in rows]
+        if isinstance(agg, Premapped):
+            return results(agg.inner, _items(x if x is None else agg.function(x) for x in rows), True)
+        if isinstance(agg, Mapped):
+            return [x if x is None else agg.function(x) for x in results(agg.inner, rows, is_premapped)]
+        if isinstance(agg, Joined):
+            parts = [results(part, rows, is_premapped) for part in agg.parts]
+            return if_enough(rows, lambda k, _: agg.record(*[part[k] for part in parts]))
+        rows = list(map(decimals_as_floats, rows)) if agg.computes else rows
+        units = [agg.missing() if x is None else agg.unit((x, i) if agg.numbered else x) for i, x in enumerate(rows)]
+        return if_enough(rows, lambda _, held: agg.finalize(reduce(agg.combine, [units[i] for i in held], agg.empty())))
+
+    return results(agg, rows, False)
 
 
 def window_rows(
@@ -78,7 +94,7 @@ def window_rows(
         return [list(range(start, end)) for start, end in zip(size.start, size.end, strict=True)]
     tick = parse_time_unit(time_unit) if isinstance(size, Duration) and time_unit else 1
     times = {row: _exact(t, tick) for row, t in enumerate(range(length) if on is None else _items(on))}
-    keys = [None] * length if by is None else [None if is_missing(key) else key for key in _items(by)]
+    keys = [None] * length if by is None else _items(by)
     groups: dict[Any, list[tuple[Fraction, int]]] = {}
     for time, row in sorted((time, row) for row, time in times.items() if time is not None):
         groups.setdefault(keys[row], []).append((time, row))
@@ -114,12 +130,12 @@ def _extent_and_lead(size: Any, length: int, center: bool, shift: Any) -> tuple[
 
 
 def _items(column: Iterable[Any]) -> list[Any]:
-    return list(map(plain, column))
+    return [None if is_missing(item) else plain(item, numbers_only=True) for item in column]
 
 
 def _exact(time: Any, tick: int) -> Fraction | None:
     """A time in nanoseconds, or a plain number times `tick`."""
-    if is_missing(time):
+    if time is None:
         return None
     if hasattr(time, "to_numpy"):  # pandas' times hold nanoseconds
         time = time.to_numpy()

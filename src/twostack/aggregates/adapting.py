@@ -1,0 +1,50 @@
+"""Fitting each part of an aggregate to its values, where the parts must all be handed the same ones."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+from twostack.aggregate import Joined, Mapped, Need, readers
+from twostack.aggregates.registry import AnyAggregate
+from twostack.column import Categories, is_incomplete
+
+
+def compares(aggregate: AnyAggregate, place: int) -> bool:
+    """Whether any part of it needs the order of that column's values."""
+    return any(reader.need_of(place) is Need.ORDER for reader in readers(aggregate))
+
+
+def ranking(aggregate: AnyAggregate, kinds: Sequence[Any]) -> AnyAggregate:
+    """The aggregate, comparing `Categories` by their ranks. What a built-in compares is its last column."""
+    if not (kinds and isinstance(kinds[-1], Categories)):
+        return aggregate
+    return _with_readers(aggregate, partial(_ranking, kinds[-1], len(kinds) - 1))
+
+
+def _ranking(categories: Categories, place: int, reader: AnyAggregate) -> AnyAggregate:
+    if reader.need_of(place) is not Need.ORDER:
+        return reader
+    if place:
+        return reader.premap(lambda row: (*row[:place], categories.ranks[row[place]]))
+    ranked = reader.premap(categories.ranks.__getitem__)
+    return ranked.map(categories.labels.__getitem__) if reader.picks else ranked
+
+
+def skipping_incomplete(aggregate: AnyAggregate) -> AnyAggregate:
+    """The aggregate for tuples that are one value to some parts, such as `count`, and several columns to the rest."""
+    if not any(reader.arity for reader in readers(aggregate)):
+        return aggregate
+    return _with_readers(aggregate, lambda reader: reader if reader.arity else reader.premap(_if_complete))
+
+
+def _if_complete(row: Any) -> Any:
+    return None if is_incomplete(row) else row
+
+
+def _with_readers(aggregate: AnyAggregate, change: Callable[[AnyAggregate], AnyAggregate]) -> AnyAggregate:
+    if isinstance(aggregate, Joined):
+        return replace(aggregate, parts=tuple([_with_readers(part, change) for part in aggregate.parts]))
+    if isinstance(aggregate, Mapped):
+        return replace(aggregate, inner=_with_readers(aggregate.inner, change))
+    return change(aggregate)
