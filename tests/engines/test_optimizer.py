@@ -98,6 +98,14 @@ def test_results_keep_their_partitions_however_they_are_computed(source, tmp_pat
     same(pd.read_parquet(tmp_path).r, expected)
 
 
+def test_two_conditions_over_a_merge_when_one_is_also_used_alone(source):
+    def total(table):
+        merged = table.merge(LABELS, on="k", how="left")
+        return merged[(merged.k > 0) & (merged.x > roll(merged.x))].id.sum() + merged[merged.k > 0].id.sum()
+
+    assert total(source).compute() == total(TABLE)
+
+
 def test_only_the_columns_in_use_are_read(source):
     results = source.assign(r=roll(source.x)).groupby("k").r.max().optimize(fuse=False)
     reads = [step for step in results.expr.walk() if not step.dependencies()]

@@ -110,6 +110,7 @@ def test_decimal_keys_and_columns_that_are_only_carried(spark, size):
 
 def test_keys_that_only_spark_can_compare_are_refused_by_name(spark):
     data = with_odd_columns(spark.range(6).selectExpr("id", "struct(id) as pair", "array(id) as list"))
+    assert ts.rolling(data.withColumn("plain", sql.collate("collated", "UTF8_BINARY")), 2, on="id", by="plain")
     for key in "pair", "list", "collated", "variant", "months", "numbered":
         with pytest.raises(ts.InvalidTypeError, match=f"by='{key}'"):
             ts.rolling(data, 2, on="id", by=["bytes", key])

@@ -138,6 +138,13 @@ def test_decimal_keys_and_columns_that_are_only_carried(feed):
     assert [row[5:] for row in found] == [row[1:] for row in carried.collect()]
 
 
+def test_structs_and_arrays_as_keys(feed):
+    feed.add(events((0, "a", 1), (1, "b", 10), (2, None, 100)), events((3, "a", 1000), (4, None, 10000)))
+    stream = feed.stream().selectExpr("t", "x", "struct(k, 1.5) as pair", "array(k) as list")
+    feed.run(ts.rolling(stream, "1h", on="t", by=["pair", "list"]).sum())
+    assert sorted(row.x_sum for row in feed.output().collect()) == [1, 10, 100, 1001, 10100]
+
+
 def test_what_a_stream_cannot_do_is_refused_by_name(feed):
     feed.add(events((0, "a", 1)))
     stream = feed.stream().withColumn("other", sql.col("t"))

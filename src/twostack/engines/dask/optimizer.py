@@ -5,7 +5,7 @@ import weakref
 from typing import Any
 
 from dask.dataframe.dask_expr._cumulative import CumulativeAggregations
-from dask.dataframe.dask_expr._expr import Expr, Partitions, _DelayedExpr
+from dask.dataframe.dask_expr._expr import Expr, Filter, Partitions, _DelayedExpr
 from dask.task_spec import Alias
 
 
@@ -31,6 +31,12 @@ class Ordered(CumulativeAggregations):  # type: ignore[misc]
         if isinstance(parent, Partitions):
             for step in self.frame.walk():
                 dependents[step._name].append(weakref.ref(self))
+
+    def _substitute(self, old: Any, new: Any, _seen: Any) -> Any:
+        """Over a merge, Dask applies `a & b` as `a`, and then `b` to the rows that are left. Roll first, then."""
+        changed = super()._substitute(old, new, _seen)
+        is_narrowed = changed._name != self._name and isinstance(new, Filter) and new.frame._name == old._name
+        return Filter(self, new.predicate) if is_narrowed else changed
 
 
 class Anchor(_DelayedExpr):  # type: ignore[misc]

@@ -34,7 +34,7 @@ class SparkRolling(Rolling[DataFrame, DataFrame]):
             raise InvalidValueError(f"some of the columns {frame.columns} have the same name: rename them")
         for key in call.by if isinstance(call.by, list | tuple) else [call.by]:
             if isinstance(key, str) and key in frame.columns:
-                check_key(key, frame.schema[key].dataType)
+                check_key(frame, key)
         empty = {each.name: pa.chunked_array([], arrow_type(each.dataType) or pa.binary()) for each in frame.schema}
         self._frame, self._sample = frame, Columns(empty, call)
 

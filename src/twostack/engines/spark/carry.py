@@ -1,7 +1,7 @@
 """A column that is only carried must cross Arrow or JSON unharmed, whatever its type. So it is packed into arrays and
 structs of simple types, and unpacked afterwards, both in Spark's own SQL."""
 
-from typing import Any
+from collections.abc import Iterable
 
 from pyspark.sql import Column
 from pyspark.sql import functions as sql
@@ -51,5 +51,5 @@ def _entries(kind: MapType) -> ArrayType:
     return ArrayType(StructType().add("key", kind.keyType).add("value", kind.valueType))
 
 
-def _struct(original: Column, fields: Any) -> Column:
+def _struct(original: Column, fields: Iterable[tuple[str, Column]]) -> Column:
     return sql.when(original.isNotNull(), sql.struct(*(column.alias(name) for name, column in fields)))

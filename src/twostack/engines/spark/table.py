@@ -11,7 +11,7 @@ from pyspark.errors import PySparkException
 from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as sql
 from pyspark.sql.pandas.types import to_arrow_schema, to_arrow_type
-from pyspark.sql.types import DataType, DoubleType, FloatType, StringType, StructField, StructType
+from pyspark.sql.types import ArrayType, DataType, DoubleType, FloatType, StructField, StructType
 
 from twostack.engines.job import Job, unexpected
 from twostack.engines.piece import Piece
@@ -32,11 +32,13 @@ def arrow_type(kind: DataType) -> pa.DataType | None:
         return None
 
 
-def check_key(name: str, kind: DataType) -> None:
-    """Spark routes the rows and a task groups them, so the two must agree on which keys are equal."""
-    if isinstance(kind, StringType) and not kind.isUTF8BinaryCollation():
+def check_key(frame: DataFrame, name: str) -> None:
+    """At rest, Spark routes the rows and a task groups them, so the two must agree on which keys are equal."""
+    kind = frame.schema[name].dataType
+    is_grouped_by_spark = frame.isStreaming and isinstance(kind, StructType | ArrayType)
+    if "string collate " in kind.simpleString():
         fix = "group by a plain string, such as collate(lower(...), 'UTF8_BINARY')"
-    elif (sent := arrow_type(kind)) is None or pa.types.is_nested(sent):
+    elif (sent := arrow_type(kind)) is None or (pa.types.is_nested(sent) and not is_grouped_by_spark):
         fix = "pass its parts as columns of their own, or cast it to a string"
     else:
         return
