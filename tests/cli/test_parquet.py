@@ -75,8 +75,7 @@ def test_missing_marks_in_decimals_and_categories(command):
     assert outcome.rows[-1] == ["3.5", "2"]
 
 
-def test_ordered_categories(command, chunk_bytes):
-    chunk_bytes(1 << 20)
+def test_ordered_categories(command):
     data = parquet(level=ordered([2, 1, 3]))
     outcome = command(data, "--window 2 --agg max:level --agg min:level --agg mode:level --agg max_by:x,level")
     assert outcome.rows[2:] == [["high", "medium", "medium", "1"], ["'=top", "medium", "medium", "100"]]
