@@ -233,6 +233,14 @@ def test_a_field_does_not_change_with_its_neighbours(neighbour):
         assert recompute(join, events, 3, min_periods=1)[-1][:2] == (1.0, 2)
 
 
+def test_a_part_reads_its_globals_once_whatever_its_neighbours():
+    scale = 1.0
+    scaled = ts.Sum().premap(lambda x: x * scale)
+    windows = [ts.Window(ts.join(it=scaled, other=name), 1, jit=False) for name in ("mean", "median")]
+    scale = 2.0
+    assert [window.update(3.0).it for window in windows] == [3, 3]
+
+
 def test_a_subclass_of_a_built_in_gets_the_values_themselves():
     class Longest(ts.Max):
         def prefers_newer(self, older, newer):

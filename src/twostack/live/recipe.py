@@ -32,7 +32,6 @@ class Recipe:
         aggregate = self.digest.aggregate if self.digest else ranking(rules.aggregate, kinds)
         self.aggregate = aggregate = skipping_incomplete(aggregate) if kinds == (object,) else aggregate
         self.numbered = aggregate.numbered
-        self.slider: Any = Slider(aggregate) if aggregate.slides else None
         self._parts = list(aggregate.parts) if isinstance(aggregate, Joined) else [aggregate]
         self._traces: dict[int, Traced] = {}
         self._admissions: dict[int, Admission] = dict(earlier._admissions) if earlier else {}
@@ -44,6 +43,7 @@ class Recipe:
             self.tidy: Callable[[Any], Any] = partial(_tidy_all, results)
         else:
             aggregate, self.tidy = parts[0], partial(_tidy, results[0])
+        self.slider: Any = Slider(aggregate) if self.aggregate.slides else None
         folded = self.slider.folded if self.slider else aggregate
         self.counted: Any = folded and Counted(folded, rules.given.skipna)
         self.fold: Any = folded and PythonFold(folded, rules.given.skipna)
@@ -65,7 +65,7 @@ class Recipe:
     def _frozen(self, at: int) -> tuple[Any, type | None]:
         """A part as compiled code would have it: with its globals as they now stand, and one type of result."""
         part = self._parts[at]
-        is_traced = not self.slider and not type(part).__module__.startswith("twostack.aggregates.")
+        is_traced = not part.slides and not type(part).__module__.startswith("twostack.aggregates.")
         if not self.kinds:
             if is_traced:
                 self._read_globals(at)
