@@ -1,4 +1,4 @@
-"""Times as whole numbers of ticks since the epoch."""
+"""Times as whole numbers of ticks since the epoch, and how far rounding may have moved those that were floats."""
 
 from typing import Any
 
@@ -7,6 +7,29 @@ import numpy as np
 from twostack.column import Array, Column
 from twostack.errors import IntegerOverflowError, InvalidTypeError, InvalidValueError
 from twostack.window import NANOSECONDS, parse_time_unit
+
+DOUBLE, SINGLE = 2.0**-52, 2.0**-23
+"""The *rounding* of times that were given as float64 and as float32. That of integers and datetimes is 0."""
+MOST_SLACK = 0.25
+"""Of a window's size, so that its two edges stay apart however coarse the times are."""
+
+
+class _TimeOverflowError(IntegerOverflowError, InvalidValueError):
+    """A time that is far out of range, as one in the wrong unit is."""
+
+
+def rounding_of(*times: Column) -> float:
+    floats = [each.values for each in times if each.values.dtype.kind == "f" and len(each.values)]
+    return max([SINGLE if values.itemsize < 8 else DOUBLE for values in floats], default=0.0)
+
+
+def slack(rounding: float, instant: Any, offset: float) -> Any:
+    """How near to the edge at `instant + offset` a row must be to lie on it, on an axis that has some rounding.
+
+    The first term covers the two times, yet tells apart microseconds in seconds since the epoch. The second covers
+    times near zero that were computed from larger numbers, as `linspace(-5, 5)` does.
+    """
+    return 1.5 * rounding * (abs(instant) + abs(offset)) + 32 * DOUBLE * abs(offset)
 
 
 def to_ticks(times: Column, time_unit: str | None, argument: str) -> tuple[Array, int]:
@@ -29,7 +52,7 @@ def to_ticks(times: Column, time_unit: str | None, argument: str) -> tuple[Array
         return positions, tick
     whole = np.floor(positions)
     if len(whole) and np.abs(whole).max() >= 2**63 // tick - 1:
-        raise IntegerOverflowError(f"{argument} goes beyond 292 years of the epoch: check time_unit={time_unit!r}")
+        raise _TimeOverflowError(f"{argument} goes beyond 292 years of the epoch: check time_unit={time_unit!r}")
     return whole.astype(np.int64) * tick + np.rint((positions - whole) * tick).astype(np.int64), 1
 
 

@@ -5,6 +5,13 @@ from twostack.live.compiled import pace
 
 @pytest.fixture(autouse=True)
 def _no_stream_is_busy_yet(monkeypatch):
-    """Windows stay in Python but for `dtype` and the `compiled` fixture, so that tests choose their kernels."""
-    monkeypatch.setattr(pace, "UPDATE_WORTH", 1)
+    """Which path a test takes must not depend on the tests before it."""
     monkeypatch.setattr(pace, "_bursts", {})
+
+
+@pytest.fixture(params=[False, True], ids=["Python", "compiled"])
+def jit(request):
+    """Both values of the argument. With True, short blocks compile too."""
+    if request.param:
+        request.getfixturevalue("compiled")
+    return request.param

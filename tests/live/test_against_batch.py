@@ -12,7 +12,6 @@ import pytest
 
 import twostack as ts
 from twostack.aggregates.registry import BUILTINS
-from twostack.jit import kernel
 from twostack.live import batched, stream, thinning
 from twostack.live.compiled import pace
 
@@ -63,7 +62,14 @@ class Model:
         self.events, self.clock = [], None
 
     def is_late(self, time):
-        return None not in (time, self.clock, self.lateness) and time < self.clock - self.lateness
+        return None not in (time, self.clock, self.lateness) and round(self.clock - time, 3) > self.lateness
+
+    def is_gone(self, key, time):
+        """Whether `eval` can no longer answer for that time."""
+        newest = max([t for k, _, t in self.events if k == key and t is not None], default=None)
+        behind = self.length if self.lateness is None else self.lateness
+        behind = 0 if isinstance(self.aggregate, ts.ApproxNUnique) else behind
+        return self.is_late(time) or (None not in (time, newest) and round(newest - time, 3) > behind)
 
     def tick(self, time):
         self.clock = time if self.clock is None else max(self.clock, time)
@@ -72,7 +78,7 @@ class Model:
         times = [time for k, _, time in self.events if k == key]
         if self.by_rows or not self.keyed or self.lateness is None or not times:
             return not times
-        return max(times) < self.clock - self.lateness - self.length
+        return round(self.clock - max(times) - self.length, 3) > self.lateness
 
     def add(self, key, value, time):
         if time is None and not self.by_rows:  # it takes a number, but is in no window
@@ -103,12 +109,12 @@ def exercise(seed, aggregate, draw, size, keyed, steps=40, **options):
     make = lambda: (ts.KeyedWindow if keyed else ts.Window)(aggregate, size, **options)  # noqa: E731
     window, model = make(), Model(aggregate, size, keyed, options)
     step = 0.25 if isinstance(getattr(size, "length", 0), float) else 1
-    now = rng.choice([-40, 0, 1_700_000_000]) * step
+    now = rng.choice([-40, 0, 1_700_000_000])
 
     def event():
         nonlocal now
-        now += step * rng.choice([0, 0, 1, 1, 1, 2, 3, 25 * (rng.random() < 0.3)])
-        time = now - step * rng.choice([0, 0, 0, 0, 1, 2, 5, 12]) * is_disordered
+        now += rng.choice([0, 0, 1, 1, 1, 2, 3, 25 * (rng.random() < 0.3)])
+        time = step * (now - rng.choice([0, 0, 0, 0, 1, 2, 5, 12]) * is_disordered)
         return rng.choice("abc") if keyed else "", draw(rng), None if model.by_rows else time
 
     def given(time):
@@ -153,10 +159,13 @@ def exercise(seed, aggregate, draw, size, keyed, steps=40, **options):
                         assert result == wanted or is_forgotten
             case "eval" if model.events:
                 key, _, time = event()
+                if model.is_gone(key, time):
+                    refused(ts.LateEventError, window.eval, key, given(time))
+                    continue
                 result = bits(window.eval(*(key, given(time))[not keyed :]))
                 model.by_rows or model.tick(time)
                 if not model.is_forgotten(key):
-                    assert result == model.result(key, model.clock)
+                    assert result == model.result(key, time)
             case "move":
                 fresh = make()
                 fresh.restore(window.snapshot())
@@ -188,7 +197,7 @@ def test_every_builtin(name):
     takes = aggregate.takes or (float,)
     draw = pairs if aggregate.arity == 2 else floats if float in takes else words if str in takes else integers
     for seed in range(3):
-        vary(f"{name}{seed}", aggregate, draw, steps=25)
+        vary(f"{name}{seed}", aggregate, draw, steps=25, jit=False)
 
 
 def doubled(x):
@@ -210,7 +219,7 @@ COMPOSED = {
 def test_composed(name, monkeypatch):
     monkeypatch.setattr(thinning, "FEW_ROWS", 1)
     for seed in range(10):
-        vary(seed, *COMPOSED[name])
+        vary(seed, *COMPOSED[name], jit=False)
 
 
 @pytest.mark.parametrize("seed", range(12))
@@ -241,11 +250,18 @@ def test_compiled(name, compiled, monkeypatch):
 
 @pytest.mark.parametrize("name", ["join", "sliding join", "words", "sketch"])
 def test_blocks_through_batch(name, monkeypatch):
+    answers = []
+
+    def watched(*arguments):
+        answers.append(batched.through_batch(*arguments))
+        return answers[-1]
+
+    monkeypatch.setattr(stream, "through_batch", watched)
     monkeypatch.setattr(thinning, "FEW_ROWS", 1)
     monkeypatch.setattr(batched, "LONG_BLOCK", 2)
     monkeypatch.setattr(stream, "FOLDING_BATCH", 2)
     monkeypatch.setattr(stream, "SLIDING_BATCH", 2)
-    monkeypatch.setattr(kernel, "WARM_UP_ROWS", 10**9)  # what batch is asked is the same in Python
-    monkeypatch.setattr(pace, "has_earned", lambda work, events: name != "join")
+    monkeypatch.setattr(pace, "has_earned", lambda work, events: True)  # as in a busy stream
     for seed in range(15):
         vary(seed, *COMPOSED[name])
+    assert sum(answer is not None for answer in answers) >= 15

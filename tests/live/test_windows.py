@@ -16,22 +16,14 @@ import polars as pl
 import pytest
 
 import twostack as ts
-from twostack.jit import kernel
-from twostack.live import clock
-from twostack.live.compiled import pace
+from twostack.live import clock, stream
 
 NOON = datetime(2024, 2, 29, 12, tzinfo=UTC)
 SCALE = 2.0
 
 
-@pytest.fixture(params=["Python", "compiled"])
-def either(request):
-    if request.param == "compiled":
-        request.getfixturevalue("compiled")
-
-
-def test_every_spelling_of_a_time_is_the_same_instant(either):
-    window = ts.Window("sum", "1us", time_unit="s")
+def test_every_spelling_of_a_time_is_the_same_instant(jit):
+    window = ts.Window("sum", "1us", time_unit="s", jit=jit)
     seconds = int(NOON.timestamp())
     spellings = [NOON, NOON.astimezone(ZoneInfo("Asia/Kathmandu")), NOON.astimezone(timezone(-timedelta(hours=13)))]
     spellings += [np.datetime64("2024-02-29T12", unit) for unit in ("h", "s", "ns", "2h")]
@@ -48,15 +40,15 @@ def test_every_spelling_of_a_time_is_the_same_instant(either):
 
 
 @pytest.mark.parametrize("zone", [None, "Asia/Kathmandu"])
-def test_timestamps_keep_their_nanoseconds(either, zone):
-    window, first = ts.Window("sum", "2ns"), pd.Timestamp("2024-01-01", tz=zone)
+def test_timestamps_keep_their_nanoseconds(jit, zone):
+    window, first = ts.Window("sum", "2ns", max_ahead=None, jit=jit), pd.Timestamp("2024-01-01", tz=zone)
     assert [window.update(1, first + pd.Timedelta(k)) for k in (0, 1, 2, 5)] == [1, 2, 2, 1]
     assert window.clock == (first + pd.Timedelta(5)).asm8
     assert window.update(1, pd.Timestamp("2500-01-01", tz=zone)) == 1
 
 
-def test_datetimes_are_read_right_on_any_day(either):
-    window = ts.Window("sum", "1d")
+def test_datetimes_are_read_right_on_any_day(jit):
+    window = ts.Window("sum", "1d", max_ahead=None, jit=jit)
     for day in range(-45_000, 48_000, 13):
         moment = datetime(1970, 1, 1) + timedelta(day, day * 7 % 86_400, day * 997 % 10**6)
         window.update(1, moment)
@@ -65,17 +57,17 @@ def test_datetimes_are_read_right_on_any_day(either):
 
 @pytest.mark.parametrize("first", [-(2**63), -(2**62) - 2, -3, 2**62 - 3, 2**63 - 7])
 @pytest.mark.parametrize("size, unit", [("3ns", "ns"), ("3s", "s"), (ts.Span(3), None)])
-def test_times_before_1970_and_at_the_ends_of_int64(either, first, size, unit):
+def test_times_before_1970_and_at_the_ends_of_int64(jit, first, size, unit):
     times, expected = [first + k for k in (0, 1, 2, 4, 3, 6)], [1, 3, 7, 12, 28, 40]
-    one, block = (ts.KeyedWindow("sum", size, time_unit=unit) for _ in range(2))
+    one, block = (ts.KeyedWindow("sum", size, time_unit=unit, jit=jit) for _ in range(2))
     assert [one.update("a", 2**k, t) for k, t in enumerate(times)] == expected
     assert block.extend(["a"] * 6, 2 ** np.arange(6), np.array(times)).tolist() == expected
     block.restore(one.snapshot())
     assert block.eval("a", first + 6) == 40
 
 
-def test_dates_far_from_the_epoch(either):
-    window = ts.Window("sum", "2d", lateness=None)
+def test_dates_far_from_the_epoch(jit):
+    window = ts.Window("sum", "2d", lateness=None, max_ahead=None, jit=jit)
     assert [window.update(1, day) for day in (date.min, date(1, 1, 2), NOON.date(), date.max, date.max)] == [
         1,
         2,
@@ -86,40 +78,53 @@ def test_dates_far_from_the_epoch(either):
 
 
 @pytest.mark.parametrize("size", [10**15, 10**30])
-def test_a_huge_window_reserves_nothing(either, size):
-    ts.Window("sum", 2).update(1)
+def test_a_huge_window_reserves_nothing(jit, size):
+    ts.Window("sum", 2, jit=jit).update(1)
     tracemalloc.start()
-    window = ts.Window("sum", size, min_periods=1)
+    window = ts.Window("sum", size, min_periods=1, jit=jit)
     results = [window.update(1), *window.extend([2, 3])]
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert results == [1, 3, 6] and peak < 200_000
 
 
-def test_the_wall_clock_never_steps_back(either, monkeypatch):
-    window, readings = ts.Window("sum", "10s"), [100, 105, 50, 112]
+def test_the_wall_clock_never_steps_back(jit, monkeypatch):
+    window, readings = ts.Window("sum", "10s", jit=jit), [100, 105, 50, 112]
     for expected, reading in zip([1, 2, 3, 3], readings, strict=True):
         monkeypatch.setattr(time, "time_ns", lambda reading=reading: reading * 10**9)
         assert window.update(1) == expected
     assert window.extend([1, 1]).tolist() == [4, 5]
 
 
-def test_naive_times_do_not_mix_with_zoned_ones(either, monkeypatch):
-    window = ts.Window("sum", "10s")
+def test_naive_times_do_not_mix_with_zoned_ones(jit, monkeypatch):
+    window = ts.Window("sum", "10s", jit=jit)
     window.update(1, NOON)
     with pytest.raises(ts.InvalidTypeError, match="time zone"):
         window.update(1, NOON.replace(tzinfo=None))
     with pytest.raises(ts.InvalidTypeError, match="time zone"):
         window.extend([1], [NOON.replace(tzinfo=None)])
     monkeypatch.setattr(clock, "WALL_IS_ZONED", True)
-    window = ts.Window("sum", "10s")
+    window = ts.Window("sum", "10s", jit=jit)
     window.update(1)
     with pytest.raises(ts.InvalidTypeError, match="time zone"):
         window.eval(datetime.now())
 
 
-def test_one_bad_stamp_expires_nothing(either):
-    window = ts.Window("sum", ts.Span(10), max_ahead=100, on_late="drop")
+@pytest.mark.parametrize("size", [1, 2, 40, ts.Span(3)])
+def test_blocks_of_any_shape_find_room(size):
+    rng, window = np.random.default_rng(0), ts.KeyedWindow("sum", size, min_periods=1, dtype=float)
+    blocks = [np.arange(count) for count in (133, 133, 133, 3000, 3000, 3000, 9000, 1, 9000)]
+    blocks += [rng.zipf(1.3, count) % 5000 for count in rng.choice([1, 200, 700, 8000], 12)]
+    keys, ends = np.concatenate(blocks), np.cumsum([0, *map(len, blocks)])
+    values = rng.normal(size=len(keys))
+    on = None if isinstance(size, int) else np.repeat(np.arange(len(blocks)), np.diff(ends))
+    parts = [window.extend(*[c[a:b] for c in (keys, values, on) if c is not None]) for a, b in pairwise(ends)]
+    assert window.explain().endswith(": compiled")
+    assert np.concatenate(parts).tobytes() == ts.rolling(values, size, on=on, by=keys, min_periods=1).sum().tobytes()
+
+
+def test_one_bad_stamp_expires_nothing(jit):
+    window = ts.Window("sum", ts.Span(10), max_ahead=100, on_late="drop", jit=jit)
     window.update(1, 0)
     for call in lambda: window.update(1, 101), lambda: window.eval(101), lambda: window.extend([1, 1], [5, 106]):
         with pytest.raises(ts.InvalidValueError, match="max_ahead=100"):
@@ -129,11 +134,11 @@ def test_one_bad_stamp_expires_nothing(either):
     assert window.eval(101) is None
 
 
-def test_idle_keys_are_freed(either):
+def test_idle_keys_are_freed(jit):
     class Key:
         pass
 
-    window, key = ts.KeyedWindow("sum", ts.Span(5)), Key()
+    window, key = ts.KeyedWindow("sum", ts.Span(5), jit=jit), Key()
     window.update(key, 1, 0)
     key = weakref.ref(key)
     for block in range(1, 4):
@@ -144,8 +149,8 @@ def test_idle_keys_are_freed(either):
     assert len(window) == 1 and key() is None
 
 
-def test_missing_keys_are_one_key(either):
-    window = ts.KeyedWindow("sum", 9, min_periods=1)
+def test_missing_keys_are_one_key(jit):
+    window = ts.KeyedWindow("sum", 9, min_periods=1, jit=jit)
     assert [window.update(key, 1) for key in (None, math.nan, float("nan"), pd.NA, 1, 1.0, np.int8(1))] == [
         1,
         2,
@@ -163,8 +168,8 @@ def test_missing_keys_are_one_key(either):
             call()
 
 
-def test_a_wider_value_widens_the_window_for_good(either):
-    window = ts.Window("sum", 2, min_periods=1)
+def test_a_wider_value_widens_the_window_for_good(jit):
+    window = ts.Window("sum", 2, min_periods=1, jit=jit)
     results = [window.update(x) for x in (None, True, np.bool_(True), 2**53, 1, 0.5, 2, np.float32(0.25), np.int64(1))]
     assert list(map(repr, results)) == list(map(repr, [None, 1, 2, 2**53 + 1, 2**53 + 1, 1.5, 2.5, 2.25, 1.25]))
 
@@ -187,8 +192,8 @@ def test_values_that_cannot_be_compared_are_refused_at_once():
     assert window.update(0.0) == 1.0
 
 
-def test_integers_never_wrap_around(either):
-    window = ts.Window("sum", 3, min_periods=1)
+def test_integers_never_wrap_around(jit):
+    window = ts.Window("sum", 3, min_periods=1, jit=jit)
     values = [1, 2**62, 2**62, 2**62, 2**70, *range(400)]
     assert [window.update(x) for x in values] == [sum(values[max(k - 2, 0) : k + 1]) for k in range(len(values))]
     before = window.snapshot()
@@ -202,8 +207,8 @@ RECIPROCALS = ts.Aggregate(lambda: 0.0, lambda x: SCALE / x, lambda a, b: a + b)
 
 
 @pytest.mark.parametrize("options", [{}, {"closed": "left"}, {"algorithm": "daba"}])
-def test_a_function_that_raises_changes_nothing(either, options):
-    window, twin = (ts.Window(RECIPROCALS, 3, **options) for _ in range(2))
+def test_a_function_that_raises_changes_nothing(jit, options):
+    window, twin = (ts.Window(RECIPROCALS, 3, jit=jit, **options) for _ in range(2))
     for x in 1.0, 2.0, 4.0, 8.0, 0.5:
         assert window.update(x) == twin.update(x)
         for call in (
@@ -217,8 +222,8 @@ def test_a_function_that_raises_changes_nothing(either, options):
             assert window.snapshot() == twin.snapshot()
 
 
-def test_globals_are_read_when_the_window_starts(either, monkeypatch):
-    window = ts.Window(RECIPROCALS, 1)
+def test_globals_are_read_when_the_window_starts(jit, monkeypatch):
+    window = ts.Window(RECIPROCALS, 1, jit=jit)
     assert window.update(1) == 2
     monkeypatch.setitem(globals(), "SCALE", 3.0)
     assert window.update(1) == window.update(1.0) == window.extend(np.ones(60_000))[-1] == 2
@@ -246,36 +251,44 @@ def test_every_way_to_give_columns():
         window.update(1.0)
 
 
-def test_extend_gives_the_types_that_batch_gives(either):
+def test_extend_gives_the_types_that_batch_gives(jit):
     both = ts.join(spread="std", at="argmax", n="count")
     for masked in False, True:
         x = np.array([1, np.nan, 4, 2], np.float32)
         for ours, theirs in zip(
-            ts.Window(both, 2).extend(x, masked=masked),
+            ts.Window(both, 2, jit=jit).extend(x, masked=masked),
             ts.rolling(x, 2, masked=masked, jit=False).agg(both),
             strict=True,
         ):
             assert ours.dtype == theirs.dtype and repr(ours.tolist()) == repr(theirs.tolist())
-    assert ts.Window("std", 2).extend([]).shape == ts.KeyedWindow("std", "1s").extend([], [], []).shape == (0,)
+    assert (
+        ts.Window("std", 2, jit=jit).extend([]).shape
+        == ts.KeyedWindow("std", "1s", jit=jit).extend([], [], []).shape
+        == (0,)
+    )
 
 
-def test_a_captured_update_becomes_the_compiled_one_once_the_stream_is_busy(monkeypatch):
-    monkeypatch.setattr(kernel, "WARM_UP_ROWS", 1000)
-    values, now = np.random.default_rng(0).normal(size=6000).tolist(), 0.0
-    monkeypatch.setattr(time, "monotonic", lambda: now)
-    window, results = ts.Window("std", 100), []
+def test_a_captured_update_becomes_the_compiled_one(monkeypatch):
+    values, window = np.random.default_rng(0).normal(size=200).tolist(), ts.Window("std", 100)
     update = window.update
-    for k, x in enumerate(values):
-        now += 1e-3 if k < 3000 else 1e-6
-        results.append(update(x))
-        assert k != 3000 or "runs in Python" in window.explain()
-    assert window.explain().endswith(": compiled")
+    results = [update(values[0])]
+    monkeypatch.setattr(stream.Stream, "update", lambda *_: pytest.fail("the work was done in Python"))
+    results += map(update, values[1:])
     assert results[99:] == ts.rolling(values, 100, jit=False).std()[99:].tolist()
     assert ts.Window("std", 5, dtype=float).explain().endswith(": compiled")
 
 
-def test_a_window_compiles_when_it_learns_or_widens_its_type(monkeypatch):
-    monkeypatch.setattr(pace, "UPDATE_WORTH", pace.ENOUGH)
+def test_blocks_compile_once_their_stream_is_busy(monkeypatch):
+    window, now = ts.Window("std", 100), 0.0
+    monkeypatch.setattr(time, "monotonic", lambda: now)
+    for pause, path in (3.0, "few events"), (0.1, ": compiled"):
+        for _ in range(3):
+            now += pause
+            window.extend(np.ones(17_000))
+        assert window.explain().endswith(path)
+
+
+def test_a_window_compiles_when_it_learns_or_widens_its_type():
     window = ts.Window("sum", 2, min_periods=1)
     assert window.update(None) is None and "no value has told the type" in window.explain()
     assert window.update(1) == 1 and window.explain().endswith(": compiled")
@@ -305,8 +318,8 @@ def test_globals_are_read_before_the_first_value(monkeypatch, unit, value, expec
         lambda window: window.extend(iter([7, 0.5, 0]), [None, 0, 100], masked=True),
     ],
 )
-def test_a_dropped_value_widens_nothing(either, drop):
-    window = ts.Window("sum", ts.Span(10), on_late="drop")
+def test_a_dropped_value_widens_nothing(jit, drop):
+    window = ts.Window("sum", ts.Span(10), on_late="drop", jit=jit)
     window.update(2**53 + 2, 100)
     drop(window)
     assert window.dropped == 1 and window.update(1, 101) == 2**53 + 3
@@ -390,15 +403,15 @@ def test_daba_bounds_the_combines_of_every_event():
     assert result == 300 and most <= 6
 
 
-def test_a_dropped_window_is_freed_without_the_collector(either):
+def test_a_dropped_window_is_freed_without_the_collector(jit):
     gc.disable()
     try:
-        window = ts.Window("sum", 2)
-        update, stream = window.update, weakref.ref(window._stream)
+        window = ts.Window("sum", 2, jit=jit)
+        update, inside = window.update, weakref.ref(window._stream)
         del window
         assert [update(1), update(x=2)] == [None, 3]
         del update
-        assert stream() is None
+        assert inside() is None
     finally:
         gc.enable()
 
@@ -447,8 +460,8 @@ def test_bad_arguments(size, options, error, words):
         (ts.Span(2), lambda w: w.update(1, math.inf), "infinity"),
     ],
 )
-def test_bad_calls(either, size, call, words):
-    window = ts.Window("sum", size)
+def test_bad_calls(jit, size, call, words):
+    window = ts.Window("sum", size, jit=jit)
     window.update(1, {5: None, "5s": NOON}.get(size, 0))
     with pytest.raises(ts.TwostackError, match=words):
         call(window)

@@ -1,7 +1,7 @@
 """Windows along a time axis, or any numeric one."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from fractions import Fraction
 from typing import Any
 
@@ -11,6 +11,7 @@ from twostack.batch.windows import Ranges, groups_between
 from twostack.column import Array, Indices
 from twostack.jit.kernel import Kernel, is_warm, read_only
 from twostack.jit.ranks import FEW, MORE, rank_among
+from twostack.ticks import MOST_SLACK, slack
 
 LOWEST, HIGHEST = -(2**63), 2**63 - 1
 
@@ -79,6 +80,8 @@ class TimeWindows:
     jit: bool
     queries: tuple[Array, Indices] | None = None
     """The times that have a result and their offsets by group, arranged as the rows are; None for the rows' own."""
+    rounding: float = field(default=0.0, kw_only=True)
+    """That of the times as they were given: see `ticks.slack`."""
 
     @property
     def results(self) -> int:
@@ -108,8 +111,14 @@ class TimeWindows:
 
     def edge(self, own: Array, offset: Any, inclusive: bool) -> tuple[Array, bool]:
         """`own + offset`, in a form that stays right where that is between two ticks or outside int64."""
+        near: Any = 0
+        if self.rounding:  # move the edge past the rows that are on it
+            near = np.minimum(slack(self.rounding, own, float(offset)), MOST_SLACK * float(self.size))
         if not isinstance(offset, Fraction):
-            return own + offset, inclusive
+            return own + (offset + near if inclusive else offset - near), inclusive
+        if self.rounding:
+            near = np.minimum(near, HIGHEST // 2).astype(np.int64)
+            own = np.minimum(own, HIGHEST - near) + near if inclusive else np.maximum(own, LOWEST + near) - near
         first_after = math.floor(offset) + 1 if inclusive else math.ceil(offset)
         return (shifted(own, first_after - 1), True) if first_after > 0 else (shifted(own, first_after), False)
 

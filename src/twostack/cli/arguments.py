@@ -74,9 +74,9 @@ def _parser() -> _Parser:
 
     add = parser.add_argument_group("stdin and --state only").add_argument
     add("--state", metavar="FILE", help="resume the windows from this file, and keep them in it")
-    add("--lateness", type=_lateness, metavar="SIZE", default=..., help="how late a row may be, or any (the window)")
+    add("--lateness", type=_limit, metavar="SIZE", default=..., help="how late a row may be, or any (the window)")
     add("--on-late", choices=["raise", "drop"], help="stop at a row that is later still, or drop it (raise)")
-    add("--max-ahead", type=_distance, metavar="SIZE", help="refuse a time this far past the newest")
+    add("--max-ahead", type=_limit, metavar="SIZE", default=..., help="how far past the newest a time may be, or any")
     add("--algorithm", choices=["two-stacks", "daba"], help="daba bounds the work of each row, but takes no late ones")
 
     add = parser.add_argument_group("reading").add_argument
@@ -120,8 +120,8 @@ def parse(argv: Sequence[str] | None) -> Options:
         at=given.at,
         shared=keywords("min_periods", "closed", "skipna", "time_unit", "jit"),
         batch=keywords("center", "shift", "step", "threads"),
-        live=keywords("on_late", "max_ahead", "algorithm")
-        | ({} if given.lateness is ... else {"lateness": given.lateness}),
+        live=keywords("on_late", "algorithm")
+        | {name: limit for name in ("lateness", "max_ahead") if (limit := getattr(given, name)) is not ...},
         dialect=Dialect(**{field.name: getattr(given, field.name) for field in fields(Dialect)}),
         output=None if given.output == "-" else given.output,
         plot=given.plot,
@@ -159,7 +159,7 @@ def _distance(text: str) -> float | str:
     return _number(text) if re.fullmatch(r"[-+.0-9]+", text) else text
 
 
-def _lateness(text: str) -> float | str | None:
+def _limit(text: str) -> float | str | None:
     return None if text.lower() in ("any", "none") else _distance(text)
 
 

@@ -1,5 +1,6 @@
 """The file of --state: a zip archive of the windows' snapshots."""
 
+import io
 import json
 import os
 import signal
@@ -22,7 +23,8 @@ def resume(path: str, stream: Stream) -> None:
         return
     fix = "name another file, or delete this one to start afresh"
     try:
-        with zipfile.ZipFile(path) as archive:
+        # In memory, a damaged offset is a ValueError, and no OSError that could be the disk's.
+        with open(path, "rb") as file, zipfile.ZipFile(io.BytesIO(file.read())) as archive:
             about = json.loads(archive.read(_ABOUT))
             if about["job"] != stream.job:
                 raise Refusal(f"it was saved for {about['job']}")

@@ -34,13 +34,20 @@ class Stream:
         kind = ts.KeyedWindow if layout.keys else ts.Window
         first = next((size for size in options.sizes if size.needs_time), options.sizes[0])
         rules: dict[str, Any] = ({"lateness": first.value} if timed and len(options.sizes) > 1 else {}) | options.live
+        # The first window judges the times for all, and none judges a file's.
+        trusting: dict[str, Any] = {"max_ahead": None} | rules
         self.windows: dict[str, Any] = {
-            name: kind(measure.aggregate, measure.size.value, **options.shared, **rules)
+            name: kind(
+                measure.aggregate,
+                measure.size.value,
+                **options.shared,
+                **rules if live and name == "result0" else trusting,
+            )
             for name, measure in layout.measures.items()
         }
         if live and timed:  # the time that a result belongs to, by the windows' own rules
             shared = {name: value for name, value in options.shared.items() if name in ("time_unit", "jit")}
-            self.windows[_NEWEST] = kind("max", first.value, **shared, **rules)
+            self.windows[_NEWEST] = kind("max", first.value, **shared, **trusting)
 
     @property
     def job(self) -> str:

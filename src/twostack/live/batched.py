@@ -74,15 +74,13 @@ def through_batch(recipe: Recipe, held: History, block: Block, masked: bool) -> 
 
 
 def _reach(rules: Rules, held: History, block: Block) -> int:
-    """How many of a plain window's next results may differ for want of the rows that it holds."""
+    """How many of a plain window's next events can need the rows that it holds."""
     if block.positions is None:
         return 2 * rules.rows_kept
     if not held.keys or block.positions.dtype == object:
         return len(block)
-    edge = held.positions[-1:].item() + rules.length
-    if float in (type(edge), block.positions.dtype):
-        edge += (abs(edge) + rules.length) * 1e-15  # a window's own edge may round the other way
-    return bisect_right(block.positions, edge, key=lambda position: position.item()) + 1
+    newest = held.positions[-1:].item()
+    return bisect_right(block.positions, newest, key=lambda position: rules.first_kept(position.item())) + 1
 
 
 def _behind(recipe: Recipe, held: History, block: Block, masked: bool) -> tuple[Any, History] | None:
@@ -108,7 +106,7 @@ def _behind(recipe: Recipe, held: History, block: Block, masked: bool) -> tuple[
     elif block.in_order or is_sorted(times, offsets):
         number: Any = Fraction if times.dtype.kind == "i" else float
         closed = rules.holds_older, rules.holds_newer
-        windows = TimeWindows(times, offsets, number(rules.length), number(0), closed, True)
+        windows = TimeWindows(times, offsets, number(rules.length), number(0), closed, True, rounding=rules.rounding)
         firsts = _first_needed(recipe, times, offsets)
     else:
         return None
@@ -152,7 +150,7 @@ def _mended(results: Any, head: Any) -> Any:
 def _first_needed(recipe: Recipe, times: Array, offsets: Indices) -> Indices:
     """A bisection of every key at once."""
     low, high = offsets[:-1], offsets[1:] - 1
-    edges = recipe.rules.all_oldest(times[high])
+    edges = recipe.rules.first_kept(times[high])
     while (low < high).any():
         middle = (low + high) // 2
         is_before = (times[middle] < edges) & (low < high)

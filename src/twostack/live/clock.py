@@ -11,13 +11,24 @@ import numpy as np
 from twostack.column import Array, Column, Flags, from_objects, is_missing, objects
 from twostack.errors import InvalidTypeError, InvalidValueError, LateEventError
 from twostack.live.rules import Position, Rules
-from twostack.ticks import to_positions, to_ticks
+from twostack.ticks import DOUBLE, rounding_of, to_positions, to_ticks
 from twostack.window import NANOSECONDS, Span
 
 _EPOCHS = {False: datetime(1970, 1, 1), True: datetime(1970, 1, 1, tzinfo=UTC)}
 
 WALL_IS_ZONED = bool(time.timezone or time.daylight)
 """Whether a naive `datetime.now()` would be hours away from the wall clock, and so must not be mixed with it."""
+PRESENT = 15 * NANOSECONDS["m"]
+"""A time counts as the present until it is this far ahead of the machine's clock."""
+LONGEST_LEAP = 300 * NANOSECONDS["D"]
+"""For a stream that is in the future already. It is under a year, so a wrong year is caught."""
+
+_COUNTS_SLEEP = getattr(time, "CLOCK_BOOTTIME", getattr(time, "CLOCK_MONOTONIC", None))
+
+
+def _uptime() -> int:
+    """Nanoseconds on a clock that nobody sets, and that runs on while the machine sleeps."""
+    return max(time.monotonic_ns(), 0 if _COUNTS_SLEEP is None else time.clock_gettime_ns(_COUNTS_SLEEP))
 
 
 @dataclass(slots=True)
@@ -29,15 +40,25 @@ class Clock:
     """Whether the datetimes so far had a time zone; None if none has told."""
     events: int = 0
     dropped: int = 0
+    on_wall: bool = False
+    """Whether the last event came without a time, and so took the wall clock's."""
+    whole_from: Position | None = None
+    """A window that ends before this, and before its key's newest row, may lack rows that a snapshot left out."""
+    lead: int = 0
+    """How far the window's time is ahead of the wall clock, after steps of that clock."""
+    booted: int | None = None
+    """The window's time when `_uptime` was 0; None until it has read the wall clock in this process."""
 
     def copy(self) -> "Clock":
-        return Clock(self.now, self.zoned, self.events, self.dropped)
+        return Clock(
+            self.now, self.zoned, self.events, self.dropped, self.on_wall, self.whole_from, self.lead, self.booted
+        )
 
     def read(self, rules: Rules, given: Any) -> Position | None:
         """The position of a time; None if it is missing. A naive datetime is taken as UTC, as it is in batch."""
         if isinstance(rules.size, Span):
             if type(given) is int or (type(given) is float and math.isfinite(given)):
-                return given if type(rules.length) is int else float(given)
+                return float(given) if rules.on_floats else given
         elif type(given) is datetime:
             if (zoned := given.utcoffset() is not None) is not self.zoned:
                 self._note_zone(zoned)
@@ -58,7 +79,7 @@ class Clock:
     def read_all(self, rules: Rules, times: Column, argument: str) -> Array:
         """`read` for a column, with anything for its missing times: int64 if they fit, float64 for a Span's floats."""
         if isinstance(rules.size, Span):
-            return to_positions(times, argument).astype((type(rules.length) is int and times.kind) or float, copy=False)
+            return to_positions(times, argument).astype(float if rules.on_floats else np.int64, copy=False)
         if (absent := times.absent()) is not None and absent.all():
             return np.zeros(len(absent), np.int64)
         ticks, tick = to_ticks(times, rules.given.time_unit, argument)
@@ -80,25 +101,56 @@ class Clock:
             raise InvalidTypeError(f"earlier times had {had} and this has {has}: give them all a zone, such as UTC")
         self.zoned = zoned
 
-    def wall(self, rules: Rules) -> Position:
+    def read_wall(self, rules: Rules) -> Position:
+        """Move on to the wall clock's time. After a step of that clock, move on by the time that has passed."""
         if isinstance(rules.size, Span):
             raise InvalidTypeError("a Span needs each event's place on its axis: pass it after the value")
         if WALL_IS_ZONED:
             self._note_zone(True)
-        return time.time_ns() if self.now is None else max(time.time_ns(), self.now)
+        wall, uptime = time.time_ns(), _uptime()
+        now = wall if self.now is None else self.now
+        steady = self.booted + uptime if self.booted is not None else now if now > wall + PRESENT else wall
+        reading = next((t for t in (wall, wall + self.lead) if now <= t <= max(steady, now) + PRESENT), steady)
+        self.now, self.lead, self.booted = max(reading, now), reading - wall, reading - uptime
+        return self.now
+
+    def future(self, rules: Rules) -> int:
+        """Where the machine's present ends. A naive time may be in UTC or local."""
+        wall = time.time_ns()
+        is_naive = self.zoned is False or (self.zoned is None and rules.given.time_unit is None)
+        east = max(time.localtime(wall // 10**9).tm_gmtoff, 0) if is_naive else 0
+        return wall + east * 10**9 + PRESENT
+
+    def _is_too_far(self, rules: Rules, now: Any, position: Any) -> Any:
+        """For one move of the clock, or for arrays of them."""
+        if rules.leap is None:
+            return rules.max_ahead is not None and position > now + rules.max_ahead
+        if (leaps := position > now + rules.leap) is False:
+            return False
+        future = self.future(rules)
+        return leaps & (position > future) & ((now <= future) | (position > now + LONGEST_LEAP))
 
     def advance(self, rules: Rules, position: Position) -> None:
         if self.now is None or position > self.now:
-            if self.now is not None and rules.max_ahead is not None and position > self.now + rules.max_ahead:
+            if self.now is not None and self._is_too_far(rules, self.now, position):
+                to, at = shown(rules, position), shown(rules, self.now)
                 raise InvalidValueError(
-                    f"the time {shown(rules, position)} is more than max_ahead={rules.given.max_ahead!r} past the"
-                    f" clock, {shown(rules, self.now)}: correct the time, or raise max_ahead"
+                    f"the time {to} is more than max_ahead={rules.given.max_ahead!r} past the clock, {at}:"
+                    " correct the time, or raise max_ahead"
+                    if rules.leap is None
+                    else f"the time {to} leaps from the clock, {at}, into this machine's future:"
+                    " correct the time or its unit, or pass max_ahead=None"
                 )
             self.now = position
 
+    def is_late(self, rules: Rules, position: Position) -> bool:
+        if self.now is None or rules.lateness is None or position >= self.now:
+            return False
+        return bool(position < rules.back(self.now, rules.lateness))
+
     def admits(self, rules: Rules, position: Position) -> bool:
         """Take an event's time. False if the event is to be dropped."""
-        if self.now is None or rules.lateness is None or position >= self.now - rules.lateness:
+        if not self.is_late(rules, position):
             self.advance(rules, position)
             return True
         if not rules.drops:
@@ -116,20 +168,28 @@ class Clock:
         before = first if self.now is None else self.now
         in_order = before <= first and bool((positions[1:] >= positions[:-1]).all())
         clocks, late = positions, None
-        if not in_order or rules.max_ahead is not None:
+        may_leap = rules.leap is not None and positions[-1:].item() > self.future(rules)
+        if not in_order or may_leap or rules.max_ahead is not None:
             reach = max(abs(int(positions.min())), abs(int(positions.max())), abs(before))
-            fits = reach + (rules.lateness or 0) + (rules.max_ahead or 0) + rules.length < 2**63
+            fits = reach + (rules.lateness or 0) + (rules.max_ahead or LONGEST_LEAP) + rules.length < 2**63
             line = np.concatenate([np.array([before], None if fits else object), positions])
             np.maximum.accumulate(line, out=line)
             none = np.zeros(len(positions), bool)
-            ahead = none if rules.max_ahead is None else positions > line[:-1] + rules.max_ahead
-            late = none if rules.lateness is None else positions < line[:-1] - rules.lateness
-            for row in np.flatnonzero(ahead if rules.drops else ahead | late)[:1]:
-                Clock(line[row : row + 1].item()).admits(rules, positions[row : row + 1].item())
+            ahead = none | self._is_too_far(rules, line[:-1], positions)
+            late = none if rules.lateness is None else positions < rules.back(line[:-1], rules.lateness)
+            for row in np.flatnonzero(ahead if rules.drops else ahead | late):
+                Clock(line[row : row + 1].item(), self.zoned).admits(rules, positions[row : row + 1].item())
             clocks, late = positions if in_order else line[1:], late if late.any() else None
             self.dropped += 0 if late is None else int(late.sum())
         self.now = clocks[-1:].item()
         return clocks, late
+
+
+def rounding_in(given: Any) -> float:
+    """`rounding_of` for one time."""
+    if not isinstance(given, float | np.floating) or given != given:
+        return 0.0
+    return DOUBLE if isinstance(given, float) else rounding_of(Column(np.array([given])))
 
 
 def shown(rules: Rules, position: Position) -> Any:

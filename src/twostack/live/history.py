@@ -40,10 +40,13 @@ class History:
         rows = np.flatnonzero(kept)
         return self.take(rows, np.diff(rows.searchsorted(self.ends), prepend=0))
 
-    def needed(self, rules: Rules) -> "History":
-        """Without the rows that have left their key's window for good."""
+    def needed(self, rules: Rules, horizon: Position | None = None) -> "History":
+        """Without the rows that have left their key's windows for good, of which a `horizon` shows more."""
         newest = self.positions[self.ends - 1]
-        oldest = newest + 1 - rules.rows_kept if rules.by_rows else np.minimum(rules.all_oldest(newest), newest)
+        oldest = newest + 1 - rules.rows_kept if rules.by_rows else np.minimum(rules.first_kept(newest), newest)
+        if horizon is not None:
+            own = np.minimum(rules.oldest(newest), newest)
+            oldest = np.maximum(oldest, np.minimum(own, np.array([horizon])))
         return self.where(self.positions >= np.repeat(oldest, self.sizes))
 
     def alive(self, horizon: Position | None) -> "History":

@@ -1,5 +1,6 @@
 """A live window's arguments, checked, and where they put its edges."""
 
+import copy
 import math
 from dataclasses import dataclass
 from typing import Any
@@ -9,9 +10,10 @@ import numpy as np
 from twostack.aggregate import Joined, Mapped
 from twostack.aggregates import resolve
 from twostack.batch.options import Options
-from twostack.column import Array
 from twostack.errors import InvalidTypeError, InvalidValueError, unknown_name
 from twostack.live.values import parse_dtype
+from twostack.structures import digest
+from twostack.ticks import MOST_SLACK, slack
 from twostack.window import (
     Duration,
     Span,
@@ -48,6 +50,9 @@ class Arguments:
 class Rules:
     """`length`, `lateness` and `max_ahead` are distances along the axis; the last two are None for no limit."""
 
+    rounding = 0.0
+    """That of the coarsest time so far: see `ticks.slack`."""
+
     def __init__(self, given: Arguments, keyed: bool) -> None:
         self.given, self.keyed = given, keyed
         self.aggregate = resolve(given.aggregate)
@@ -66,11 +71,26 @@ class Rules:
         self.dtype = parse_dtype(given.dtype, _width(self.aggregate))
         self.drops = _choice("on_late", given.on_late, "raise", "drop") == "drop"
         self.daba = _choice("algorithm", given.algorithm, "two-stacks", "daba") == "daba"
-        self.max_ahead = self._distance(given.max_ahead, "max_ahead")
+        self.max_ahead = None if given.max_ahead is ... else self._distance(given.max_ahead, "max_ahead")
         usual = None if self.by_rows else 0 if self.daba else self.length
         self.lateness = usual if given.lateness is ... else self._distance(given.lateness, "lateness")
         if self.daba and self.lateness != usual:
             raise InvalidValueError(f"algorithm='daba' takes no late events: leave out lateness={given.lateness!r}")
+        behind = self.length if self.lateness is None else self.lateness
+        self.leap = behind if given.max_ahead is ... and isinstance(size, Duration) else None
+        """A time further than this past the clock is checked against the machine's. None if none is."""
+        self.look_back = 0 if self.by_rows or digest(self.aggregate) else behind
+        """How far behind a key's newest position a window can end and still find all its rows."""
+
+    def rounded(self, rounding: float) -> "Rules":
+        rules = copy.copy(self)
+        rules.rounding = rounding
+        return rules
+
+    @property
+    def on_floats(self) -> bool:
+        """Whether positions are floats."""
+        return isinstance(self.size, Span) and (self.rounding > 0 or type(self.length) is float)
 
     def _distance(self, value: Any, argument: str) -> Any:
         if value is None:
@@ -94,19 +114,53 @@ class Rules:
             raise InvalidValueError(f"{argument}={value!r} must be 0 or more, or None for no limit")
         return distance
 
+    def past(self, instant: Position, offset: Any, inclusive: bool) -> Position:
+        """The first position that is not before the edge at `instant + offset`, nor on it if `inclusive`.
+
+        It takes an array of instants too, as do the methods that are built on it.
+        """
+        if type(instant) is np.ndarray:
+            return self._all_past(instant, offset, inclusive)
+        if self.rounding:
+            near = min(slack(self.rounding, instant, offset), MOST_SLACK * self.length)
+            near = near if type(instant) is float else int(near)
+            offset += near if inclusive else -near
+        edge = instant + offset
+        return edge if not inclusive else edge + 1 if type(edge) is int else math.nextafter(edge, math.inf)
+
+    def _all_past(self, instants: Any, offset: Any, inclusive: bool) -> Any:
+        if (
+            instants.dtype != float
+            and max(-int(instants.min(initial=0)), int(instants.max(initial=0))) - offset > 2**62
+        ):
+            return np.array([self.past(each, offset, inclusive) for each in instants.tolist()], object)
+        if self.rounding:
+            near = np.minimum(slack(self.rounding, instants, offset), MOST_SLACK * self.length).astype(instants.dtype)
+            offset += near if inclusive else -near
+        edges = instants + offset
+        return edges if not inclusive else np.nextafter(edges, math.inf) if edges.dtype == float else edges + 1
+
     def oldest(self, instant: Position) -> Position:
         """The first position inside the window that ends at `instant`."""
-        edge = instant - self.length
-        if self.holds_older:
-            return edge
-        return edge + 1 if type(edge) is int else math.nextafter(edge, math.inf)
+        return self.past(instant, -self.length, not self.holds_older)
 
-    def all_oldest(self, instants: Array) -> Array:
-        """`oldest` for an array."""
-        if instants.dtype != float and not self.length < 2**63 + min(int(instants.min(initial=0)), 0):
-            instants = instants.astype(object)
-        edges: Array = instants - self.length
-        return edges if self.holds_older else np.nextafter(edges, math.inf) if edges.dtype == float else edges + 1
+    def back(self, instant: Position, distance: Any) -> Position:
+        """The first position that is no more than `distance` behind."""
+        return self.past(instant, -distance, False) if distance else instant
+
+    def first_kept(self, newest: Position) -> Position:
+        """No later result can hold an older row of a key that has reached `newest`."""
+        return self.oldest(self.back(newest, self.look_back))
+
+    def horizon(self, clock: Position | None) -> Position | None:
+        """A key with no row as new as this is forgotten. None if any row can matter."""
+        if clock is None or self.lateness is None:
+            return None
+        return self.back(self.back(clock, self.lateness), self.length)
+
+    def beyond(self, instant: Position) -> Position:
+        """The first position after the window that ends at `instant`."""
+        return self.past(instant, 0, self.holds_newer)
 
     def line(self, instant: Position) -> Position:
         """Where that window's two stacks meet."""
@@ -114,10 +168,6 @@ class Rules:
             return instant - instant % self.length
         blocks = instant / self.length
         return min((blocks // 1 if math.isfinite(blocks) else blocks) * self.length, instant)
-
-    def horizon(self, clock: Position | None) -> Position | None:
-        """No later result can hold a row older than this. None if any row can matter."""
-        return None if clock is None or self.lateness is None else clock - self.lateness - self.length
 
     @property
     def rows_kept(self) -> int:

@@ -18,6 +18,7 @@ from twostack.live.rules import Rules
 from twostack.live.values import KINDS, converted, plain, to_columns
 from twostack.structures import digest
 from twostack.structures.hyperloglog import RANK_BITS, TOP_RANK
+from twostack.ticks import DOUBLE, SINGLE
 from twostack.window import Duration
 
 MAGIC = b"TWOSTACK"
@@ -32,6 +33,7 @@ class Saved(NamedTuple):
     clock: Clock
     kinds: Kinds
     history: History
+    rounding: float
 
 
 def _described(aggregate: Any) -> tuple[Any, ...]:
@@ -63,26 +65,35 @@ def _arguments(rules: Rules) -> dict[str, Any]:
     }
 
 
+def _implied(clock: Clock, rows: int) -> dict[str, Any]:
+    """The notes that a snapshot can leave out. One that has none may lack the rows that `eval` looks back to."""
+    whole_from = clock.now if rows < clock.events else None
+    return {"rounding": DOUBLE if type(clock.now) is float else 0.0, "on_wall": False, "whole_from": whole_from}
+
+
 def _packed(array: Array) -> Any:
     tag = {"float64": b"D", "int64": b"Q", "int32": b"I", "bool": b"B"}.get(array.dtype.name)
     return Packed(tag, array) if tag else tuple(array.tolist())
 
 
 def write(rules: Rules, saved: Saved) -> bytes:
-    clock, kinds, history = saved
+    clock, kinds, history, rounding = saved
+    notes = {"rounding": rounding, "on_wall": clock.on_wall, "whole_from": clock.whole_from}
+    implied = _implied(clock, len(history.positions))
     if len(history.keys) > 1:  # so that the bytes do not depend on when idle keys were cleared away
         names = list(map(encode, history.keys))
         history = history.in_order(sorted(range(len(names)), key=names.__getitem__))
+    positions = history.positions if history.keys else np.empty(0, np.int64)
     absent = history.columns[0].absent()
     present = slice(None) if absent is None else ~absent
     values = [column.values[present] for column in history.columns]
     body = (
-        tuple(_arguments(rules).items()),
+        (*_arguments(rules).items(), *[(name, note) for name, note in notes.items() if note != implied[name]]),
         (clock.now, clock.zoned, clock.events, clock.dropped),
         tuple(kind.__name__ for kind in kinds),
         tuple(history.keys),
         _packed(history.sizes),
-        _packed(history.positions[history.ends - 1] if rules.by_rows else history.positions),
+        _packed(positions[history.ends - 1] if rules.by_rows else positions),
         None if absent is None else _packed(absent),
         _packed(history.numbered()[present]) if rules.aggregate.numbered else None,
         tuple([_packed(each.astype(np.int32) if digest(rules.aggregate) else each) for each in values]),
@@ -106,7 +117,7 @@ def read(rules: Rules, snapshot: Any) -> Saved:
         theirs = dict(arguments)
         other = [(name, ours) for name, ours in _arguments(rules).items() if encode(theirs[name]) != encode(ours)]
         if not other:
-            return _checked(rules, *state)
+            return _checked(rules, theirs, *state)
     except Exception as error:
         raise InvalidValueError(f"the snapshot is malformed ({error}): restore from another copy") from error
     name, ours = other[0]
@@ -121,10 +132,11 @@ def _require(condition: object, what: str) -> None:
         raise ValueError(f"bad {what}")
 
 
-def _checked(rules: Rules, *state: Any) -> Saved:
+def _checked(rules: Rules, notes: dict[str, Any], *state: Any) -> Saved:
     """A checksum shows only that nothing was damaged. Compiled code relies on the rest."""
     ticking, names, keys, sizes, positions, absent, numbers, values = state
-    clock, kinds = Clock(*ticking), tuple([_KINDS[name] for name in names])
+    now, zoned, events, dropped = ticking
+    clock, kinds = Clock(now, zoned, events, dropped), tuple([_KINDS[name] for name in names])
     axis = (int,) if rules.by_rows or isinstance(rules.size, Duration) else (int, float)
     _require(
         clock.now is None or (type(clock.now) in axis and clock.now - clock.now == 0 and not rules.by_rows), "clock"
@@ -138,9 +150,14 @@ def _checked(rules: Rules, *state: Any) -> Saved:
     _require(sizes.dtype == np.int64 and len(sizes) == len(keys) and (sizes > 0).all(), "sizes")
     count = sum(sizes.tolist())
     _require(count == (len(values[0]) if absent is None else len(absent)) <= clock.events, "sizes")
+    notes = _implied(clock, count) | notes
+    clock.on_wall, clock.whole_from, rounding = notes["on_wall"] is True, notes["whole_from"], notes["rounding"]
+    _require(rounding in (0.0, DOUBLE, SINGLE) and type(clock.whole_from) in (*axis, type(None)), "notes")
     present = np.ones(count, bool) if absent is None else absent == 0
     history = History(list(keys), sizes, _unpacked(positions, axis), None, [])
     _check_positions(rules, clock, history)
+    if type(clock.now) is int and history.positions.dtype == float:  # some of the times were floats, if not the last
+        rounding = rounding or DOUBLE
     if rules.aggregate.numbered:
         _require(numbers.dtype == np.int64 and len(numbers) == present.sum(), "numbers")
         _require(((numbers >= 0) & (numbers < clock.events)).all(), "numbers")
@@ -157,7 +174,7 @@ def _checked(rules: Rules, *state: Any) -> Saved:
             small.needed(dense)  # it raises for a register that the sketch lacks
         history.columns.append(Column(np.zeros(count, dense.dtype), None if present.all() else ~present))
         history.columns[-1].values[present] = dense
-    return Saved(clock, kinds, history)
+    return Saved(clock, kinds, history, rounding)
 
 
 def _unpacked(field: Any, kinds: Kinds) -> Array:

@@ -90,6 +90,11 @@ class Store:
             track.forget()
             raise
 
+    def newest(self, key: Any) -> Position | None:
+        if self._shelved:
+            self._unshelve(self._shelved)
+        return self._tracks[key].positions[-1] if key in self._tracks else None
+
     def commit(self, horizon: Position | None) -> None:
         added, self._added, self._places = self._added, [], []
         for track in [added[0][1]] if len(added) == 1 else {track for _, track in added}:

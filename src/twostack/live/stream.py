@@ -11,20 +11,21 @@ from twostack.aggregate import Kinds
 from twostack.batch.fold import FaultError, python_rows
 from twostack.batch.slide import can_sweep
 from twostack.column import Column
-from twostack.errors import InvalidTypeError, InvalidValueError
+from twostack.errors import InvalidTypeError, InvalidValueError, LateEventError
 from twostack.jit.native.builtin import Switch
 from twostack.live import blocks
 from twostack.live.batched import through_batch
-from twostack.live.clock import Clock
+from twostack.live.clock import Clock, rounding_in, shown
 from twostack.live.compiled import pace
 from twostack.live.history import Block, History
 from twostack.live.locks import new_lock
 from twostack.live.recipe import Recipe
-from twostack.live.rules import Rules
+from twostack.live.rules import Position, Rules
 from twostack.live.snapshot import Saved
 from twostack.live.store import Store
 from twostack.live.thinning import thinned
 from twostack.live.values import converted, plain, to_columns, to_row, widened
+from twostack.ticks import rounding_of
 
 T = TypeVar("T")
 
@@ -41,12 +42,16 @@ class Stream:
     """The rows of all keys and their one clock. A plain window has the one key None."""
 
     def __init__(self, rules: Rules) -> None:
-        self.rules, self.clock = rules, Clock()
+        self.clock = Clock()
         if rules.dtype:
             rules.aggregate.check(rules.dtype)
         self.store: Any = Store(Recipe(rules, rules.dtype or ()))
         self._lock, self._is_busy = new_lock(), False
         self._wait = self._streak = 0
+
+    @property
+    def rules(self) -> Rules:
+        return self.store.recipe.rules  # type: ignore[no-any-return]
 
     def connect(self) -> Switch:
         """The switch behind `update`, for the caller to keep. With no cycle, a window is freed once it is dropped."""
@@ -113,6 +118,9 @@ class Stream:
 
     def _replace(self, recipe: Recipe, history: History) -> None:
         """Hold other rows, in a new store, so that the old one is there to go back to."""
+        if recipe.rules.on_floats and self.clock.now is not None:
+            self.clock.now = float(self.clock.now)
+            history = replace(history, positions=history.positions.astype(float, copy=False))
         self.store, self._is_replaced, self._wait = Store(recipe, history), True, 0
 
     def _ask(self, method: str, *arguments: Any) -> Any:
@@ -124,7 +132,8 @@ class Stream:
 
     @property
     def _horizon(self) -> Any:
-        return self.rules.horizon(self.clock.now) if self.rules.keyed else None
+        rules = self.rules
+        return rules.horizon(self.clock.now) if rules.keyed else None
 
     def _key(self, key: Any) -> Any:
         if key is None or type(key) is str:
@@ -148,6 +157,16 @@ class Stream:
             rows = [converted(row, recipe.stored) for row in python_rows(history.columns, False)]
             self._replace(recipe, replace(history, columns=to_columns(rows, recipe.stored)))
 
+    def _round(self, rounding: float) -> None:
+        """The first time that is a float widens the axis, as the first such value widens the values."""
+        if rounding > self.rules.rounding:
+            old = self.store.recipe
+            self._replace(Recipe(self.rules.rounded(rounding), old.kinds, old), self.store.history(self._horizon))
+
+    def _read(self, time: Any) -> Position | None:
+        self._round(rounding_in(time))
+        return self.clock.read(self.rules, time)
+
     def _row(self, value: Any, is_dropped: bool) -> Any:
         """A value that is dropped is checked all the same, but it widens nothing."""
         recipe = self.store.recipe
@@ -164,8 +183,8 @@ class Stream:
         if rules.by_rows:
             self._refuse_time(time)
         else:
-            position = clock.wall(rules) if time is None else clock.read(rules, time)
-        is_dropped = position is not None and not clock.admits(rules, position)
+            position, clock.on_wall = clock.read_wall(rules) if time is None else self._read(time), time is None
+        is_dropped = position is not None and not clock.admits(self.rules, position)
         row, self._streak = self._row(value, is_dropped), 0
         if is_dropped:
             return self._ask("result", key, None, self._horizon)
@@ -176,14 +195,31 @@ class Stream:
         return self._ask("add", key, position, row, clock.events - 1)
 
     def eval(self, key: Any, time: Any) -> Any:
-        self._streak = 0
+        clock, key, self._streak = self.clock, self._key(key), 0
         if self.rules.by_rows:
             self._refuse_time(time)
-        elif time is not None:
-            if (position := self.clock.read(self.rules, time)) is None:
-                raise InvalidValueError(f"eval cannot move the clock to {time!r}: give a time, or none at all")
-            self.clock.advance(self.rules, position)
-        return self._ask("result", self._key(key), self.clock.now, self._horizon)
+        if time is None:
+            instant = clock.read_wall(self.rules) if clock.on_wall else clock.now
+        elif (instant := self._read(time)) is None:
+            raise InvalidValueError(f"eval cannot move the clock to {time!r}: give a time, or none at all")
+        else:
+            clock.advance(self.rules, instant)
+            if instant < clock.now:
+                self._refuse_lost(key, instant)
+        return self._ask("result", key, instant, self._horizon)
+
+    def _refuse_lost(self, key: Any, instant: Position) -> None:
+        """Raise unless it still holds every row of the key's window that ends at `instant`."""
+        rules, clock, newest = self.rules, self.clock, self.store.newest(key)
+        firsts = [] if rules.lateness is None else [rules.back(clock.now, rules.lateness)]
+        if newest is not None:
+            firsts += [rules.back(newest, rules.look_back)]
+            firsts += [] if clock.whole_from is None else [min(newest, clock.whole_from)]
+        if firsts and instant < max(firsts):
+            raise LateEventError(
+                f"the window that ends at {shown(rules, instant)} is gone, as the clock is at"
+                f" {shown(rules, clock.now)}: ask for {shown(rules, max(firsts))} or later"
+            )
 
     def extend(self, keys: Any, values: Any, times: Any, masked: bool) -> Any:
         rules, held, horizon = self.rules, self.store.recipe.kinds, self._horizon
@@ -243,12 +279,14 @@ class Stream:
         if rules.by_rows:
             self._refuse_time(times)
             return block, None
-        untimed = None
+        untimed, clock.on_wall = None, times is None if count else clock.on_wall
         if times is None:
-            positions = np.full(count, clock.wall(rules))
+            positions = np.full(count, clock.read_wall(rules))
         else:
             column = blocks.flat(times, "times", count)
-            positions, untimed = clock.read_all(rules, column, "times"), column.absent()
+            if (untimed := column.absent()) is None or not untimed.all():
+                self._round(rounding_of(column))
+            positions = clock.read_all(rules := self.rules, column, "times")
             if isinstance(times, list | tuple) and count:
                 clock.note_naive(times[0])
         if untimed is not None:
@@ -270,11 +308,13 @@ class Stream:
         return int(self.store.count_keys(self._horizon))
 
     def save(self) -> Saved:
-        return Saved(self.clock.copy(), self.store.recipe.kinds, self.store.history(self._horizon))
+        history = self.store.history(horizon := self._horizon)
+        history = history if horizon is None else history.needed(self.rules, horizon)
+        return Saved(replace(self.clock, lead=0, booted=None), self.store.recipe.kinds, history, self.rules.rounding)
 
     def load(self, saved: Saved) -> None:
-        self._replace(Recipe(self.rules, saved.kinds, self.store.recipe), saved.history)
         self.clock, self._events = saved.clock.copy(), saved.clock.events
+        self._replace(Recipe(self.rules.rounded(saved.rounding), saved.kinds, self.store.recipe), saved.history)
         self._weigh(0)
 
     def explain(self) -> str:

@@ -20,7 +20,9 @@ def _useful(recipe: Recipe, positions: Array, digests: Array) -> Flags:
     """Which of a key's rows can affect a later result. A digest of 0 is a missing row."""
     assert recipe.digest
     kept = np.zeros(len(digests), bool)
-    entered = len(digests) if recipe.rules.holds_newer else positions.searchsorted(positions[-1])
+    entered = (
+        len(digests) if recipe.rules.holds_newer else positions.searchsorted(recipe.rules.beyond(positions[-1:].item()))
+    )
     for part in slice(entered), slice(entered, None):  # a row that has yet to enter stands in for none that has
         present, own = np.flatnonzero(digests[part]), kept[part]
         own[present] = recipe.digest.needed(digests[part][present])

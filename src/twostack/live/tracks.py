@@ -1,7 +1,7 @@
 """One key's rows in Python, and what is derived from them.
 
-A track `add`s rows and answers at any instant from its newest row on. Rows leave only in `trim`, so until then
-`remove` can undo each `add`, and after a failure `forget` drops whatever was derived.
+A track `add`s rows and answers at any instant within `look_back` of its newest row, or later. Rows leave only in
+`trim`, so until then `remove` can undo each `add`, and after a failure `forget` drops whatever was derived.
 
 Ctrl-C can strike at any call, so changes to the rows that belong together are made with operators, and no call between.
 """
@@ -25,7 +25,8 @@ def edges(rules: Rules, positions: Any, instant: Position) -> tuple[int, int]:
     if rules.by_rows:
         end = len(positions) - (not rules.holds_newer)
         return max(end - rules.length, 0), end
-    end = len(positions) if rules.holds_newer else bisect_left(positions, instant)
+    holds_all = rules.holds_newer and instant >= positions[-1]
+    end = len(positions) if holds_all else bisect_left(positions, rules.beyond(instant))
     return bisect_left(positions, rules.oldest(instant), 0, end), end
 
 
@@ -33,7 +34,7 @@ def first_needed(rules: Rules, positions: Any) -> int:
     """The first row that a later result can hold."""
     if rules.by_rows:
         return max(len(positions) - rules.rows_kept, 0)
-    return bisect_left(positions, rules.oldest(positions[-1]), 0, len(positions) - 1)
+    return bisect_left(positions, rules.first_kept(positions[-1]), 0, len(positions) - 1)
 
 
 class Track:
@@ -84,7 +85,7 @@ class Track:
     def trim(self, recipe: Recipe) -> None:
         positions = self.positions
         # Once a third has left, which is seldom enough that moving the rest costs O(1) a row.
-        if positions[len(positions) // 3] < positions[-1] - recipe.rules.length:
+        if positions[len(positions) // 3] < positions[-1] - recipe.rules.length - recipe.rules.look_back:
             self._cut(recipe, first_needed(recipe.rules, positions))
         if len(self.rows) == 1:  # most keys may have one event, and nothing is saved by remembering more of it
             self.forget()
@@ -220,7 +221,7 @@ class DabaTrack:
             queue.pop()
             self.gone += [inside[0]]
             del inside[0]
-        while waiting and (rules.holds_newer or waiting[0][0] < instant):
+        while waiting and (rules.holds_newer or waiting[0][0] < rules.beyond(instant)):
             if waiting[0][0] >= oldest:
                 queue.push([waiting[0][1]])
                 inside += [waiting[0]]

@@ -56,7 +56,7 @@ class LiveWindow:
         time_unit: str | None = None,
         lateness: Any = ...,
         on_late: str = "raise",
-        max_ahead: Any = None,
+        max_ahead: Any = ...,
         dtype: Any = None,
         algorithm: str = "two-stacks",
         jit: bool = True,
@@ -121,7 +121,7 @@ class Window(LiveWindow):
             """Add `x` at the time `t`, and return the result."""
 
     def eval(self, t: Any = None) -> Any:
-        """The result at the clock, which `t` first moves on."""
+        """The result at `t`, which moves the clock on if it is later. With none: at the clock, or now on the wall."""
         return self._stream.do(self._stream.eval, None, t)
 
     def extend(self, values: Any, times: Any = None, *, masked: bool = False) -> Any:
@@ -141,7 +141,7 @@ class KeyedWindow(LiveWindow):
             """Add `x` to the key's window at the time `t`, and return its result."""
 
     def eval(self, key: Any, t: Any = None) -> Any:
-        """The key's result at the clock, which `t` first moves on. An unknown key is an empty window."""
+        """The key's result, as `Window.eval` gives it. An unknown key is an empty window."""
         return self._stream.do(self._stream.eval, key, t)
 
     def extend(self, keys: Any, values: Any, times: Any = None, *, masked: bool = False) -> Any:

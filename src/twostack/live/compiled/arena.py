@@ -13,7 +13,7 @@ from twostack.batch.fold import FaultError
 from twostack.column import Array, Column, Indices, runs
 from twostack.jit.fold import NativeFold
 from twostack.jit.native.fast_call import address_of, from_python
-from twostack.live.clock import WALL_IS_ZONED, Clock
+from twostack.live.clock import Clock
 from twostack.live.compiled import driver, entry
 from twostack.live.compiled import layout as at
 from twostack.live.compiled.events import ManyEvents, OneEvent, address
@@ -37,9 +37,9 @@ def _flip_negatives(words: Indices) -> Indices:
 class Arena:
     def __init__(self, recipe: Recipe, folds: list[NativeFold], history: History, clock: Clock) -> None:
         self.recipe, self._folds, rules = recipe, folds, recipe.rules
-        distances = rules.length, rules.lateness, rules.max_ahead
-        self._on_floats = history.positions.dtype == float or float in map(type, (*distances, clock.now))
-        if rules.length >= (2**53 if self._on_floats else at.REACH) and type(rules.length) is int:
+        distances = rules.length, rules.lateness, rules.max_ahead, rules.look_back, rules.leap
+        self._on_floats = rules.on_floats or float in map(type, distances)
+        if rules.length + rules.look_back >= (2**53 if self._on_floats else at.REACH) and type(rules.length) is int:
             raise FaultError
         self._record = recipe.aggregate.record if isinstance(recipe.aggregate, Joined) else None
         self._stacks = at.COLUMNS + (len(recipe.kinds) + 1) * at.PLANE_WORDS
@@ -62,16 +62,17 @@ class Arena:
     def _write_rules(self, distances: tuple[Any, ...]) -> None:
         h, rules = self._words, self.recipe.rules
         h[at.BY_ROWS], h[at.KEYED], h[at.ON_FLOATS] = rules.by_rows, rules.keyed, self._on_floats
-        for word, distance in zip((at.LENGTH, at.LATENESS, at.MAX_AHEAD), distances, strict=True):
+        for word, distance in zip(
+            (at.LENGTH, at.LATENESS, at.MAX_AHEAD, at.LOOK_BACK, at.LEAP), distances, strict=True
+        ):
             if self._on_floats:
                 self._floats[word] = math.inf if distance is None else distance
             else:
                 h[word] = 2**63 - 1 if distance is None else min(distance, 2**63 - 1)
-        self._floats[at.LEAST] = rules.least
+        self._floats[at.LEAST], self._floats[at.ROUNDING] = rules.least, rules.rounding
         h[at.LACKS_OLDER], h[at.LACKS_NEWER] = not rules.holds_older, not rules.holds_newer
         h[at.TAKES_DATES] = is_time = isinstance(rules.size, Duration)
         h[at.TICK] = NANOSECONDS.get(rules.given.time_unit or "", 0) if is_time else 1
-        h[at.WALL_ZONE] = at.AWARE if WALL_IS_ZONED else at.UNTOLD
         h[at.SLACK] = 0 if rules.keyed else SPARE_ROWS
         h[at.WIDTH], h[at.PARTS], h[at.OBJECTS] = len(self.recipe.kinds), len(self._folds), address(entry.TABLE)
         for k, kind in enumerate(self.recipe.kinds):
@@ -110,7 +111,7 @@ class Arena:
         if h[at.EVENTS] > clock.events:
             if clock.now is not None:
                 clock.now = self._unpacked(self._header[at.NOW : at.NOW + 1]).item() if self._on_floats else h[at.NOW]
-            clock.events = h[at.EVENTS]
+            clock.events, clock.on_wall = h[at.EVENTS], bool(h[at.ON_WALL])
         h[at.EVENTS], self._before, self._is_changed = clock.events, None, False
         return not h[at.FAULT]
 
@@ -118,6 +119,10 @@ class Arena:
         """Whether `entry.update` can go on from this clock."""
         h = self._words
         h[at.EVENTS], h[at.ZONED] = clock.events, at.ZONE_CODES.index(clock.zoned)
+        h[at.KNOWS_WALL] = clock.booted is not None and abs(clock.lead) < at.REACH
+        h[at.LEAD] = clock.lead * h[at.KNOWS_WALL]
+        if self.recipe.rules.leap is not None:
+            h[at.FUTURE] = min(clock.future(self.recipe.rules), at.REACH)
         if h[at.TAKES_DATES] and not h[at.TIMESTAMP] and hasattr(pandas := sys.modules.get("pandas"), "Timestamp"):
             h[at.TIMESTAMP] = id(pandas.Timestamp)  # type: ignore[union-attr]
         if clock.events >= h[at.SWEEP_AT]:
@@ -201,8 +206,9 @@ class Arena:
                 raise FaultError
             if done == total:
                 return
-            rows = self._count_rows() // len(self._slots) + (int(total) if block[at.WANTED] else len(keys))
-            self._repack(rows, len(keys))
+            # Each of these tracks may move, to twice the room of its rows and its new ones, and all must then fit.
+            held = int((self._tracks[slots, at.HIGH] - self._tracks[slots, at.BEGIN]).sum())
+            self._repack(held + (int(total) if block[at.WANTED] else len(keys)), len(keys))
 
     def _for_one(self, key: Any, position: Position | None, horizon: int | None) -> Any:
         """An event if there is no `horizon`, and else a question."""
@@ -221,6 +227,10 @@ class Arena:
         if key not in self._slots:
             return self.recipe.of_nothing()
         return self._for_one(key, instant, self._word(None if horizon is None or horizon <= -at.REACH else horizon))
+
+    def newest(self, key: Any) -> Position | None:
+        begin, high = self._tracks[self._slots[key], [at.BEGIN, at.HIGH]] if key in self._slots else (0, 0)
+        return self._unpacked(self._planes[0][high - 1 : high]).item() if begin < high else None
 
     def extend(self, block: Block) -> list[Column]:
         """Each part's results."""
@@ -262,7 +272,4 @@ class Arena:
         return len(newest) if horizon is None else int(np.count_nonzero(self._unpacked(newest) >= horizon))
 
     def holds_under(self, rows: int) -> bool:
-        return self._count_rows() < rows
-
-    def _count_rows(self) -> int:
-        return int((self._tracks[:, at.HIGH] - self._tracks[:, at.BEGIN]).sum())
+        return int((self._tracks[:, at.HIGH] - self._tracks[:, at.BEGIN]).sum()) < rows

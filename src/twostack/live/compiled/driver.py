@@ -9,8 +9,11 @@ from twostack.jit.kernel import jitable
 from twostack.jit.native.fast_call import as_float, as_word, call, fold_arrays, move, octets, words
 from twostack.live.compiled import layout as at
 from twostack.live.stacks import make_way, shift, total
+from twostack.ticks import MOST_SLACK, slack
 
 _MAGNITUDE = 2**63 - 1
+
+jitable(slack)
 
 
 @jitable
@@ -38,11 +41,21 @@ def to_float(position: int) -> Any:
 
 
 @jitable
-def _oldest(h: Any, instant: int) -> Any:
-    """As `Rules.oldest`."""
+def _past(h: Any, instant: int, back: int, inclusive: int) -> Any:
+    """As `Rules.past`, for the edge that is a distance `back`, as the header holds distances, before the instant."""
+    rounding, sign = as_float(h[at.ROUNDING]), 2 * inclusive - 1
     if h[at.ON_FLOATS]:
-        return to_position(to_float(instant) - as_float(h[at.LENGTH])) + h[at.LACKS_OLDER]
-    return instant - h[at.LENGTH] + h[at.LACKS_OLDER]
+        x, offset = to_float(instant), -as_float(back)
+        near = min(slack(rounding, x, offset), MOST_SLACK * as_float(h[at.LENGTH])) if rounding else 0.0
+        return to_position(x + (offset + sign * near)) + inclusive
+    if h[at.ROUNDING]:
+        back -= sign * int(min(slack(rounding, float(instant), float(back)), MOST_SLACK * h[at.LENGTH]))
+    return instant - back + inclusive
+
+
+@jitable
+def _oldest(h: Any, instant: int) -> Any:
+    return _past(h, instant, h[at.LENGTH], h[at.LACKS_OLDER])
 
 
 @jitable
@@ -82,7 +95,8 @@ def make_room(h: Any, track: int, wanted: int) -> bool:
     if h[at.BY_ROWS]:
         first = max(first, high - h[at.LENGTH] - h[at.LACKS_NEWER])
     elif first < high:
-        first = _find(positions, first, t[at.START], high - 1, _oldest(h, positions[high - 1]))
+        earliest = _past(h, positions[high - 1], h[at.LOOK_BACK], 0) if h[at.LOOK_BACK] else positions[high - 1]
+        first = _find(positions, first, first, high - 1, _oldest(h, earliest))
     needed = high - first + wanted
     if 3 * needed > 2 * (t[at.LIMIT] - t[at.BEGIN]):
         room = 2 * needed - 1 + h[at.SLACK]
@@ -135,19 +149,19 @@ def first_stack(h: Any) -> Any:
 
 @jitable
 def answer(header: int, track: int, instant: int, is_empty: bool, fresh: int) -> bool:
-    """Leave each part's result in its record. False after a fault."""
+    """Leave each part's result in its record. False after a fault. A `fresh` row is answered at the newest."""
     h, t = words(header), words(track)
     positions, low, high = words(h[at.POSITIONS]), t[at.BEGIN], t[at.HIGH]
     start = line = end = high
     if not is_empty:
-        instant = max(instant, positions[high - 1])
+        instant = positions[high - 1] if fresh >= 0 or instant == at.NEWEST else instant
         if h[at.BY_ROWS]:
             end, last = high - h[at.LACKS_NEWER], instant - h[at.LACKS_NEWER]
             start = max(end - h[at.LENGTH], low)
             line = max(end - 1 - (last - grid_line(h, t, last)), start)
         else:
-            if h[at.LACKS_NEWER]:
-                end = t[at.END] = _find(positions, low, t[at.END], high, instant)
+            if h[at.LACKS_NEWER] or instant < positions[high - 1]:
+                end = t[at.END] = _find(positions, low, t[at.END], high, _past(h, instant, 0, 1 - h[at.LACKS_NEWER]))
             start = t[at.START] = _find(positions, low, t[at.START], end, _oldest(h, instant))
             line = t[at.MIDDLE] = _find(positions, start, t[at.MIDDLE], end, grid_line(h, t, instant))
     plane, marks = first_stack(h), track + 8 * at.MARKS

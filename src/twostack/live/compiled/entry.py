@@ -13,6 +13,7 @@ from twostack.jit.kernel import jitable
 from twostack.jit.native import builtin
 from twostack.jit.native import fast_call as c
 from twostack.jit.native.fast_call import as_float, as_word, halves, octets, words
+from twostack.live.clock import PRESENT
 from twostack.live.compiled import layout as at
 from twostack.live.compiled.driver import (
     answer,
@@ -24,6 +25,7 @@ from twostack.live.compiled.driver import (
     to_float,
     to_position,
 )
+from twostack.ticks import DOUBLE, SINGLE
 from twostack.window import NANOSECONDS
 
 _OBJECTS = (None, True, float, int, bool, tuple, datetime, np.float64, np.float32, np.int64, np.bool_, np.datetime64)
@@ -122,6 +124,8 @@ def _position(header: int, table: Any, place: int, flag: int) -> int:
         unit, multiple = halves(moment)[6], halves(moment)[7]
         return _scaled(words(moment)[2], table[_TICKS + unit]) if 0 <= unit < _UNIT_COUNT and multiple == 1 else _UNREAD
     kind, word = _number(header, table, moment)
+    if kind == at.FLOAT and as_float(h[at.ROUNDING]) < (SINGLE if words(moment)[1] == table[_FLOAT32] else DOUBLE):
+        return _UNREAD
     if h[at.ON_FLOATS]:
         x = as_float(word) if kind == at.FLOAT else float(word)
         return to_position(x) if (kind == at.FLOAT and x - x == 0) or (kind == at.INT and abs(x) < 2**53) else _UNREAD
@@ -134,11 +138,20 @@ def _position(header: int, table: Any, place: int, flag: int) -> int:
 
 
 @jitable
+def _from_wall(h: Any, wall: int) -> Any:
+    """As `Clock.read_wall`, for as long as the wall clock runs on. A step or a long silence is Python's to judge."""
+    position = wall if 0 <= wall - h[at.NOW] <= PRESENT else wall + h[at.LEAD]
+    return position if 0 <= position - h[at.NOW] <= PRESENT and position < at.REACH else _UNREAD
+
+
+@jitable
 def _is_timely(h: Any, position: int) -> Any:
+    """Whether the clock is sure to take it."""
     if h[at.ON_FLOATS]:
         x, now = to_float(position), to_float(h[at.NOW])
         return now - as_float(h[at.LATENESS]) <= x <= now + as_float(h[at.MAX_AHEAD])
-    return -h[at.LATENESS] <= position - h[at.NOW] <= h[at.MAX_AHEAD]
+    ahead = position - h[at.NOW]
+    return -h[at.LATENESS] <= ahead <= h[at.MAX_AHEAD] and (ahead <= h[at.LEAP] or position <= h[at.FUTURE])
 
 
 @jitable
@@ -209,7 +222,7 @@ def _try(switch: int, arguments: int, count: int) -> Any:
     if not h[at.BY_ROWS]:
         if has_time:
             position = _position(header, table, arguments + 8 * timed, switch + 8 * builtin.SCRATCH)
-        elif h[at.TAKES_DATES] and (h[at.WALL_ZONE] == at.UNTOLD or h[at.ZONED] == at.AWARE):
+        elif h[at.KNOWS_WALL]:
             position = _wall(table, switch + 8 * builtin.SCRATCH)
         if position == _UNREAD or s[builtin.TURN] != turn:
             return _OTHER
@@ -231,16 +244,16 @@ def _try(switch: int, arguments: int, count: int) -> Any:
             return 0
     if s[builtin.TURN] == turn and h[at.EVENTS] < h[at.SWEEP_AT] and not h[at.FAULT]:
         track = h[at.TRACKS] + track * h[at.TRACK_BYTES]
-        position = position if has_time or h[at.BY_ROWS] else max(position, h[at.NOW])
+        position = position if has_time or h[at.BY_ROWS] else _from_wall(h, position)
         is_missing = _take_row(header, table, given[timed - 1])
         if (
             is_missing != _OTHER
-            and (h[at.BY_ROWS] or _is_timely(h, position))
+            and (h[at.BY_ROWS] or (position != _UNREAD and _is_timely(h, position)))
             and (words(track)[at.HIGH] < words(track)[at.LIMIT] or make_room(h, track, 1))
             and answer(header, track, position, False, insert(h, track, position, is_missing != 0, h[at.EVENTS]))
         ):
             h[at.EVENTS] += 1
-            h[at.NOW] = max(h[at.NOW], position)
+            h[at.NOW], h[at.ON_WALL] = max(h[at.NOW], position), not (has_time or h[at.BY_ROWS])
             return _result(h, table, record)
     c.decref(record)
     return _OTHER

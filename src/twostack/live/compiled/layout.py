@@ -20,14 +20,17 @@ ZONE_CODES = (None, False, True)
 _word = count()
 # The clock. Rows numbered EVENTS and up are not yet committed.
 EVENTS, NOW, ZONED = next(_word), next(_word), next(_word)
+ON_WALL, LEAD, KNOWS_WALL = next(_word), next(_word), next(_word)  # the last: whether Python has read the wall clock
+FUTURE = next(_word)  # no leap is refused that ends at or before this
 SWEEP_AT = next(_word)  # the count of events at which Python looks for idle keys
 FAULT = next(_word)  # whether a kernel met something that only Python gets right
-# The rules. On floats, the three distances are floats too.
+# The rules. On floats, the distances are floats too; so, always, are LEAST and ROUNDING.
 BY_ROWS, KEYED, ON_FLOATS = next(_word), next(_word), next(_word)
 LENGTH, LATENESS, MAX_AHEAD, LEAST = next(_word), next(_word), next(_word), next(_word)
+LOOK_BACK, LEAP, ROUNDING = next(_word), next(_word), next(_word)
 LACKS_OLDER, LACKS_NEWER = next(_word), next(_word)
 TICK = next(_word)  # the positions in one unit of a plain number, or 0 if that is no time
-TAKES_DATES, WALL_ZONE = next(_word), next(_word)
+TAKES_DATES = next(_word)
 TIMESTAMP = next(_word)  # pandas' class, if it is loaded and dates are taken
 # The memory.
 TOP, CAPACITY, SLACK = next(_word), next(_word), next(_word)
