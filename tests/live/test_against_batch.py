@@ -108,7 +108,7 @@ def exercise(seed, aggregate, draw, size, keyed, steps=40, **options):
     rng = random.Random(seed)
     make = lambda: (ts.KeyedWindow if keyed else ts.Window)(aggregate, size, **options)  # noqa: E731
     window, model = make(), Model(aggregate, size, keyed, options)
-    step = 0.25 if isinstance(getattr(size, "length", 0), float) else 1
+    step = 0.1 if isinstance(getattr(size, "length", 0), float) else 1
     now = rng.choice([-40, 0, 1_700_000_000])
 
     def event():
@@ -182,7 +182,7 @@ def exercise(seed, aggregate, draw, size, keyed, steps=40, **options):
 
 def vary(seed, aggregate, draw, **fixed):
     rng = random.Random(seed)
-    size = rng.choice([1, 2, 5, 7, "1s", "6s", "9s", ts.Span(5), ts.Span(1.5)])
+    size = rng.choice([1, 2, 5, 7, "1s", "6s", "9s", ts.Span(5), ts.Span(0.6)])
     options = {"closed": rng.choice([None, None, "left", "both", "neither"]), "skipna": rng.random() < 0.85}
     options["min_periods"] = rng.choice([None, 1, 1, 0])
     if not isinstance(size, int):

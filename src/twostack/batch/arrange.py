@@ -48,6 +48,8 @@ def arrange(
         return Arrangement(rows, arranged, offsets, None)
     if on.values.dtype.kind in "mM":
         in_order = in_order.view(on.values.dtype.newbyteorder("="))
+    elif on.values.dtype.kind == "f" and on.values.itemsize < 8:  # the type tells how coarsely they were rounded
+        in_order = in_order.astype(np.float32)
     return Arrangement(rows, arranged, offsets, Column(in_order, None, on.zone))
 
 

@@ -16,7 +16,7 @@ from twostack.batch.uneven import CalendarWindows, LastRows, Sampled, bounded
 from twostack.batch.windows import RowWindows, Windows
 from twostack.column import Array, Column, Indices
 from twostack.errors import InvalidTypeError, InvalidValueError
-from twostack.ticks import to_positions, to_ticks
+from twostack.ticks import rounding_of, to_positions, to_ticks
 from twostack.window import (
     Bounds,
     Calendar,
@@ -106,7 +106,8 @@ def _windows_at(options: Options, data: Arrangement, at: Arrangement) -> Windows
     is_numeric = data.times.values.dtype.kind not in "mM" and at.times.values.dtype.kind not in "mM"
     times, ends = _positions(data.times, at.times) if is_numeric else _ticks(data.times, at.times, "ns")[:2]
     closed = parse_closed(options.closed)
-    instants = TimeWindows(times, data.offsets, 0, 0, closed, options.jit, (ends, at.offsets))
+    rounding = rounding_of(data.times, at.times)
+    instants = TimeWindows(times, data.offsets, math.inf, 0, closed, options.jit, (ends, at.offsets), rounding=rounding)
     length, lead = _row_extent(options, data.rows)
     return LastRows(instants, length, lead + (not closed[1]))  # the search leaves out the edge, so the lead need not
 
@@ -168,7 +169,7 @@ def _time_windows(options: Options, data: Arrangement, at: Arrangement | None) -
     shift += length / 2 if options.center else 0
     shared = times, data.offsets, length, shift, parse_closed(options.closed), options.jit, at and (ends, at.offsets)
     if not isinstance(size, Calendar):
-        return TimeWindows(*shared)
+        return TimeWindows(*shared, rounding=rounding_of(on, own))
     if on.values.dtype.kind == "m":
         raise InvalidTypeError("on holds durations, which have no months: convert it to dates or datetimes")
     if options.center:

@@ -10,7 +10,7 @@ from twostack.batch.calendar import dates_of, first_steps_after, midnights
 from twostack.batch.options import Options
 from twostack.column import Array, Column, Indices, runs
 from twostack.errors import IntegerOverflowError, InvalidTypeError, InvalidValueError
-from twostack.ticks import to_positions, to_ticks
+from twostack.ticks import MOST_SLACK, rounding_of, slack, to_positions, to_ticks
 from twostack.window import (
     NANOSECONDS,
     Calendar,
@@ -157,12 +157,14 @@ def _multiples_reached(options: Options, on: Column, rows: Indices, step: Stride
         if _is_by_calendar(step, on):
             return first_steps_after((values.astype(object) * tick - (not is_open)) // NANOSECONDS["s"], step, on.zone)
         length = Fraction(step.nanoseconds, tick)
+    near = np.minimum(slack(rounding_of(times), values, 0), MOST_SLACK * float(length)).astype(values.dtype)
     if values.dtype.kind == "f":
         multiples = np.rint(values / float(length))
-        beyond, slack = values - _as_floats(multiples, length), 2 * np.spacing(np.abs(values))
-        multiples += beyond >= -slack if is_open else beyond > slack
+        beyond = values - _as_floats(multiples, length)
+        multiples += beyond >= -near if is_open else beyond > near
     else:
-        multiples = (values.astype(object) * length.denominator - (not is_open)) // length.numerator + 1
+        values = values.astype(object) + (near if is_open else -near)
+        multiples = (values * length.denominator - (not is_open)) // length.numerator + 1
     if len(multiples) and np.abs(multiples).max() >= 2**63:
         raise IntegerOverflowError("step is too short to count from zero to the values of on: lengthen it")
     return multiples.astype(np.int64)  # type: ignore[no-any-return]

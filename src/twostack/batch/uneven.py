@@ -37,8 +37,7 @@ class LastRows:
 
     def ranges(self, first: int, stop: int) -> Ranges:
         instants = self.instants
-        assert instants.queries is not None
-        seen = instants.search(first, instants.queries[0][first:stop], inclusive=instants.closed[1])
+        seen = instants.ends(first, stop)
         groups = _groups_of(instants, first, stop)
         return row_ranges(seen + (self.lead - 1), self.length, instants.offsets[groups], instants.offsets[groups + 1])
 

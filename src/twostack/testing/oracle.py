@@ -13,6 +13,7 @@ from twostack.aggregate import Joined, Mapped, Premapped, decimals_as_floats, re
 from twostack.aggregates import AnyAggregate, resolve
 from twostack.column import is_incomplete, is_missing, plain
 from twostack.errors import InvalidValueError
+from twostack.ticks import DOUBLE, MOST_SLACK, SINGLE, slack
 from twostack.window import (
     NANOSECONDS,
     Bounds,
@@ -93,7 +94,10 @@ def window_rows(
     if isinstance(size, Bounds):
         return [list(range(start, end)) for start, end in zip(size.start, size.end, strict=True)]
     tick = parse_time_unit(time_unit) if isinstance(size, Duration) and time_unit else 1
-    times = {row: _exact(t, tick) for row, t in enumerate(range(length) if on is None else _items(on))}
+    given = list(range(length)) if on is None else _items(on)
+    times = {row: _exact(t, tick) for row, t in enumerate(given)}
+    is_rounded = isinstance(size, Duration | Span) and any(isinstance(t, float) and t == t for t in given)
+    rounding = SINGLE if str(getattr(on, "dtype", "")).lower() == "float32" else DOUBLE
     keys = [None] * length if by is None else _items(by)
     groups: dict[Any, list[tuple[Fraction, int]]] = {}
     for time, row in sorted((time, row) for row, time in times.items() if time is not None):
@@ -101,13 +105,17 @@ def window_rows(
 
     holds_start, holds_end = parse_closed(closed)
     extent, lead = _extent_and_lead(size, length, center, shift)
+
+    def rows_before(axis: Any, own: Fraction, offset: Fraction, and_on: bool) -> int:
+        near = Fraction(min(slack(rounding, own, float(offset)), MOST_SLACK * extent) if is_rounded else 0)
+        return bisect_right(axis, own + offset + near) if and_on else bisect_left(axis, own + offset - near)
+
     windows: list[list[int] | None] = [None] * length
     for group in groups.values():
         axis: Any = [time for time, _ in group] if isinstance(size, Duration | Span) else range(len(group))
         for place, (_, row) in enumerate(group):
-            end = axis[place] + lead
-            first = (bisect_left if holds_start else bisect_right)(axis, end - extent)
-            stop = (bisect_right if holds_end else bisect_left)(axis, end)
+            first = rows_before(axis, axis[place], lead - extent, not holds_start)
+            stop = rows_before(axis, axis[place], lead, holds_end)
             if not lead and not center:  # as it would live, a row does not see the later rows of its own time
                 stop = min(stop, place + 1)
             windows[row] = [member for _, member in group[first:stop]]
@@ -146,4 +154,4 @@ def _exact(time: Any, tick: int) -> Fraction | None:
     if isinstance(time, np.datetime64 | np.timedelta64):
         unit, count = np.datetime_data(time.dtype)
         return Fraction(int(time.astype(np.int64)) * count * NANOSECONDS[unit])
-    return Fraction(time) * tick
+    return Fraction(time) * tick if tick == 1 else Fraction(round(Fraction(time) * tick))

@@ -70,6 +70,8 @@ def by_time(table: Table) -> DataFrame:
     length = grid * WINDOWS_PER_PIECE * math.ceil((before + after) / grid)
     rows, at = table.frame.withColumn("at", position * float(unit / length)), sql.col("at")
     slack = sql.abs(at) * 2.0**-49 + (2.0**-12 + (float(1 / length) if unit > 1 else 0))  # a spare copy is harmless
+    if table.frame.schema[table.job.call.on].dataType.typeName() == "float":  # see `ticks.slack`
+        slack += sql.least(sql.abs(at) * 2.0**-21, sql.lit(1 / 4 / WINDOWS_PER_PIECE))
     lowest, highest = sql.floor(at - float(after / length) - slack), sql.floor(at + float(before / length) + slack)
     return _copied(rows, sql.floor(at), lowest, highest, *table.frame.columns)
 
