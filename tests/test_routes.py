@@ -79,8 +79,9 @@ def test_ordered_numbers_and_xarray():
 
 
 def test_a_window_remembers_the_order_of_categories():
-    window = ts.Window("max", 2)
-    window.extend(ordered(GRADES))
+    first, window = ts.Window("max", 2), ts.Window("max", 2)
+    first.extend(ordered(GRADES))
+    window.restore(first.snapshot())
     window = pickle.loads(pickle.dumps(window))
     with pytest.raises(ts.InvalidTypeError, match="not among the ordered categories"):
         window.update("extreme")
@@ -239,6 +240,12 @@ def test_a_part_reads_its_globals_once_whatever_its_neighbours():
     windows = [ts.Window(ts.join(it=scaled, other=name), 1, jit=False) for name in ("mean", "median")]
     scale = 2.0
     assert [window.update(3.0).it for window in windows] == [3, 3]
+
+
+def test_a_join_leaves_no_trace_on_its_parts(compiled):
+    x, count = np.full(60_000, 10.0), ts.Count()
+    ts.rolling(x, 5).agg(ts.join(n=count, digit=ts.Sum().premap(lambda v: int(v * 1e19) % 10)))
+    assert ts.rolling(x, 5).agg(count)[:5].tolist() == [1, 2, 3, 4, 5]
 
 
 def test_a_subclass_of_a_built_in_gets_the_values_themselves():

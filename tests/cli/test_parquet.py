@@ -82,6 +82,13 @@ def test_ordered_categories(command):
     assert command(data, "--window 2 --agg max:level --text level").column() == ["", "medium", "medium"]
 
 
+def test_a_state_keeps_the_order_of_categories_and_exact_keys(command):
+    job = "--window 2 --by k --agg max:level --agg min:k --state saved"
+    command(parquet(k=LONG, level=ordered([0, 2, 2])), job)
+    outcome = command(parquet(k=LONG, level=ordered([1, 0, 0])), job)
+    assert outcome.column(1) == ["high", "high", "medium"] and outcome.column() == list(map(str, LONG))
+
+
 def test_categories_whose_order_changes_are_refused(command):
     levels = pa.chunked_array([ordered([0, 1], "ab"), ordered([0], "ba")])
     assert command(parquet(level=levels), "--window 2 --agg max:level").says("row 3", "other ordered categories")

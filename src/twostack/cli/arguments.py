@@ -4,6 +4,7 @@ import argparse
 import math
 import os
 import re
+import sys
 from collections.abc import Sequence
 from dataclasses import fields
 from itertools import combinations
@@ -99,10 +100,15 @@ def _parser() -> _Parser:
 
 def parse(argv: Sequence[str] | None) -> Options:
     parser = _parser()
-    parser._negative_number_matcher = re.compile(r"-\.?\d")  # so that --shift -5min and --below -1e3 are values
-    given, unknown = parser.parse_known_args(argv)
+    words: list[str] = []
+    for word in sys.argv[1:] if argv is None else argv:  # so that --shift -5min and --below -1e3 are values
+        attached = words and re.fullmatch(r"--[\w-]+", words[-1]) and re.match(r"-\.?\d", word)
+        words.append(f"{words.pop()}={word}" if attached else word)
+    given, unknown = parser.parse_known_args(words)
     if unknown and unknown[0].startswith("--"):
-        raise unknown_name("flag", unknown[0].partition("=")[0], parser._option_string_actions)
+        raise unknown_name(
+            "flag", unknown[0].partition("=")[0], dict.fromkeys(re.findall(r"--[\w-]+", parser.format_help()))
+        )
     if unknown:
         raise Refusal(f"{quoted(unknown[0])} is one argument too many: give one file, and quote names with spaces")
     if (given.window is None) == (given.span is None):

@@ -121,7 +121,12 @@ class ArrowSource(Source):
         return super().absent() if _is_number(self.values.type) else typed.nulls(self.values)
 
     def groups(self, jit: bool) -> Groups:
-        if _is_number(kind := _stored(self.array.type)) or _is_time(kind) or types.is_nested(kind):
+        if (
+            _is_number(kind := _stored(self.array.type))
+            or _is_time(kind)
+            or types.is_nested(kind)
+            or not len(self.array)
+        ):
             return super().groups(jit)
         coded = self.values.dictionary_encode(null_encoding="encode").combine_chunks()
         return Groups(coded.indices.to_numpy(), len(coded.dictionary) + 1)

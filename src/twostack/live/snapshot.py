@@ -9,13 +9,13 @@ import numpy as np
 
 from twostack.aggregate import Joined, Kinds, Mapped, Premapped
 from twostack.aggregates.registry import BUILTINS
-from twostack.column import Array, Column, runs
+from twostack.column import KINDS, Array, Categories, Column, plain, runs
 from twostack.errors import InvalidTypeError, InvalidValueError
 from twostack.live.clock import Clock
 from twostack.live.codec import Packed, decode, encode
 from twostack.live.history import History
 from twostack.live.rules import Rules
-from twostack.live.values import KINDS, converted, plain, to_columns
+from twostack.live.values import converted, to_columns
 from twostack.structures import digest
 from twostack.structures.hyperloglog import RANK_BITS, TOP_RANK
 from twostack.ticks import DOUBLE, SINGLE
@@ -90,7 +90,7 @@ def write(rules: Rules, saved: Saved) -> bytes:
     body = (
         (*_arguments(rules).items(), *[(name, note) for name, note in notes.items() if note != implied[name]]),
         (clock.now, clock.zoned, clock.events, clock.dropped),
-        tuple(kind.__name__ for kind in kinds),
+        tuple(kind if isinstance(kind, Categories) else kind.__name__ for kind in kinds),
         tuple(history.keys),
         _packed(history.sizes),
         _packed(positions[history.ends - 1] if rules.by_rows else positions),
@@ -136,7 +136,8 @@ def _checked(rules: Rules, notes: dict[str, Any], *state: Any) -> Saved:
     """A checksum shows only that nothing was damaged. Compiled code relies on the rest."""
     ticking, names, keys, sizes, positions, absent, numbers, values = state
     now, zoned, events, dropped = ticking
-    clock, kinds = Clock(now, zoned, events, dropped), tuple([_KINDS[name] for name in names])
+    clock = Clock(now, zoned, events, dropped)
+    kinds: Any = tuple([name if isinstance(name, Categories) else _KINDS[name] for name in names])
     axis = (int,) if rules.by_rows or isinstance(rules.size, Duration) else (int, float)
     _require(
         clock.now is None or (type(clock.now) in axis and clock.now - clock.now == 0 and not rules.by_rows), "clock"

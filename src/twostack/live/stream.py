@@ -10,7 +10,7 @@ import numpy as np
 from twostack.aggregate import Kinds
 from twostack.batch.fold import FaultError, python_rows
 from twostack.batch.slide import can_sweep
-from twostack.column import Column
+from twostack.column import Column, plain
 from twostack.errors import InvalidTypeError, InvalidValueError, LateEventError
 from twostack.jit.native.builtin import Switch
 from twostack.live import blocks
@@ -24,7 +24,7 @@ from twostack.live.rules import Position, Rules
 from twostack.live.snapshot import Saved
 from twostack.live.store import Store
 from twostack.live.thinning import thinned
-from twostack.live.values import converted, plain, to_columns, to_row, widened
+from twostack.live.values import converted, to_columns, to_row, widened
 from twostack.ticks import rounding_of
 
 T = TypeVar("T")

@@ -9,9 +9,7 @@ from typing import Any
 import numpy as np
 
 from twostack.aggregate import NUMBERS, Aggregate, Kinds, decimals_as_floats, leaves
-from twostack.column import KINDS as KINDS
-from twostack.column import Categories, Column, is_incomplete, kind_of, objects, wider
-from twostack.column import plain as plain
+from twostack.column import Categories, Column, is_incomplete, kind_of, objects, plain, wider
 from twostack.errors import IntegerOverflowError, InvalidTypeError, InvalidValueError
 
 PLAIN_KEYS = frozenset([str, int, type(None)])
