@@ -403,8 +403,10 @@ def test_a_live_sequence(seed):
         chosen = list(map(as_key, chosen))
         if action == "eval":
             ledger.clock += random.choice([0, 1, 10, 100])
-            found = [window.eval(key, *when(ledger.clock)) for key in chosen]
-            checked = {k: ledger.window(key, ledger.clock) for k, key in enumerate(chosen)}
+            window.eval(chosen[0], *when(ledger.clock))
+            time = ledger.clock - random.choice([0, random.randint(0, case.lateness)])
+            found = [window.eval(key, *when(time)) for key in chosen]
+            checked = {k: ledger.window(key, time) for k, key in enumerate(chosen)}
         else:
             values = draw_values(random, numbers, count)
             times = ledger.clock + (numbers.random(count) < random.choice([0.01, 0.5])).cumsum()

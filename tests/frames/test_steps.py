@@ -126,6 +126,29 @@ def test_the_last_row_is_in_some_step():
     assert ts.rolling(table, "1mo", on="t", step="1mo", closed="left").sum()["x"].to_list() == [1, 2, 4]
 
 
+@pytest.mark.parametrize("closed", ["right", "left"])
+@pytest.mark.parametrize("tenths", [lambda n: n / 10, lambda n: n * 0.1], ids=["divided", "multiplied"])
+@pytest.mark.parametrize("first", [-17, 3, 6, 17_000_000_003])
+@pytest.mark.parametrize("step", [ts.Span(0.1), "100ms"], ids=str)
+def test_a_row_within_rounding_error_of_a_step_is_on_it(step, first, tenths, closed):
+    numbers = np.arange(first, first + 22)
+    windows = ts.rolling(numbers, step, on=tenths(numbers), step=step, closed=closed, time_unit="s")
+    assert windows.grid()["on"].tolist() == ((numbers + (closed == "left")) / 10).tolist()
+    assert windows.collect().tolist() == [(n,) for n in numbers]
+
+
+@pytest.mark.parametrize("closed", ["right", "left"])
+@pytest.mark.parametrize(
+    ("step", "near"),
+    [(ts.Span(0.1), 0.3), (ts.Span(0.1), np.float32(7.7)), ("100ms", 1_700_000_000.3), ("1d", 1_728_000_000.0)],
+    ids=str,
+)
+def test_a_row_however_near_to_a_step_is_in_one_window(step, near, closed):
+    on = near + np.arange(-99, 100, dtype=type(near)) * np.spacing(near)
+    found = ts.rolling(np.arange(len(on)), step, on=on, step=step, closed=closed, time_unit="s").collect()
+    assert [row for window in found for row in window] == list(range(len(on)))
+
+
 @pytest.mark.parametrize(
     ("stray", "keys", "step"), [("1970-01-01", 1, "1s"), ("2052-03-03", 1, "10s"), ("1970-01-01", 1000, "1h")]
 )

@@ -24,6 +24,7 @@ from twostack.window import (
 
 MOST_STEPS = 2**31
 MOST_STEPS_IN_A_GAP = 2**25  # a year of seconds
+_DAY = Duration(NANOSECONDS["D"])
 
 Stride = Duration | Calendar | Span
 
@@ -87,6 +88,23 @@ class Grid(NamedTuple):
     """The date that begins at each of the queries, if the step is by the calendar."""
 
 
+def snapped(options: Options, data: Arrangement, step: Stride) -> Arrangement:
+    """Move each row that is within rounding error of a step onto it.
+
+    The windows on the two sides of a step round that edge differently, and could both take such a row or both leave it.
+    """
+    on = data.times
+    if on is None or not (rounding := rounding_of(on)):
+        return data
+    length = _along_numbers(options, _DAY if _is_by_calendar(step, on) else step)
+    places = to_positions(on, "on")
+    with np.errstate(over="ignore"):
+        nearest = _as_floats(np.rint(places / float(length)), length)
+    near = slack(rounding, places, 2 * float(length)) + np.spacing(np.abs(on.values))  # more than either window allows
+    is_on = np.abs(places - nearest) <= np.minimum(near, MOST_SLACK * float(length))
+    return data._replace(times=Column(np.where(is_on, nearest, places).astype(on.values.dtype)))
+
+
 def grid(options: Options, data: Arrangement, step: Stride) -> Grid:
     on = data.times
     assert on is not None
@@ -102,7 +120,7 @@ def grid(options: Options, data: Arrangement, step: Stride) -> Grid:
     if not _is_by_calendar(step, on):
         times = _times_of(options, multiples, step, on)
     elif on.zone is None:
-        times = _times_of(options, dates := dates_of(multiples, step), Duration(NANOSECONDS["D"]), on)
+        times = _times_of(options, dates := dates_of(multiples, step), _DAY, on)
     else:
         seconds = midnights(dates := dates_of(multiples, step), on.zone)
         is_new = np.diff(seconds, prepend=0) != 0  # a zone that crosses the date line skips a whole day
@@ -151,7 +169,7 @@ def _multiples_reached(options: Options, on: Column, rows: Indices, step: Stride
     times, is_open = on.apply(lambda array: array[rows]), not parse_closed(options.closed)[1]
     values: Any
     if isinstance(step, Span):
-        values, length = to_positions(times, "on"), Fraction(str(step.length))
+        values, length = to_positions(times, "on"), _along_numbers(options, step)
     else:
         values, tick = to_ticks(times, options.time_unit, "on")
         if _is_by_calendar(step, on):
@@ -177,22 +195,24 @@ def _as_floats(multiples: Array, length: Fraction) -> Array:
     return multiples * float(length.numerator) / length.denominator
 
 
+def _along_numbers(options: Options, step: Stride) -> Fraction:
+    """A fixed step's length where `on` holds plain numbers. A `Span` is the decimal that it was written as."""
+    if isinstance(step, Span):
+        return Fraction(str(step.length))
+    return Fraction(step.nanoseconds, parse_time_unit(options.time_unit or "ns"))
+
+
 def _times_of(options: Options, multiples: Indices, step: Stride, like: Column) -> Column:
     """Multiples of a fixed step, in the type of the data's times unless they fall between its ticks."""
     kind = like.values.dtype.kind
-    if isinstance(step, Span):
-        length = Fraction(str(step.length))
-    elif kind not in "mM":
-        length = Fraction(step.nanoseconds, parse_time_unit(options.time_unit or "ns"))
-    else:
-        own = np.datetime_data(like.values.dtype)[0]
-        own = "D" if kind == "M" and own in ("Y", "M", "W") else own
-        unit = next(u for u in (own, "us", "ns") if u in NANOSECONDS and step.nanoseconds % NANOSECONDS[u] == 0)
-        return Column(
-            scaled(multiples, step.nanoseconds // NANOSECONDS[unit]).view(f"{kind}8[{unit}]"), None, like.zone
-        )
-    is_whole = kind != "f" and length.denominator == 1
-    return Column(scaled(multiples, length.numerator) if is_whole else _as_floats(multiples, length))
+    if kind not in "mM" or isinstance(step, Span):
+        length = _along_numbers(options, step)
+        is_whole = kind != "f" and length.denominator == 1
+        return Column(scaled(multiples, length.numerator) if is_whole else _as_floats(multiples, length))
+    own = np.datetime_data(like.values.dtype)[0]
+    own = "D" if kind == "M" and own in ("Y", "M", "W") else own
+    unit = next(unit for unit in (own, "us", "ns") if unit in NANOSECONDS and step.nanoseconds % NANOSECONDS[unit] == 0)
+    return Column(scaled(multiples, step.nanoseconds // NANOSECONDS[unit]).view(f"{kind}8[{unit}]"), None, like.zone)
 
 
 def scaled(ticks: Array, factor: int) -> Array:

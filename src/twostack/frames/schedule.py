@@ -11,7 +11,7 @@ from twostack.batch.arrange import Arrangement, arrange
 from twostack.batch.keys import group_objects, group_together, members
 from twostack.batch.options import Options
 from twostack.batch.plan import Plan, make_plan
-from twostack.batch.queries import Grid, Kept, grid, keep, parse_step
+from twostack.batch.queries import Grid, Kept, grid, keep, parse_step, snapped
 from twostack.batch.sorting import Groups
 from twostack.column import Array, Indices, objects
 from twostack.errors import InvalidTypeError, InvalidValueError
@@ -97,6 +97,7 @@ def schedule(container: Container, rows: int, call: Call) -> Schedule:
         wanted = keep(data, step)
         made.kept = wanted.rows
     elif step is not None:
+        data = snapped(options, data, step)
         wanted = made.grid = grid(options, data, step)
     made.plans = {label: (each, make_plan(each, data, wanted)) for label, each in windows.items()}
     return made
