@@ -6,10 +6,10 @@ import numpy as np
 import pytest
 
 import twostack as ts
-from twostack.batch.fold import PythonSweep
-from twostack.jit import kernel
+from twostack.batch.fold import PythonFold
+from twostack.compiler import policy
 
-collect_ignore = ["src/twostack/engines"]  # it has no examples, and importing it needs the extras
+collect_ignore = ["src/twostack/cluster"]  # it has no examples, and importing it needs the extras
 
 
 @pytest.fixture(autouse=True)
@@ -20,13 +20,13 @@ def _docstring_names(doctest_namespace):
 @pytest.fixture(autouse=True)
 def _cold_start(monkeypatch):
     """Which path a test takes must not depend on the tests before it."""
-    monkeypatch.setattr(kernel, "_rows_done", {})
+    monkeypatch.setattr(policy, "_rows_done", 0)
 
 
 @pytest.fixture
 def compiled(monkeypatch):
     """Compile even for small inputs, which otherwise run in Python."""
-    monkeypatch.setattr(kernel, "WARM_UP_ROWS", 0)
+    monkeypatch.setattr(policy, "WARM_UP_ROWS", 0)
 
 
 @pytest.fixture(scope="session")
@@ -41,4 +41,4 @@ def public_data():
 @pytest.fixture
 def no_python(monkeypatch):
     """Fail if a batch falls back to Python."""
-    monkeypatch.setattr(PythonSweep, "__call__", lambda *_: pytest.fail("the work was done in Python"))
+    monkeypatch.setattr(PythonFold, "__call__", lambda *_: pytest.fail("the work was done in Python"))

@@ -13,7 +13,7 @@ import pyarrow.parquet as pq
 
 import twostack as ts
 from benchmarks.timing import print_header, print_row, race
-from tests.engines.local import dask_client, spark_session
+from tests.cluster.local import dask_client, spark_session
 
 WINDOWS = [1000, 10_000]
 KEYS = 100

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import twostack as ts
-from twostack.column import from_objects
+from twostack.data.column import from_objects
 
 OSLO = ZoneInfo("Europe/Oslo")
 

@@ -17,8 +17,8 @@ import pytest
 import xarray as xr
 
 import twostack as ts
-from twostack.column import plain
-from twostack.frames import source
+from twostack.containers import source
+from twostack.data.column import plain
 from twostack.testing import recompute
 
 

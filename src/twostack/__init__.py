@@ -46,6 +46,9 @@ from twostack.aggregates.sketches import ApproxQuantile as ApproxQuantile
 from twostack.aggregates.sums import Count as Count
 from twostack.aggregates.sums import Mean as Mean
 from twostack.aggregates.sums import Sum as Sum
+from twostack.containers.methods import Rolling as Rolling
+from twostack.containers.rolling import expanding as expanding
+from twostack.containers.rolling import rolling as rolling
 from twostack.errors import BrokenLawError as BrokenLawError
 from twostack.errors import EmptyQueueError as EmptyQueueError
 from twostack.errors import IntegerOverflowError as IntegerOverflowError
@@ -55,9 +58,6 @@ from twostack.errors import LateEventError as LateEventError
 from twostack.errors import TwostackError as TwostackError
 from twostack.errors import UnknownMethodError as UnknownMethodError
 from twostack.errors import UnknownNameError as UnknownNameError
-from twostack.frames.methods import Rolling as Rolling
-from twostack.frames.rolling import expanding as expanding
-from twostack.frames.rolling import rolling as rolling
 from twostack.live.windows import KeyedWindow as KeyedWindow
 from twostack.live.windows import Window as Window
 from twostack.queues.daba import Daba as Daba

@@ -11,9 +11,8 @@ from enum import Enum, auto
 from functools import cache, cached_property
 from typing import Any, ClassVar, Generic, TypeVar
 
-from twostack.column import NUMBERS as NUMBERS
-from twostack.column import Categories, is_missing, kind_of, plain
-from twostack.column import Kinds as Kinds
+from twostack.data.column import is_missing, plain
+from twostack.data.kinds import Categories, Kinds, kind_of
 from twostack.errors import InvalidTypeError, InvalidValueError
 
 Value = TypeVar("Value")

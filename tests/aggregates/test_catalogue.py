@@ -10,7 +10,7 @@ from references import OF_COLUMNS, OF_ROWS, reference
 
 import twostack as ts
 from twostack.aggregates import BUILTINS, resolve
-from twostack.batch.fold import PythonSweep
+from twostack.batch.fold import PythonFold
 from twostack.testing import check_laws, window_rows
 
 PARAMETERS = {"ewma": {"alpha": 0.3}, "concat": {"sep": "-"}, "quantile": {"q": 0.3}, "approx_quantile": {"q": 0.7}}
@@ -148,7 +148,7 @@ def test_gives_the_same_bits_on_every_path_and_never_falls_back(name, monkeypatc
     windows = axes(len(columns[0]))
     in_python = [bits(roll(aggregate, columns, size, jit=False, **options)) for size, options in windows]
     if has_fixed_state:
-        monkeypatch.setattr(PythonSweep, "__call__", lambda *_: pytest.fail("the work was done in Python"))
+        monkeypatch.setattr(PythonFold, "__call__", lambda *_: pytest.fail("the work was done in Python"))
     assert [bits(roll(aggregate, columns, size, **options)) for size, options in windows] == in_python
 
     if has_fixed_state and "noise" in draws:

@@ -6,7 +6,7 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 import twostack as ts
-from twostack.batch import chunks, lanes, strips
+from twostack.batch import chunks, lanes
 from twostack.testing import recompute
 
 pytestmark = pytest.mark.usefixtures("compiled", "tiny_pieces")
@@ -25,9 +25,9 @@ HASH = ts.Aggregate(
 
 @pytest.fixture
 def tiny_pieces(monkeypatch):
-    """Small inputs then meet every edge that large ones do: of tasks, chunks, threads and pieces of a block."""
-    monkeypatch.setattr(strips, "TASK_ROWS", 64)
-    monkeypatch.setattr(lanes, "STACK_BYTES", 0)
+    """Small inputs then meet every edge that large ones do: of tasks, chunks and threads."""
+    monkeypatch.setattr(chunks, "TASK_VALUES", (64, 64))
+    monkeypatch.setattr(chunks, "TASK_BLOCKS", 5)
     for name, value in {"CHUNK_RESULTS": 37, "SWEEP_ROWS_PER_THREAD": 20, "LANE_WORK_PER_THREAD": 200}.items():
         monkeypatch.setattr(chunks, name, value)
 
@@ -102,13 +102,13 @@ def test_a_row_costs_at_most_a_few_combines(size, options):
 
 
 @pytest.mark.parametrize("size", [500, 1000, 1023, 1024])
-def test_whole_stacks_give_the_bits_of_pieces(size, monkeypatch, no_python):
+def test_fewer_lanes_give_the_same_bits(size, monkeypatch, no_python):
     values = np.random.default_rng(size).normal(size=20_011)
-    in_pieces = ts.rolling(values, size).std()
-    monkeypatch.setattr(lanes, "STACK_BYTES", 1 << 30)
-    assert ts.rolling(values, size).std().tobytes() == in_pieces.tobytes()
+    in_all = ts.rolling(values, size).std()
+    monkeypatch.setattr(lanes, "STACK_BYTES", 64 * 1010)
+    assert ts.rolling(values, size).std().tobytes() == in_all.tobytes()
     exact = np.lib.stride_tricks.sliding_window_view(values, size)[::97].std(axis=1, ddof=1)
-    assert in_pieces[size - 1 :: 97] == pytest.approx(exact, rel=1e-12)
+    assert in_all[size - 1 :: 97] == pytest.approx(exact, rel=1e-12)
 
 
 @pytest.mark.parametrize("layout", [np.ascontiguousarray, np.asfortranarray, lambda x: x[::-1, :, ::-1]])

@@ -11,7 +11,7 @@ import twostack as ts
 from twostack.batch import chunks, pointwise, slide
 from twostack.structures import Sliding
 from twostack.structures.ordered import Ordered
-from twostack.structures.sweeps import windows
+from twostack.structures.sweeps import segments
 from twostack.testing.oracle import recompute
 
 pytestmark = pytest.mark.usefixtures("compiled")
@@ -153,15 +153,15 @@ def test_map_premap_and_join(aggregate):
 
 
 def test_a_map_and_a_premap_of_numbers_are_compiled(monkeypatch):
-    monkeypatch.setattr(slide, "_items", None)
+    monkeypatch.setattr(slide, "as_items", None)
     monkeypatch.setattr(pointwise, "python_rows", None)
     spread = ts.join(low="p0", high="p100").premap(abs).map(lambda r: r.high - r.low)
     np.testing.assert_array_equal(ts.rolling([1.0, -4.0, 9.0], 2).agg(spread), [np.nan, 3, 5])
 
 
 def test_quantiles_of_one_column_are_sorted_once(monkeypatch):
-    calls, native = [], windows._pack.native
-    monkeypatch.setattr(windows._pack, "native", lambda *arguments: calls.append(native(*arguments)))
+    calls, native = [], segments._pack.native
+    monkeypatch.setattr(segments._pack, "native", lambda *arguments: calls.append(native(*arguments)))
     ts.rolling(sample("noise", 500), 50, min_periods=1).agg(ts.join(a="p50", b="p99", c="rank"))
     assert len(calls) == 1
 
@@ -184,7 +184,7 @@ def test_a_sliding_aggregate_of_ones_own_needs_no_sweep():
 @pytest.mark.parametrize("travel", [0, 3, 1000])
 @pytest.mark.parametrize("kind", ["noise", "edges"])
 def test_windows_in_any_order(kind, travel, monkeypatch):
-    monkeypatch.setattr(windows, "_SHORT_TRAVEL", travel)
+    monkeypatch.setattr(segments, "_SHORT_TRAVEL", travel)
     values = sample(kind, 255)
     start, end = np.sort(np.random.default_rng(5).integers(0, 256, (2, 120)), axis=0)
     start[:3], end[:3] = (0, 255, 0), (0, 255, 255)

@@ -69,18 +69,18 @@ def test_after_a_fork_and_at_exit():
 def test_ctrl_c_ends_a_long_call():
     source = """
 import signal
-from twostack.batch import chunks
+from twostack.batch import lanes
 last()
-real, begun = chunks.run_strips, []
+real, begun = lanes.Walker.__call__, []
 def interrupting(*arguments):
     begun.append(0)
     if len(begun) == 2:
         signal.raise_signal(signal.SIGINT)
     return real(*arguments)
-chunks.run_strips = interrupting
+lanes.Walker.__call__ = interrupting
 try:
     ts.rolling(np.broadcast_to(1.0, 200_000_000), 9, threads=2).sum()
 except KeyboardInterrupt:
-    print(len(begun) < 400, last())
+    print(len(begun) < 100, last())
 """
     assert printed(source) == ["True", "9.0"]

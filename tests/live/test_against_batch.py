@@ -12,8 +12,7 @@ import pytest
 
 import twostack as ts
 from twostack.aggregates.registry import BUILTINS
-from twostack.live import batched, stream, thinning
-from twostack.live.compiled import pace
+from twostack.live import batched, digests, stream
 
 EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 PARAMETERS = {"ewma": {"alpha": 0.3}, "quantile": {"q": 0.3}, "approx_quantile": {"q": 0.3}}
@@ -217,7 +216,7 @@ COMPOSED = {
 
 @pytest.mark.parametrize("name", COMPOSED)
 def test_composed(name, monkeypatch):
-    monkeypatch.setattr(thinning, "FEW_ROWS", 1)
+    monkeypatch.setattr(digests, "FEW_ROWS", 1)
     for seed in range(10):
         vary(seed, *COMPOSED[name], jit=False)
 
@@ -257,11 +256,11 @@ def test_blocks_through_batch(name, monkeypatch):
         return answers[-1]
 
     monkeypatch.setattr(stream, "through_batch", watched)
-    monkeypatch.setattr(thinning, "FEW_ROWS", 1)
+    monkeypatch.setattr(digests, "FEW_ROWS", 1)
     monkeypatch.setattr(batched, "LONG_BLOCK", 2)
     monkeypatch.setattr(stream, "FOLDING_BATCH", 2)
     monkeypatch.setattr(stream, "SLIDING_BATCH", 2)
-    monkeypatch.setattr(pace, "has_earned", lambda work, events: True)  # as in a busy stream
+    ts.rolling(np.ones(50_000), 2).sum()  # as in a process that has been busy
     for seed in range(15):
         vary(seed, *COMPOSED[name])
     assert sum(answer is not None for answer in answers) >= 15

@@ -79,12 +79,12 @@ CASES = {
         fork_during(lambda: window.update(7), lambda: window.eval() == 7)
     """,
     "a cached property": """
-        from twostack.jit.fold import NativeFold
+        from twostack.data.kinds import Categories
 
-        class Program:
-            fields = property(lambda self: pause([]) if not inside.is_set() else [])
+        def labels():
+            yield from pause([]) if not inside.is_set() else []
 
-        fork_during(lambda: NativeFold(Program()).words, lambda: NativeFold(Program()).words == 0)
+        fork_during(lambda: Categories(labels()).ranks, lambda: Categories(labels()).ranks == {})
     """,
     "many busy threads": """
         def feed():

@@ -278,25 +278,22 @@ def test_a_captured_update_becomes_the_compiled_one(monkeypatch):
     assert ts.Window("std", 5, dtype=float).explain().endswith(": compiled")
 
 
-def test_blocks_compile_once_their_stream_is_busy(monkeypatch):
-    window, now = ts.Window("std", 100), 0.0
-    monkeypatch.setattr(time, "monotonic", lambda: now)
-    for pause, path in (3.0, "few events"), (0.1, ": compiled"):
-        for _ in range(3):
-            now += pause
-            window.extend(np.ones(17_000))
-        assert window.explain().endswith(path)
+def test_blocks_compile_once_the_process_has_had_enough_rows():
+    window = ts.Window("std", 100)
+    for is_compiled in False, False, True:
+        window.extend(np.ones(17_000))
+        assert window.explain().endswith(": compiled") == is_compiled
 
 
 def test_a_window_compiles_when_it_learns_or_widens_its_type():
-    window = ts.Window("sum", 2, min_periods=1)
-    assert window.update(None) is None and "no value has told the type" in window.explain()
-    assert window.update(1) == 1 and window.explain().endswith(": compiled")
-    assert window.update(0.5) == 1.5 and window.explain().endswith(": compiled")
     seeded = ts.Window("std", 3)
     seeded.extend([1.0, 2.0])
     assert "no update" in seeded.explain()
     assert seeded.update(3.0) == 1 and seeded.explain().endswith(": compiled")
+    window = ts.Window("sum", 2, min_periods=1)
+    assert window.update(None) is None and "no value has told the type" in window.explain()
+    assert window.update(1) == 1 and window.explain().endswith(": compiled")
+    assert window.update(0.5) == 1.5 and window.explain().endswith(": compiled")
 
 
 @pytest.mark.parametrize(

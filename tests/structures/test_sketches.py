@@ -14,7 +14,7 @@ import pyarrow as pa
 import pytest
 
 import twostack as ts
-from twostack.column import Column, from_objects
+from twostack.data.column import Column, from_objects
 from twostack.structures import Slider, digest
 from twostack.structures.hashing import mix, word_of, words_of
 from twostack.testing.oracle import recompute

@@ -7,7 +7,8 @@ from typing import Any
 
 from twostack.aggregate import Joined, Mapped, Need, readers
 from twostack.aggregates.registry import AnyAggregate
-from twostack.column import Categories, is_incomplete
+from twostack.data.column import is_incomplete
+from twostack.data.kinds import Categories
 
 
 def compares(aggregate: AnyAggregate, place: int) -> bool:

@@ -12,9 +12,10 @@ from typing import Any
 
 import numpy as np
 
-from twostack.aggregate import Kinds, Need
+from twostack.aggregate import Need
 from twostack.aggregates.registry import Builtin, builtin
-from twostack.column import Column
+from twostack.data.column import Column
+from twostack.data.kinds import Kinds
 from twostack.errors import IntegerOverflowError, InvalidTypeError, InvalidValueError, unknown_name
 from twostack.structures import Sliding
 from twostack.structures.counts import Counts, Leaderboard, check_comparable
@@ -23,7 +24,7 @@ from twostack.structures.ordered import Ordered
 from twostack.structures.sweeps import tallies, wavelet
 from twostack.structures.sweeps.distinct import distinct
 from twostack.structures.sweeps.quantiles import quantiles
-from twostack.structures.sweeps.windows import Windows
+from twostack.structures.sweeps.segments import ColumnWindows
 
 
 def number(aggregate: object, value: Any) -> float:
@@ -70,10 +71,10 @@ class Interpolating(Sorting):
     def read(self, structure: Ordered, newest: Any, /) -> float | None:
         return self._among(structure, structure.size)
 
-    def sweep(self, windows: Windows, /) -> Column:
+    def sweep(self, windows: ColumnWindows, /) -> Column:
         return Column(quantiles(windows, self.q, self._method))
 
-    def search(self, windows: Windows, /) -> Column:
+    def search(self, windows: ColumnWindows, /) -> Column:
         return Column(wavelet.quantiles(windows, self.q, self._method))
 
     def result_type(self, kinds: Kinds) -> type:
@@ -144,10 +145,10 @@ class Rank(Sorting):
             return None
         return (structure.count_below(newest) + structure.count_below(newest, inclusive=True) + 1) / 2
 
-    def sweep(self, windows: Windows, /) -> Column:
+    def sweep(self, windows: ColumnWindows, /) -> Column:
         return Column(ranks := tallies.ranks(windows), np.isnan(ranks))
 
-    def search(self, windows: Windows, /) -> Column:
+    def search(self, windows: ColumnWindows, /) -> Column:
         return Column(ranks := wavelet.ranks(windows), np.isnan(ranks))
 
 
@@ -188,10 +189,10 @@ class NUnique(Counting):
     def read(self, structure: Counts, newest: Any, /) -> int:
         return len(structure.counts)
 
-    def sweep(self, windows: Windows, /) -> Column:
+    def sweep(self, windows: ColumnWindows, /) -> Column:
         return Column(distinct(windows))
 
-    def search(self, windows: Windows, /) -> Column:
+    def search(self, windows: ColumnWindows, /) -> Column:
         return Column(wavelet.distinct(windows))
 
 
@@ -219,5 +220,5 @@ class Mode(Counting):
     def read(self, structure: Leaderboard, newest: Any, /) -> Any:
         return structure.leader()
 
-    def sweep(self, windows: Windows, /) -> Column:
+    def sweep(self, windows: ColumnWindows, /) -> Column:
         return windows.values_of(tallies.modes(windows))

@@ -7,7 +7,8 @@ from dataclasses import dataclass, fields
 from decimal import Decimal
 from typing import TYPE_CHECKING, Any, ClassVar, TypeVar, dataclass_transform
 
-from twostack.aggregate import NUMBERS, Aggregate, Joined, Kinds, Output, State, Value
+from twostack.aggregate import Aggregate, Joined, Output, State, Value
+from twostack.data.kinds import NUMBERS, Kinds
 from twostack.errors import InvalidTypeError, InvalidValueError, unknown_name
 
 AnyAggregate = Aggregate[Any, Any, Any]

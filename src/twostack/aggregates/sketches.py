@@ -11,7 +11,7 @@ import numpy as np
 from twostack.aggregate import Need
 from twostack.aggregates.order import check_q, number
 from twostack.aggregates.registry import Builtin, builtin
-from twostack.column import Array, Column
+from twostack.data.column import Array, Column
 from twostack.errors import InvalidTypeError, InvalidValueError
 from twostack.structures import Digest, Sliding, hyperloglog
 from twostack.structures.counts import Histogram
@@ -21,7 +21,7 @@ from twostack.structures.interpolation import LOWER, locate
 from twostack.structures.sweeps import wavelet
 from twostack.structures.sweeps.quantiles import quantiles
 from twostack.structures.sweeps.registers import estimates
-from twostack.structures.sweeps.windows import Windows
+from twostack.structures.sweeps.segments import ColumnWindows
 from twostack.window import is_integer
 
 _HUGE = 2.0**960  # rounding would overflow from here on, so each such value is a bucket of its own
@@ -65,7 +65,7 @@ class ApproxNUnique(Sliding, Builtin[Any, Any, Any]):
     def read(self, structure: Registers, newest: Any, /) -> int:
         return structure.estimate()
 
-    def sweep(self, windows: Windows, /) -> Column:
+    def sweep(self, windows: ColumnWindows, /) -> Column:
         return Column(estimates(windows, self.keys(windows.column), self.precision))
 
     @property
@@ -117,10 +117,10 @@ class ApproxQuantile(Sliding, Builtin[Any, Any, Any]):
     def read(self, structure: Histogram, newest: Any, /) -> float:
         return structure[locate(structure.size, self.q, LOWER)[0]] if structure.size else math.nan
 
-    def sweep(self, windows: Windows, /) -> Column:
+    def sweep(self, windows: ColumnWindows, /) -> Column:
         return self._buckets(quantiles(windows, self.q, LOWER))
 
-    def search(self, windows: Windows, /) -> Column:
+    def search(self, windows: ColumnWindows, /) -> Column:
         return self._buckets(wavelet.quantiles(windows, self.q, LOWER))
 
     @cached_property

@@ -4,8 +4,9 @@ import math
 from dataclasses import dataclass
 from typing import Any
 
-from twostack.aggregate import Kinds, Need, where
+from twostack.aggregate import Need, where
 from twostack.aggregates.registry import Builtin, builtin
+from twostack.data.kinds import Kinds
 from twostack.errors import InvalidTypeError
 
 Compensated = tuple[float, float]

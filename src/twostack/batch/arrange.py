@@ -4,10 +4,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from twostack.batch.options import Options
 from twostack.batch.sorting import Groups, deal, is_sorted, stable_order
-from twostack.column import Array, Column, Indices
+from twostack.data.column import Array, Column, Indices
 from twostack.errors import InvalidTypeError
+from twostack.query.options import Options
 
 
 class Arrangement(NamedTuple):

@@ -1,71 +1,130 @@
-"""Feeding the input to kernels a chunk at a time, on threads, and putting what they return in its place."""
+"""Feeding the input to passes a chunk at a time, on threads, and putting what they return in its place."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
 from itertools import pairwise
-from typing import NamedTuple
+from typing import TYPE_CHECKING
 
 import numpy as np
 
-from twostack.batch.fold import FaultError, NativeSweep, kernel_arrays, kernel_outputs
-from twostack.batch.lanes import run_strips
+from twostack.batch.bounds.rows import Ranges, RowWindows, Scattered, Windows, line_before
+from twostack.batch.fold import CompiledFold, FaultError
 from twostack.batch.plan import Plan, Rows
-from twostack.batch.results import blank
-from twostack.batch.strips import Task, cut
 from twostack.batch.threads import share, threads_for
-from twostack.batch.windows import Ranges, RowWindows, Scattered, Windows
-from twostack.column import Column
+from twostack.data.column import Array, Column, Flags, Indices
+
+if TYPE_CHECKING:
+    from twostack.batch.lanes import Walker
 
 CHUNK_RESULTS = 1 << 16
 CHUNK_WINDOWS = 3  # a chunk rereads its first window, so it is never shorter than this many
+FEWEST_RESULTS = 256  # a chunk that faults is halved down to this, or to its window
 SWEEP_ROWS_PER_THREAD = 20_000
-LANE_WORK_PER_THREAD = 2_500_000  # rows times the operations in a combine
+LANE_WORK_PER_THREAD = 1_500_000  # values times the operations in a combine
+TASK_VALUES = 1 << 20, 1 << 16
+"""For lanes: if they work in place, and if they work on copies, which should stay in the cache."""
+TASK_BLOCKS = 32
+HEAD_START = 15_000
+"""The values that the calling thread does while another wakes. If it finished first, it would have to be woken too."""
+
+Evaluate = Callable[[Sequence[Column], Ranges], list[Column]]
 
 
-class Job(NamedTuple):
+@dataclass(slots=True, eq=False)
+class Job:
     """Work on some columns that fills some outputs."""
 
     columns: Sequence[Column]
     numbered: bool
     """Whether `evaluate` gets one more column, of row numbers."""
-    evaluate: Callable[[Sequence[Column], Ranges], list[Column]]
-    """From a chunk's rows and its ranges among them, its part of each output. Any thread may call it."""
+    evaluate: Evaluate
+    """From a chunk's rows and its ranges among them, its part of each output. Any thread may call it.
+
+    It raises `FaultError`, or returns one more column of flags, for results that only Python gets right.
+    """
     outputs: list[Column]
-    holds_gil: bool = False
+    faulted: list[Indices] = field(default_factory=list)
+    """The places of those results."""
 
 
-def _arranged(job: Job, plan: Plan, rows: Rows, low: int, high: int) -> list[Column]:
-    columns = [
-        column.apply(lambda array: array[rows] if isinstance(rows, slice) else array.take(rows))
-        for column in job.columns
-    ]
-    return [*columns, Column(plan.row_numbers(low, high))] if job.numbered else columns
+def _reader(plan: Plan, low: int, high: int, stride: int = 1) -> Callable[[Job], list[Column]]:
+    """The arranged rows `low:high` of a job's columns, each of which is gathered once for all the jobs."""
+    rows, gathered = plan.sources(low, high), {}
+
+    def read(job: Job) -> list[Column]:
+        for column in job.columns:
+            if id(column) not in gathered:
+                gathered[id(column)] = column.apply(lambda array: _rows_of(array, rows, stride))
+        columns = [gathered[id(column)] for column in job.columns]
+        return [*columns, Column(plan.row_numbers(low, high).repeat(stride))] if job.numbered else columns
+
+    return read
 
 
-def _put(output: Column, places: Rows, results: Column, *, is_clear: bool) -> None:
-    output.values[places] = results.values
-    if output.missing is None:
-        return
-    if not is_clear or isinstance(places, slice):
-        output.missing[places] = False if results.missing is None else results.missing
-    elif results.missing is not None:  # most flags stay clear
-        output.missing[places[results.missing]] = True
+def _rows_of(array: Array, rows: Rows, stride: int) -> Array:
+    if isinstance(rows, slice):
+        return array[rows.start * stride : rows.stop * stride]
+    return array.take(rows) if stride == 1 else array.reshape(-1, stride).take(rows, axis=0).ravel()
 
 
-def _evaluate(jobs: Sequence[Job], plan: Plan, windows: Windows, first: int, stop: int, places: Rows) -> int:
-    """Do results `first:stop`, and return the rows in the last of their windows, or in the widest if they scatter."""
+def _spread(places: Rows, stride: int) -> Rows:
+    """The places of the values in some rows."""
+    if isinstance(places, slice):
+        return slice(places.start * stride, places.stop * stride)
+    return places if stride == 1 else (places[:, None] * stride + np.arange(stride)).ravel()
+
+
+def _put(job: Job, places: Rows, found: Sequence[Column], *, is_clear: bool) -> None:
+    for output, results in zip(job.outputs, found, strict=False):
+        output.values[places] = results.values
+        if output.missing is None:
+            continue
+        if not is_clear or isinstance(places, slice):
+            output.missing[places] = False if results.missing is None else results.missing
+        elif results.missing is not None:  # most flags stay clear
+            output.missing[places[results.missing]] = True
+    if len(found) > len(job.outputs) and found[-1].values.any():
+        _note_faults(job, places, found[-1].values)
+
+
+def _note_faults(job: Job, places: Rows, faults: Flags) -> None:
+    job.faulted.append(places.start + np.flatnonzero(faults) if isinstance(places, slice) else places[faults])
+
+
+def chunk_of(plan: Plan, windows: Windows, first: int, stop: int) -> tuple[Callable[[Job], list[Column]], Ranges]:
+    """What reads the rows behind results `first:stop`, and their ranges among those rows."""
     ranges = windows.ranges(first, stop)
-    low, high, window_rows = ranges.start[0], ranges.end[-1], ranges.end[-1] - ranges.start[-1]
+    low, high = ranges.start[0], ranges.end[-1]
     if isinstance(ranges, Scattered):
-        low, high, window_rows = ranges.start.min(), ranges.end.max(), (ranges.end - ranges.start).max()
-    low, high = int(low), int(high)
+        low, high = ranges.start.min(), ranges.end.max()
     for edge in ranges if low else ():
         edge -= low
-    rows = plan.sources(low, high)
+    return _reader(plan, int(low), int(high)), ranges
+
+
+def window_rows(ranges: Ranges) -> int:
+    """The rows in the last of the windows, or in the widest if they scatter."""
+    return int(
+        (ranges.end - ranges.start).max() if isinstance(ranges, Scattered) else ranges.end[-1] - ranges.start[-1]
+    )
+
+
+def _evaluate(
+    jobs: Sequence[Job], plan: Plan, windows: Windows, first: int, stop: int, places: Callable[[int, int], Rows]
+) -> int:
+    """Do results `first:stop`, and return their `window_rows`."""
+    read, ranges = chunk_of(plan, windows, first, stop)
+    here, rows = places(first, stop), window_rows(ranges)
     for job in jobs:
-        found = job.evaluate(_arranged(job, plan, rows, low, high), ranges)
-        for output, results in zip(job.outputs, found, strict=True):
-            _put(output, places, results, is_clear=windows is plan.windows and not plan.has_gaps)
-    return int(window_rows)
+        try:
+            _put(job, here, job.evaluate(read(job), ranges), is_clear=windows is plan.windows and not plan.has_gaps)
+        except FaultError:
+            if stop - first <= max(FEWEST_RESULTS, rows):
+                _note_faults(job, here, np.ones(stop - first, bool))
+                continue
+            for half in pairwise([first, (first + stop) // 2, stop]):
+                _evaluate([job], plan, windows, *half, places)
+    return rows
 
 
 def sweep_threads(plan: Plan, rows: int, most: int | None) -> int:
@@ -81,84 +140,97 @@ def _keep_pages(rows: int) -> None:
     np.empty(min(48 * rows, 31 << 20), np.uint8)
 
 
-def sweep_chunks(jobs: Sequence[Job], plan: Plan, most_threads: int | None) -> None:
+def sweep_chunks(jobs: Sequence[Job], plan: Plan, threads: int) -> None:
     """Do all the jobs, finding each chunk's ranges once for all of them."""
-    results = plan.windows.results
-    threads = sweep_threads(plan, len(jobs[0].columns[0].values), most_threads)
 
     def advance(task: tuple[int, int, int]) -> list[tuple[int, int, int]]:
-        first, end, window_rows = task
-        size = max(CHUNK_RESULTS, CHUNK_WINDOWS * window_rows)
+        first, end, rows = task
+        size = max(CHUNK_RESULTS, CHUNK_WINDOWS * rows)
         stop = first + size if 2 * (end - first) > 3 * size else end
-        _keep_pages(stop - first + window_rows)
-        window_rows = _evaluate(jobs, plan, plan.windows, first, stop, plan.places(first, stop))
-        return [(stop, end, window_rows)] if stop < end else []
+        _keep_pages(stop - first + rows)
+        rows = _evaluate(jobs, plan, plan.windows, first, stop, plan.places)
+        return [(stop, end, rows)] if stop < end else []
 
     def last_window(first: int, end: int) -> int:
-        if end - first <= CHUNK_RESULTS:
-            return 0
-        last = plan.windows.ranges(end - 1, end)
-        return int(last.end[0] - last.start[0])
+        return window_rows(plan.windows.ranges(end - 1, end)) if end - first > CHUNK_RESULTS else 0
 
-    cuts = [results * k // threads for k in range(threads + 1)]
+    cuts = [plan.windows.results * k // threads for k in range(threads + 1)]
     share(advance, [(a, b, last_window(a, b)) for a, b in pairwise(cuts) if a < b], threads)
 
 
 def suits_lanes(plan: Plan) -> bool:
-    """Whether the windows are of N rows, and there is more than one block to share out."""
+    """Whether there is a window of N rows for each row."""
+    return isinstance(plan.windows, RowWindows) and plan.windows.anchors is None and plan.windows.results > 0
+
+
+def lane_threads(folds: Sequence[CompiledFold], plan: Plan, most: int | None) -> int:
+    operations = sum([len(fold.program.combine.nodes) for fold in folds]) * (1 if plan.order is None else 4)
+    return threads_for(plan.outputs * operations, LANE_WORK_PER_THREAD, most)
+
+
+def walker_for(job: Job, whole: Plan) -> "Walker":
+    from twostack.batch.lanes import Walker
+
+    plan, stride = whole.as_panel()
+    assert isinstance(job.evaluate, CompiledFold) and isinstance(plan.windows, RowWindows)
+    columns = [*job.columns, *[Column(plan.windows.offsets)] * job.numbered]
+    return Walker(job.evaluate, columns, plan.windows.offsets, plan.windows.length, stride)
+
+
+def lane_chunks(jobs: Sequence[Job], walkers: Sequence["Walker"], whole: Plan, threads: int) -> None:
+    """Do compiled jobs on windows of N rows, each with its walker."""
+    plan, stride = whole.as_panel()
     windows = plan.windows
-    if not isinstance(windows, RowWindows) or windows.anchors is not None or not windows.results:
-        return False
-    return windows.length < windows.results or len(windows.offsets) > 2
+    assert isinstance(windows, RowWindows)
+    offsets, rows, length, lead = windows.offsets, windows.results, windows.length, windows.lead
+    in_place = not lead and isinstance(plan.places(0, 0), slice)
 
+    def work(task: tuple[int, int]) -> None:
+        first, high = task
+        low, own = 0, offsets
+        if task != (0, rows):
+            groups = slice(offsets.searchsorted(first, "right") - 1, offsets.searchsorted(high) + 1)
+            low = max(first - length, int(offsets[groups.start]))
+            own = offsets[groups].clip(low, high) - low
+        a, b = max(first - lead, 0), min(high - lead, rows)  # a window that ends at row i is the result of row i - lead
+        read, wanted = _reader(plan, low, high, stride), slice((a + lead - low) * stride, (b + lead - low) * stride)
+        for job, walker in zip(jobs, walkers, strict=True) if a < b else ():
+            if in_place:
+                out = [each.apply(lambda array: array[low * stride : high * stride]) for each in job.outputs]
+            else:
+                out = walker.fold.room((high - low) * stride)
+            faults = walker(read(job), out, own, first - low)
+            places = _spread(plan.places(a, b), stride)
+            if not in_place:
+                _put(job, places, [each.apply(lambda array: array[wanted]) for each in out], is_clear=not plan.has_gaps)
+            if faults is not None:
+                _note_faults(job, places, faults[wanted])
 
-def lane_threads(sweep: NativeSweep, plan: Plan, most: int | None) -> int:
-    return threads_for(plan.outputs * len(sweep.fold.program.combine.nodes), LANE_WORK_PER_THREAD, most)
-
-
-def lane_chunks(job: Job, plan: Plan, most_threads: int | None) -> None:
-    """Do a compiled job on windows of N rows."""
-    windows, sweep, (output,) = plan.windows, job.evaluate, job.outputs
-    assert isinstance(windows, RowWindows) and isinstance(sweep, NativeSweep)
-    results, length, lead = windows.results, windows.length, windows.lead
-    threads = lane_threads(sweep, plan, most_threads)
-    stride = 1 if lead or job.numbered else plan.interleaving
-    if stride > 1:  # each task reaches across the array, so convert it once
-        job = job._replace(columns=[Column(array) for array in kernel_arrays(job.columns)])
-
-    def work(task: Task) -> None:
-        _, low, first, high, _ = task
-        rows = slice(low, high) if stride > 1 else plan.sources(low, high)
-        is_direct = not lead and isinstance(rows, slice)
-        if is_direct:
-            out = output.apply(lambda array: array[rows])
-        else:
-            out = blank(high - low, sweep.dtype, flagged=sweep.flagged)
-        columns = kernel_arrays(_arranged(job, plan, rows, low, high))
-        if not run_strips(sweep.fold, columns, task, stride, length, sweep.least, kernel_outputs(out)):
-            raise FaultError
-        if not is_direct:  # a window that ends at row i is the result of row i - lead
-            a, b = max(first - lead, 0), min(high - lead, results)
-            if a < b:
-                results_here = out.apply(lambda array: array[a + lead - low : b + lead - low])
-                _put(output, plan.places(a, b), results_here, is_clear=not plan.has_gaps)
-
-    tasks = cut(windows.offsets, length, stride, threads)
-    if len(tasks) == 1:
-        work(tasks[0])
+    blocks = rows // length + len(offsets) - 1
+    rounds = min(rows * stride // TASK_VALUES[not in_place], blocks * stride // TASK_BLOCKS) // threads
+    if (tasks := max(rounds, 1) * threads) == 1:
+        work((0, rows))
     else:  # threads on neighbouring tasks would wait for each other to fault in the same pages
-        apart = -(-len(tasks) // threads)
-        share(work, [task for k in range(apart) for task in tasks[k::apart]], threads)
+        late = min(HEAD_START // stride, rows // tasks // 4)
+        lines = {int(line_before(offsets, rows * k // tasks + late, length)) for k in range(1, tasks)}
+        cuts = list(pairwise(sorted({0, *lines, rows})))
+        apart = -(-len(cuts) // threads)
+        share(work, [task for k in range(apart) for task in cuts[k::apart]], threads)
     if lead:
-        _overhanging(job, plan, windows)
+        _overhanging(jobs, whole)
 
 
-def _overhanging(job: Job, plan: Plan, windows: RowWindows) -> None:
+def _overhanging(jobs: Sequence[Job], plan: Plan) -> None:
     """Do the results whose windows end outside their group, which no lane reaches."""
+    windows = plan.windows
+    assert isinstance(windows, RowWindows)
     rows = windows.overhanging()
-    edges = RowWindows(windows.offsets, windows.length, windows.lead, rows)
-    cuts = np.unique(rows.searchsorted(np.arange(0, windows.results + 2**20, 2**20))).tolist()
-    for first, stop in pairwise(cuts):
-        low = int(rows[first])
-        places, chosen = plan.places(low, int(rows[stop - 1]) + 1), rows[first:stop]
-        _evaluate([job], plan, edges, first, stop, chosen if isinstance(places, slice) else places[chosen - low])
+    edges, places = RowWindows(windows.offsets, windows.length, windows.lead, rows), plan.places_of(rows)
+    if windows.lead < 0:  # they end before it, so all are empty
+        read, ranges = chunk_of(plan, edges, 0, 1)
+        for job in jobs:
+            found = job.evaluate(read(job), ranges)
+            _put(job, places, [each.apply(lambda array: array.repeat(len(rows))) for each in found], is_clear=False)
+        return
+    for first, stop in pairwise(np.unique(rows.searchsorted(np.arange(0, windows.results + 2**20, 2**20))).tolist()):
+        _evaluate(jobs, plan, edges, first, stop, lambda a, b: places[a:b])

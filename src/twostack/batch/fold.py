@@ -1,4 +1,4 @@
-"""Two stacks over any windows that move forwards, in Python or compiled."""
+"""Two stacks over any windows of some columns, in Python or compiled."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -7,63 +7,35 @@ from typing import Any
 import numpy as np
 
 from twostack.aggregate import Aggregate
-from twostack.batch import tree
-from twostack.batch.results import blank
-from twostack.batch.windows import Ranges, Scattered
-from twostack.column import Array, Column
-from twostack.jit.fold import NativeFold, PythonFold
-from twostack.jit.kernel import Kernel, read_only
+from twostack.batch.bounds.rows import Ranges
+from twostack.compiler.tracing.program import Program
+from twostack.counted import Counted
+from twostack.data.column import Array, Column, objects
+from twostack.query.results import blank
+from twostack.stacks import NO_LINE, total
 
 _MACHINE_TYPES = frozenset(map(np.dtype, ["?", "i1", "i2", "i4", "i8", "u1", "u2", "u4", "f4", "f8"]))
-
-HELD = 128
-"""The stacks move a row at a time, but this many results at once are put together from their tops, in lanes."""
-
-
-@Kernel
-def sweep(fold: Any, rows: Any, start: Any, line: Any, end: Any, least: float, stack: Any, tops: Any, out: Any) -> bool:
-    """`stack[k]` is the fold of the k rows before the line, and `back` that of the rows from the line to `pushed`."""
-    faulted, flipped, pushed, back = False, -1, 0, fold.empty()
-    for first in range(0, len(start), HELD):
-        stop = min(first + HELD, len(start))
-        for i in range(first, stop):
-            if line[i] != flipped:
-                flipped = pushed = line[i]
-                front = back = fold.empty()
-                fold.store(stack, 0, front)
-                for k in range(1, flipped - start[i] + 1):
-                    front = fold.combine(fold.read(rows, flipped - k), front)
-                    fold.store(stack, k, front)
-            while pushed < end[i]:
-                back = fold.combine(back, fold.read(rows, pushed))
-                pushed += 1
-            fold.hold(tops, i - first, fold.load(stack, flipped - start[i]), back)
-        faulted |= fold.write_held(out, first, stop, tops, least)
-    return faulted
 
 
 class FaultError(Exception):
     """Compiled code met something that only Python gets right, such as an integer beyond 64 bits."""
 
 
-def kernel_arrays(columns: Sequence[Column]) -> tuple[Array, ...]:
-    """Flat columns as a compiled fold reads them: their values, then their flags. It copies only what it must."""
-    arrays = [_machine_numbers(c) if c.values.dtype not in _MACHINE_TYPES else c.values for c in columns]
-    arrays += [column.missing for column in columns if column.missing is not None]
-    return tuple(
-        [read_only(each if each.flags.c_contiguous and each.flags.aligned else each.copy()) for each in arrays]
-    )
+def kernel_arrays(columns: Sequence[Column]) -> list[Array]:
+    """Columns as a compiled loop reads them: their values, then their flags. It copies only what it must."""
+    arrays = [c.values if c.values.dtype in _MACHINE_TYPES else _machine_numbers(c) for c in columns]
+    return [*map(np.ascontiguousarray, arrays + [c.missing for c in columns if c.missing is not None])]
 
 
 def _machine_numbers(column: Column) -> Array:
     values = column.values if column.missing is None else np.where(column.missing, False, column.values)
-    if values.dtype.kind in "uO" and len(values) and not -(2**63) <= values.min() <= values.max() < 2**63:
+    if values.dtype.kind in "uO" and values.size and not -(2**63) <= values.min() <= values.max() < 2**63:
         raise FaultError
     return values.astype(column.kind)
 
 
-def kernel_outputs(results: Column) -> tuple[Array, ...]:
-    return (results.values,) if results.missing is None else (results.values, results.missing)
+def kernel_outputs(results: Sequence[Column]) -> list[Array]:
+    return [array for each in results for array in (each.values, each.missing) if array is not None]
 
 
 def python_rows(columns: Sequence[Column], numbered: bool) -> list[Any]:
@@ -78,38 +50,42 @@ def python_rows(columns: Sequence[Column], numbered: bool) -> list[Any]:
     return [None if row is None else (row, n) for row, n in zip(rows, numbers, strict=True)] if numbered else rows
 
 
-def _kernel(ranges: Ranges) -> Kernel[..., bool]:
-    return tree.climb if isinstance(ranges, Scattered) else sweep
-
-
-def _deepest(ranges: Ranges) -> int:
-    return tree.depth(ranges) if isinstance(ranges, Scattered) else int((ranges.line - ranges.start).max()) + 1
-
-
 @dataclass
-class PythonSweep:
+class PythonFold:
     aggregate: Aggregate[Any, Any, Any]
     skipna: bool
     least: float
 
     def __call__(self, columns: Sequence[Column], ranges: Ranges) -> list[Column]:
-        out, rows = np.empty(len(ranges.start), object), python_rows(columns, self.aggregate.numbered)
-        start, line, end = (edge.tolist() for edge in ranges)
-        fold, stack = PythonFold(self.aggregate, self.skipna), [None] * _deepest(ranges)
-        _kernel(ranges).python(fold, rows, start, line, end, self.least, stack, [None] * HELD, out)
-        return [Column(out)]
+        counted, rows = Counted(self.aggregate, self.skipna), python_rows(columns, self.aggregate.numbered)
+        stack, marks = [None] * len(rows), [0, NO_LINE, 0]
+        states = (
+            total(counted, rows, stack, marks, *edges) for edges in zip(*map(np.ndarray.tolist, ranges), strict=True)
+        )
+        return [Column(objects([counted.finalize(state, self.least) for state in states]))]
 
 
 @dataclass
-class NativeSweep:
-    fold: NativeFold
+class CompiledFold:
+    program: Program
     least: float
-    dtype: Any
-    flagged: bool
+    dtypes: Sequence[Any]
+    flagged: Sequence[bool]
+    """For each of the program's results, whether it has flags for the missing ones."""
+
+    def room(self, count: int, *, all_missing: bool = False) -> list[Column]:
+        pairs = zip(self.dtypes, self.flagged, strict=True)
+        return [blank(count, dtype, flagged=flagged, all_missing=all_missing) for dtype, flagged in pairs]
 
     def __call__(self, columns: Sequence[Column], ranges: Ranges) -> list[Column]:
-        fold, out = self.fold, blank(len(ranges.start), self.dtype, flagged=self.flagged)
-        stack, tops = np.empty(_deepest(ranges) * fold.words), np.zeros(2 * HELD * fold.words)
-        if _kernel(ranges).native(fold, kernel_arrays(columns), *ranges, self.least, stack, tops, kernel_outputs(out)):
-            raise FaultError
-        return [out]
+        """The results, and then a column that flags those which faulted."""
+        from twostack.compiler.llvm import loops
+
+        program, count, arrays = self.program, len(ranges.start), kernel_arrays(columns)
+        out = [*self.room(count + loops.LANES), Column(np.empty(count + loops.LANES, bool))]
+        stack = np.empty(len(program.fields) * (int((ranges.line - ranges.start).max()) + 1))
+        tops = np.zeros(2 * loops.HELD * len(program.fields))
+        own = stack, tops, *map(np.ascontiguousarray, ranges), out[-1].values
+        loop = loops.sweep_loop(program.general, loops.storage_of(arrays, out[:-1]))
+        loop.call((loops.parameters_of(program, self.least), *arrays, *kernel_outputs(out[:-1]), *own), count)
+        return [column.apply(lambda array: array[:count]) for column in out]

@@ -7,8 +7,9 @@ from typing import Any
 import numpy as np
 
 from twostack.batch.sorting import Groups
-from twostack.column import Array, Column, Flags, Indices, is_missing
-from twostack.jit.kernel import Kernel, is_warm, read_only
+from twostack.compiler.kernel import Kernel, read_only
+from twostack.compiler.policy import is_warm
+from twostack.data.column import Array, Column, Flags, Indices, is_missing
 
 _FEW = 1 << 12
 
@@ -100,7 +101,7 @@ def _number(words: Array, slots: Array, distinct: Array, found: int, codes: Arra
 
 def _group_bits(values: Array, jit: bool) -> Groups:
     """Values of a fixed size that are equal when their bytes are."""
-    if values.itemsize % 4 or not (jit and is_warm(_number, len(values) // 4)):
+    if values.itemsize % 4 or not (jit and is_warm(len(values) // 4)):
         unique, inverse = np.unique(values, return_inverse=True)
         return Groups(inverse, len(unique) + 1)
     word = np.dtype(np.uint32 if values.itemsize % 8 else np.uint64)

@@ -1,230 +1,188 @@
-"""Two stacks over windows of N rows, on eight strips of the data at once.
-
-Each lane does just what `fold.sweep` does, in the same order, so the bits are the same. The result for a row combines
-the fold of its block so far with the fold of the later rows of the block before.
-
-Rows move between the columns and the lanes a square at a time: eight rows of eight lanes. One square is read ahead
-and one written behind the arithmetic, so that the processor overlaps all three.
-"""
+"""Dealing the blocks of the grid to SIMD lanes. It is the same for any aggregate, whose loops it calls by address."""
 
 import threading
-from functools import lru_cache
-from itertools import accumulate
-from typing import Any
+from collections.abc import Sequence
+from functools import cached_property, lru_cache
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from twostack.batch.strips import Task
-from twostack.column import Array, Indices
-from twostack.jit.fold import LANES, LaneFold, NativeFold
-from twostack.jit.kernel import Kernel, jitable
+from twostack.batch.bounds.rows import line_before
+from twostack.batch.fold import CompiledFold, kernel_arrays, kernel_outputs
+from twostack.compiler.kernel import Kernel, jitable
+from twostack.compiler.llvm.blocks import BEHIND, COUNTS, PLACES
+from twostack.compiler.llvm.loops import BlockLoops, parameters_of, storage_of
+from twostack.compiler.llvm.machine import LANES
+from twostack.compiler.numba.words import call
+from twostack.data.column import Array, Column, Flags, Indices
 
-STACK_BYTES = 6 << 20
-"""The most that a whole block's stack may take, if it is to stay in the processor's cache."""
-PIECE = 64
-"""A longer block is flipped in pieces of this many rows, from marks left by a first pass."""
+STACK_BYTES = 32 << 20
+"""A window whose stack would be larger gets fewer lanes."""
+KEPT_BYTES = 2 << 20
+"""The largest stack or table that is kept between calls."""
+PLAIN_ROWS = 64, 8192
+"""After a gap, the plain loop takes so many rows: the fewer at first, and twice as many for each gap that follows."""
+PANEL_ROWS = 32
+"""A panel is done a band of about this many rows at a time, so that neighbouring columns find their lines in cache."""
 
-
-@jitable
-def _extremes(counts: Indices) -> tuple[int, int]:
-    least = most = counts[0]
-    for lane in range(1, LANES):
-        least, most = min(least, counts[lane]), max(most, counts[lane])
-    return least, most
-
-
-@jitable
-def _side_by_side(places: Indices) -> bool:
-    """Whether the lanes are neighbouring columns of a 2-D array, so that a row of them is a vector already."""
-    return bool(places[LANES - 1] - places[0] == LANES - 1)
+_AT, _LIMIT, _GROUP, _PACE, _ROWS = range(3, 8)  # further rows of the lanes' description, which only we read
+_WAIT, _PENALTY, _NEEDED = range(3)
+_PLAIN_LOOP, _ROOM_FOR_FAULTS = 1, 2  # what a walk may stop for want of
 
 
-@jitable
-def _gather(
-    fold: Any, source: Any, counts: Indices, whole: int, shift: int, row: int, tile: Array, slot: int, heading: int
-) -> bool:
-    """The square at `row`, moved by `shift`, into the tile. Every lane has `whole` rows. Return whether to give up."""
-    columns, places, stride = source
-    if stride > 1 and row + LANES <= whole and _side_by_side(places):
-        for k in range(LANES):
-            fold.gather_across(columns, places[0] + (shift + row + k) * stride, heading * stride, tile, slot + k)
-    elif stride > 1:
-        for k in range(LANES):
-            fold.gather_row(columns, places, counts, row + k, (shift + row + k) * stride, tile, slot + k)
-    elif row + LANES <= whole:
-        fold.gather_square(columns, places, shift, row, tile, slot, heading)
-    else:
-        fold.gather_square(columns, places, shift, row, tile, slot, heading, counts)
-    return fold.is_dense() and fold.has_gap(columns, tile, slot)  # type: ignore[no-any-return]
+class _Walk(NamedTuple):
+    dense: int
+    """The loop's address, or 0 if it is of no use."""
+    plain: int
+    frame: int
+    length: int
+    stride: int
+    width: int
+    begins_densely: int
 
 
 @jitable
-def _scatter(fold: Any, out: Any, source: Any, counts: Indices, whole: int, row: int, tile: Array) -> None:
-    """The results of the square at `row`, from their half of the tile."""
-    _, places, stride = source
-    if stride > 1 and row + LANES <= whole and _side_by_side(places):
-        for k in range(LANES):
-            fold.scatter_across(out, places[0] + (row + k) * stride, stride, tile, (row & LANES) + k)
-    elif stride > 1:
-        for k in range(LANES):
-            fold.scatter_row(out, places, counts, row + k, (row + k) * stride, tile, (row & LANES) + k)
-    elif row + LANES <= whole:
-        fold.scatter_square(out, places, row, tile, row & LANES)
-    else:
-        fold.scatter_square(out, places, row, tile, row & LANES, counts)
+def _whole_blocks(rows: int, length: int) -> int:
+    return (rows + length - 1) // length * length
 
 
 @jitable
-def _flip(
-    fold: Any, columns: Any, tile: Array, last: int, wrap: int, rows: int, mark: Any, stack: Array, table: Any
-) -> None:
-    """`stack[k]` becomes the fold of the tile's k records up to `last`, and then of the mark: (a state, its rows)."""
-    state, later = mark
-    fold.store(stack, 0, state)
-    for k in range(rows - 1):
-        state = fold.grow_front(state, later + k, columns, tile, (last - k) & wrap, table)
-        fold.store(stack, k + 1, state)
-
-
-@jitable
-def _flip_piece(fold: Any, source: Any, before: Indices, after: int, first: int, piece: int, room: Any) -> bool:
-    """Flip rows `first:first + piece` of the block that ends at row `after`, reading them again.
-
-    `before` counts the rows that each lane has there. Return whether to give up.
-    """
-    tile, stack, marks, table = room
-    length = table[1]
-    block, shift = (after - length, 0) if after else (0, -length)
-    (whole, most), rows, has_gap = _extremes(before), min(piece, length - first), False
-    if most:
-        if first == 0:
-            state = fold.empty()
-            for square in range((length - 1) // LANES * LANES, piece - 1, -LANES):
-                if (square + LANES) % PIECE == 0 or square + LANES >= length:
-                    fold.store(marks, square // PIECE, state)
-                has_gap |= _gather(fold, source, before, whole, shift, block + square, tile, 0, -1)
-                for k in range(min(LANES, length - square) - 1, -1, -1):
-                    state = fold.grow_front(state, length - 1 - square - k, source[0], tile, k, table)
-            fold.store(marks, 0, state)
-        for square in range(0, rows, LANES):
-            has_gap |= _gather(fold, source, before, whole, shift, block + first + square, tile, square, 1)
-        mark = fold.load(marks, first // PIECE), length - first - rows
-        _flip(fold, source[0], tile, rows - 1, -1, rows, mark, stack, table)
-    if most == 0 or (whole == 0 and not fold.is_dense()):  # the first block of a series has an empty front
-        for k in range(rows):
-            fold.store(stack, k, fold.or_empty(fold.load(stack, k), before))
-    return has_gap
-
-
-@jitable
-def _advance(fold: Any, back: Any, walk: Any, square: int, k: int, block: int, due: int) -> tuple[Any, int]:
-    """Push row k of a square and write its result. Return the new back, and a bit for each lane that faulted."""
-    columns, counts, ring, wrap, stack, table, least, out, results = walk
-    row = square + k
-    back = fold.grow_back(back, row - block, columns, ring, (square & wrap) + k, table)
-    front = fold.load(stack, due - 1 - row)
-    faulted = fold.write_tile(front, back, row - block, least, out, results, (square & LANES) + k, table)
-    return back, faulted & fold.lanes_with(counts, row)
+def _advance(walk: _Walk, lanes: Indices, rows: int, continuing: int, faults: Flags) -> Any:
+    """Do up to so many rows of the lanes as they are described, and return how many."""
+    pace, length = lanes[_PACE], walk.length
+    if walk.dense and pace[_WAIT] <= 0 and (walk.begins_densely or continuing == (1 << walk.width) - 1):
+        done = call(walk.dense, (walk.frame, rows, length, walk.stride, continuing)) >> 8
+        if done < rows:
+            is_rare = done > 4 * PLAIN_ROWS[0]
+            pace[_WAIT] = pace[_PENALTY] = max(PLAIN_ROWS[0], 0 if is_rare else min(2 * pace[_PENALTY], PLAIN_ROWS[1]))
+        return done
+    if not walk.plain:
+        pace[_NEEDED] = _PLAIN_LOOP
+        return rows
+    if walk.dense:
+        rows = min(rows, _whole_blocks(max(pace[_WAIT], PLAIN_ROWS[0]), length))
+    outcome = call(walk.plain, (walk.frame, rows, length, walk.stride, continuing))
+    done = outcome >> 8
+    pace[_NEEDED] = _ROOM_FOR_FAULTS if outcome & 255 and not len(faults) else 0
+    for lane in range(walk.width if len(faults) else 0):
+        if outcome >> lane & 1:
+            for row in range(done, min(done + length, lanes[COUNTS, lane])):
+                faults[lanes[PLACES, lane] + row * walk.stride] = True
+    done = min(done + length, rows)
+    pace[_WAIT] -= done
+    return done
 
 
 @Kernel
-def _walk(
-    fold: Any,
-    columns: Any,
-    strips: Indices,
-    stride: int,
-    length: int,
-    least: float,
-    out: Any,
-    entries: Array,
-    scratch: Array,
-    plan: Any,
-) -> bool:
-    """Return whether the results stand. The block begins at row `block`, and the stack lasts until row `due`."""
-    piece, wrap, ends = plan[0], plan[1], plan[2:]
-    scratch = scratch[-scratch.ctypes.data % 64 // 8 :]  # a vector that straddles cache lines costs two accesses
-    results, ring, stack, table = scratch, scratch[ends[0] :], scratch[ends[2] :], (entries, length)
-    room, faults = (scratch[ends[1] :], stack, scratch[ends[3] :], table), 0
-    for batch in range(len(strips)):
-        places, counts, behind = strips[batch, 0], strips[batch, 1], strips[batch, 2]
-        source, (whole, rows) = (columns, places, stride), _extremes(counts)
-        walk = columns, counts, ring, wrap, stack, table, least, out, results
-        back, block, due = fold.empty(), -length, 0
-        for square in range(-LANES, rows + LANES, LANES):
-            ahead = square + LANES
-            if ahead < rows and _gather(fold, source, counts, whole, 0, ahead, ring, ahead & wrap, 1):
-                return False
-            if 0 <= square <= min(due, rows) - LANES:  # the usual square has no flip in it, so this loop is unrolled
-                for k in range(LANES):
-                    back, faulted = _advance(fold, back, walk, square, k, block, due)
-                    faults |= faulted
-            elif square >= 0:
-                for row in range(square, min(square + LANES, rows)):
-                    if row == due:
-                        if row == block + length:
-                            back, block = fold.empty(), row
-                        due = min(row + piece, block + length)
-                        if block and length <= piece:
-                            _flip(fold, columns, ring, row - 1, wrap, length, (fold.empty(), 0), stack, table)
-                        elif _flip_piece(fold, source, counts if block else behind, block, row - block, piece, room):
-                            return False
-                    back, faulted = _advance(fold, back, walk, square, row - square, block, due)
-                    faults |= faulted
-            if square > 0:
-                _scatter(fold, out, source, counts, whole, square - LANES, results)
-        for lane in range(LANES if fold.is_dense() else 0):
-            for row in range(0 if behind[lane] else min(length - 1, counts[lane])):
-                fold.write_missing(out, places[lane] + row * stride)
-    return faults == 0
+def _walk_series(settings: tuple[int, ...], offsets: Indices, first: int, lanes: Indices, faults: Flags) -> int:
+    """Each lane takes a strip of whole blocks, from the rows `first` on. It may pass through many groups."""
+    walk, stop = _Walk(*settings), offsets[-1]
+    length, at, limits, groups = walk.length, lanes[_AT], lanes[_LIMIT], lanes[_GROUP]
+    share = (stop - first) // walk.width + 1
+    share += (72 - share) % 512 if share > 16_384 else 0  # strips a multiple of 4 KB apart compete for the cache
+    for lane in range(walk.width):
+        at[lane] = limits[lane - 1] if lane else first
+        limits[lane] = line_before(offsets, first + (lane + 1) * share, length)
+        groups[lane] = np.searchsorted(offsets, at[lane], "right") - 1
+    while not lanes[_PACE, _NEEDED]:
+        fewest, most, busy, continuing = stop, 0, -1, 0
+        for lane in range(walk.width):
+            busy = lane if at[lane] < limits[lane] else busy
+        if busy < 0:
+            break
+        for lane in range(walk.width):
+            own = lane if at[lane] < limits[lane] else busy  # an idle lane repeats the work of another
+            while offsets[groups[own] + 1] <= at[own]:
+                groups[own] += 1
+            place, count = at[own], min(offsets[groups[own] + 1], limits[own]) - at[own]
+            continues = place > offsets[groups[own]]
+            # The first block of a series stands in for the one before it, which adds no gap and no fault of its own.
+            behind = place - length if continues else min(place, stop - length)
+            lanes[PLACES, lane], lanes[BEHIND, lane], lanes[COUNTS, lane] = place, behind, count
+            fewest, most, continuing = min(fewest, count), max(most, count), continuing | continues << lane
+        done = _advance(walk, lanes, min(most, _whole_blocks(fewest, length)), continuing, faults)
+        for lane in range(walk.width):
+            at[lane] += min(done, lanes[COUNTS, lane]) if at[lane] < limits[lane] else 0
+    return lanes[_PACE, _NEEDED]  # type: ignore[no-any-return]
 
 
 @Kernel
-def _tabulate(fold: Any, entries: Array, length: int, least: float) -> None:
-    fold.tabulate((entries, length), least)
+def _walk_panel(settings: tuple[int, ...], offsets: Indices, first: int, lanes: Indices, faults: Flags) -> int:
+    """A row is `stride` values wide, and the lanes take neighbouring columns. The last few overlap those before."""
+    walk = _Walk(*settings)
+    length, stride, band = walk.length, walk.stride, _whole_blocks(PANEL_ROWS, walk.length)
+    for group in range(len(offsets) - 1):
+        begin, end = offsets[group], offsets[group + 1]
+        for top in range(max(begin, first), end, band):
+            for column in range(0, stride, walk.width):
+                row, bottom, left = top, min(top + band, end), min(column, stride - walk.width)
+                while row < bottom:
+                    behind = row - length if row > begin else min(row, offsets[-1] - length)
+                    for lane in range(walk.width):
+                        lanes[PLACES, lane], lanes[BEHIND, lane] = row * stride + left + lane, behind * stride + left
+                        lanes[COUNTS, lane] = bottom - row
+                    row += _advance(walk, lanes, bottom - row, (row > begin) * ((1 << walk.width) - 1), faults)
+                    if lanes[_PACE, _NEEDED]:
+                        return lanes[_PACE, _NEEDED]  # type: ignore[no-any-return]
+    return 0
 
 
-@lru_cache(maxsize=4)
-def _table(fold: LaneFold, length: int, least: float) -> Array:
-    entries = np.empty(length * fold.steps.table_words)
-    _tabulate.native(fold, entries, length, least)
-    return entries
+_NO_TABLE, _NO_FAULTS, _kept = np.empty(0), np.empty(0, bool), threading.local()
 
 
-_NO_TABLE = np.empty(0)
-_kept = threading.local()
+@lru_cache(maxsize=8)
+def _table(loops: Any, parameters: bytes, length: int) -> Array | None:
+    """None if dense steps are of no use."""
+    if 8 * (words := length * loops.dense_steps.table_words) > KEPT_BYTES:
+        return None
+    table = np.empty(words)
+    return None if loops.of(dense=True).call((np.frombuffer(parameters), table), length, "tabulate") else table
 
 
-def run_strips(
-    fold: NativeFold,
-    columns: tuple[Array, ...],
-    task: Task,
-    stride: int,
-    length: int,
-    least: float,
-    out: tuple[Array, ...],
-) -> bool:
-    """Write the strips' results, unless one faults. Flags of missing results must start clear."""
-
-    def walk(lanes: LaneFold, entries: Array) -> bool:
-        words, plan = _room(length, lanes.words, len(columns), STACK_BYTES)
-        if len(getattr(_kept, "scratch", ())) < words:  # freeing it each time makes the allocator return pages
-            _kept.scratch = np.empty(words)
-        return _walk.native(lanes, columns, task.strips, stride, length, least, out, entries, _kept.scratch, plan)
-
-    # Dense steps know only full windows, so those at the start of a series must have no result.
-    may_be_dense = len(columns) == len(fold.program.kinds) and (least >= length or not task.begins_series)
-    if may_be_dense and walk(fold.in_dense_lanes, _table(fold.in_dense_lanes, length, least)):
-        return True
-    return walk(fold.in_lanes, _NO_TABLE)
+def _stack(words: int) -> Array:
+    """A vector that straddles cache lines costs two accesses. Freeing it each time would give its pages back."""
+    if len(stack := getattr(_kept, "stack", _NO_TABLE)) < words:
+        stack = np.empty(words + 8)
+        stack = stack[-stack.ctypes.data % 64 // 8 :]
+        _kept.stack = stack if stack.nbytes <= KEPT_BYTES else _NO_TABLE
+    return stack
 
 
-@lru_cache
-def _room(length: int, state: int, columns: int, stack_bytes: int) -> tuple[int, tuple[int, ...]]:
-    """The words of scratch memory; then the rows in a piece, the ring's mask, and where each part of it ends."""
-    record = columns * LANES
-    fits = 8 * length * (state + record) <= stack_bytes or length <= PIECE
-    piece = -(-length // LANES) * LANES if fits else PIECE
-    ring = 1 << ((length if fits else 0) + 2 * LANES - 1).bit_length()
-    results, marks = 2 * LANES * 2 * LANES, length // PIECE + 1
-    *ends, words = accumulate([results, ring * record, piece * record, piece * state, marks * state + LANES])
-    return words, (piece, ring - 1, *ends)
+class Walker:
+    """A fold made ready for windows of `length` rows, in groups at about these offsets, of columns like these."""
+
+    def __init__(
+        self, fold: CompiledFold, columns: Sequence[Column], offsets: Indices, length: int, stride: int
+    ) -> None:
+        program, has_front = fold.program, length < offsets[-1]  # expanding windows have none
+        depth = len(program.fields) * (length if has_front else 1)
+        useful = stride if stride > 1 else LANES if has_front or len(offsets) > 2 else 1
+        self.fold, self.width = fold, 1 << max(min(LANES, useful, STACK_BYTES // (8 * depth)), 1).bit_length() - 1
+        self._length, self._has_front, self._words = length, has_front, depth * self.width
+        self._settings = length, stride, self.width, int(fold.least >= length)
+        self._parameters = parameters_of(program, fold.least)
+        storage = storage_of(kernel_arrays([column.apply(lambda array: array[:0]) for column in columns]), fold.room(0))
+        self._loops = BlockLoops(program.general, storage, self.width, stride > 1)
+
+    @cached_property
+    def _table(self) -> Array | None:
+        return _table(self._loops, self._parameters.tobytes(), self._length) if self._has_front else None
+
+    def __call__(self, columns: Sequence[Column], out: Sequence[Column], offsets: Indices, first: int) -> Flags | None:
+        """Write the results of the windows that end with each row from `first` on, which is on a line of the grid.
+
+        Rows are `stride` values wide, and flags of missing results start clear. It returns which faulted, if any did.
+        """
+        loops, table, lanes = self._loops, self._table, np.zeros((_ROWS, LANES), np.int64)
+        own = _NO_TABLE if table is None else table, _stack(self._words), lanes.ravel()
+        frame, faults = (self._parameters, *kernel_arrays(columns), *kernel_outputs(out), *own), _NO_FAULTS
+        dense = loops.of(dense=True).address if table is not None and offsets[-1] >= self._length else 0
+        plain = loops.address_if_ready(dense=False)
+        kernel = (_walk_panel if self._settings[1] > 1 else _walk_series).native
+        while needed := kernel((dense, plain, id(frame), *self._settings), offsets, first, lanes, faults):
+            lanes[_PACE] = 0
+            if needed == _PLAIN_LOOP:  # both are rare enough to begin again for
+                plain = loops.of(dense=False).address
+            else:
+                faults = np.zeros(len(out[0].values), bool)
+        return None if faults is _NO_FAULTS else faults

@@ -1,22 +1,23 @@
 """What all the aggregates of one call share: the order of the rows, and the windows over them."""
 
 import math
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from fractions import Fraction
 from typing import Any
 
 import numpy as np
 
 from twostack.batch.arrange import Arrangement
-from twostack.batch.calendar import dates_before, has_uneven_days, midnights
-from twostack.batch.options import Options
-from twostack.batch.queries import Grid, Kept, check_comparable, scaled
-from twostack.batch.times import TimeWindows
-from twostack.batch.uneven import CalendarWindows, LastRows, Sampled, bounded
-from twostack.batch.windows import RowWindows, Windows
-from twostack.column import Array, Column, Indices
+from twostack.batch.bounds.calendar import dates_before, has_uneven_days, midnights
+from twostack.batch.bounds.explicit import bounded
+from twostack.batch.bounds.instants import CalendarWindows, LastRows, Sampled
+from twostack.batch.bounds.rows import RowWindows, Windows
+from twostack.batch.bounds.times import TimeWindows
+from twostack.batch.grid import Grid, Kept, check_comparable, scaled
+from twostack.data.column import Array, Column, Indices
+from twostack.data.ticks import rounding_of, to_positions, to_ticks
 from twostack.errors import InvalidTypeError, InvalidValueError
-from twostack.ticks import rounding_of, to_positions, to_ticks
+from twostack.query.options import Options
 from twostack.window import (
     Bounds,
     Calendar,
@@ -41,8 +42,6 @@ class Plan:
     """The input row at each arranged row; None if they are the same."""
     targets: Indices | None = None
     """The place in the output of each result; None if it is the result's own number."""
-    repeats: dict[object, Any] = field(default_factory=dict)
-    """See `repeat`."""
     numbers: Indices | None = None
     """Each input row's number in some larger input; None if this is all of it."""
 
@@ -64,10 +63,12 @@ class Plan:
         rows = np.arange(low, high) if self.order is None else self.order[low:high]
         return rows if self.numbers is None else self.numbers[rows]
 
-    @property
-    def interleaving(self) -> int:
-        """How many series alternate in memory, if they need no other arranging."""
-        return 1
+    def places_of(self, results: Indices) -> Indices:
+        return results if self.targets is None else self.targets[results]
+
+    def as_panel(self) -> tuple["Plan", int]:
+        """The plan for rows that are several values wide, and how many: the series that alternate in memory."""
+        return self, 1
 
 
 def make_plan(options: Options, data: Arrangement, wanted: Arrangement | Grid | Kept | None = None) -> Plan:

@@ -5,36 +5,43 @@ from itertools import accumulate, pairwise
 
 import numpy as np
 
-from twostack.aggregate import Kinds
 from twostack.aggregates import resolve
-from twostack.batch.fold import FaultError, NativeSweep, python_rows
-from twostack.batch.windows import Ranges
-from twostack.column import Column, from_objects
-from twostack.jit.fold import native_fold
+from twostack.batch.bounds.rows import Ranges
+from twostack.batch.fold import CompiledFold, FaultError, python_rows
+from twostack.compiler.tracing.memo import traced
+from twostack.data.column import Column, from_objects
+from twostack.data.kinds import Kinds
 from twostack.structures.slider import Assemble, Functions, Share, after
 
-
-def compile_functions(functions: Functions, kinds: Kinds) -> NativeSweep | None:
-    """The functions in turn, as an aggregate over windows of one row; None unless they compile and give floats."""
-    fold = native_fold(after(functions, resolve("last")), kinds, True)
-    return None if isinstance(fold, str) or fold.program.result is not float else NativeSweep(fold, 1.0, float, True)
+NOT_FLOATS = "it gives other than floats"
 
 
-def compile_assembly(assemble: Assemble, shares: Sequence[Kinds]) -> NativeSweep | None:
+def compile_functions(functions: Functions, kinds: Kinds) -> CompiledFold | str:
+    """The functions in turn, as an aggregate over windows of one row; or why they must run in Python."""
+    program = traced(after(functions, resolve("last")), kinds, True).program
+    if isinstance(program, str):
+        return program
+    return CompiledFold(program, 1.0, [float], [True]) if program.shape is float else NOT_FLOATS
+
+
+def compile_assembly(assemble: Assemble, shares: Sequence[Kinds]) -> CompiledFold | str:
     """The same for a row of every reader's result, of these kinds, and then one float so that it is always a tuple."""
     spans = tuple(pairwise(accumulate(map(len, shares), initial=0)))
     kinds = *[kind for share in shares for kind in share], float
     return compile_functions((lambda row: assemble([row[first:stop] for first, stop in spans]),), kinds)
 
 
-def each_row(native: NativeSweep, columns: Sequence[Column]) -> Column:
+def each_row(native: CompiledFold, columns: Sequence[Column]) -> Column:
     edges = np.arange(len(columns[0].values) + 1)
-    return native(columns, Ranges(edges[:-1], edges[:-1], edges[1:]))[0]
+    results, faults = native(columns, Ranges(edges[:-1], edges[:-1], edges[1:]))
+    if faults.values.any():
+        raise FaultError
+    return results
 
 
-def premapped(share: Share, native: NativeSweep | None, columns: Sequence[Column]) -> Column:
+def premapped(share: Share, native: CompiledFold | str, columns: Sequence[Column]) -> Column:
     """The column that the share's premaps make. If it would change a value's type, Python must do all the work."""
-    if native:
+    if not isinstance(native, str):
         return each_row(native, columns)
     items = [None if row is None else share.premapped(row) for row in python_rows(columns, numbered=False)]
     if len(set(map(type, items)) - {type(None)}) > 1:

@@ -8,69 +8,77 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from twostack.aggregate import NUMBERS, Kinds, Premapped
-from twostack.batch.fold import FaultError, NativeSweep, PythonSweep, python_rows
-from twostack.batch.options import Options
-from twostack.batch.pointwise import compile_assembly, compile_functions, each_row, premapped
-from twostack.batch.results import dtype_for, from_python
-from twostack.batch.windows import Ranges, Scattered
-from twostack.column import Column, Flags, objects
+from twostack.aggregate import Premapped
+from twostack.batch.bounds.rows import Ranges, Scattered
+from twostack.batch.fold import CompiledFold, FaultError, PythonFold, python_rows
+from twostack.batch.pointwise import NOT_FLOATS, compile_assembly, compile_functions, each_row, premapped
+from twostack.data.column import Column, Flags, objects
+from twostack.data.kinds import NUMBERS, Kinds
+from twostack.query.graph import Aggregation
+from twostack.query.results import as_items, dtype_for, from_python
 from twostack.structures import Slider, Sliding
 from twostack.structures.slider import Assemble, Parts, Share
-from twostack.structures.sweeps.windows import Windows, any_order
+from twostack.structures.sweeps.segments import ColumnWindows, any_order
 
 
 def can_sweep(column: Column) -> bool:
     return column.values.dtype != object or column.kind is str
 
 
+def why_not_swept(columns: Sequence[Column]) -> str:
+    return "" if all(map(can_sweep, columns)) else "the values are Python objects"
+
+
 class _Output(NamedTuple):
     assemble: Assemble
     is_bare: bool
     """Whether its results come straight from a structure, with no `map` or `join` around it."""
-    native: NativeSweep | None
+    native: CompiledFold | None
     dtype: Any
+    caveat: str
+    """What of it runs in Python, though its structures are compiled."""
 
 
 class Slide:
     """Evaluates sliding aggregates of the same columns together, so that those of a family share their structure."""
 
-    def __init__(
-        self, aggregates: list[Any], columns: Sequence[Column], kinds: Kinds, least: float, options: Options
-    ) -> None:
-        """It is compiled if `options.jit`, and then raises `FaultError` at anything that only Python gets right."""
-        self._least, self._options, self._parts = least, options, Parts()
+    def __init__(self, aggregates: list[Any], asked: Aggregation, kinds: Kinds, is_compiled: bool) -> None:
+        """They are all `asked` alike. Compiled, it raises `FaultError` at anything that only Python gets right."""
+        self._asked, self._least, self._parts, self.is_compiled = asked, asked.least, Parts(), is_compiled
         assemblies = [self._parts.add(aggregate) for aggregate in aggregates]
-        shares = self._parts.shares if options.jit else []
+        shares = self._parts.shares if is_compiled else []
         self._premaps = {id(share): compile_functions(share.premaps, kinds) for share in shares if share.premaps}
-        self._outputs = [self._output(*each, columns, kinds) for each in zip(aggregates, assemblies, strict=True)]
-        self.dtypes = [output.dtype for output in self._outputs]
-        self.numbered = any(aggregate.numbered for aggregate in aggregates)
-        self.holds_gil = object in self.dtypes or str in kinds or not all(self._premaps.values())
+        self.outputs = [self._output(*each, kinds) for each in zip(aggregates, assemblies, strict=True)]
+        self._numbered = any(aggregate.numbered for aggregate in aggregates)
+        self.holds_gil = str in kinds or any(output.dtype is object or output.caveat for output in self.outputs)
 
-    def _output(self, aggregate: Any, assemble: Assemble, columns: Sequence[Column], kinds: Kinds) -> _Output:
-        inner, kind, native = aggregate, aggregate.result_type(kinds), None
+    def _output(self, aggregate: Any, assemble: Assemble, kinds: Kinds) -> _Output:
+        inner, kind, columns = aggregate, aggregate.result_type(kinds), self._asked.inputs
         while isinstance(inner, Premapped):
             inner = inner.inner
-        is_bare, dtype = isinstance(inner, Sliding), object
-        if self._options.jit and is_bare and kind in NUMBERS:
-            if kind is float or inner.returns is int or columns[0].values.dtype != np.uint64:
-                dtype = dtype_for(kind, columns) if self._options.nullable or kind is float else np.float64
-        elif self._options.jit and not is_bare and kind in (None, float) and self._is_all_compiled():
-            shares = [share.result_kinds((float,) if share.premaps else kinds) for share in self._parts.shares]
-            if native := compile_assembly(assemble, shares):
-                dtype = dtype_for(float, columns)
-        return _Output(assemble, is_bare, native, dtype)
-
-    def _is_all_compiled(self) -> bool:
-        return not self._parts.folded and all(self._premaps.values())
+        if not self.is_compiled:
+            return _Output(assemble, isinstance(inner, Sliding), None, object, "")
+        reasons = [premap for premap in self._premaps.values() if isinstance(premap, str)]
+        caveat = f"a premap runs in Python, because {reasons[0]}" if reasons else ""
+        if isinstance(inner, Sliding):
+            dtype = object
+            if kind in NUMBERS and (kind is float or inner.returns is int or columns[0].values.dtype != np.uint64):
+                dtype = dtype_for(kind, columns) if self._asked.nullable or kind is float else np.float64
+            return _Output(assemble, True, None, dtype, caveat if inner is not aggregate else "")
+        if self._parts.folded:
+            caveat = "the parts that do not slide, and what joins them, run in Python"
+        shares = [share.result_kinds((float,) if share.premaps else kinds) for share in self._parts.shares]
+        native = caveat or (compile_assembly(assemble, shares) if kind in (None, float) else NOT_FLOATS)
+        if isinstance(native, str):
+            return _Output(assemble, False, None, object, caveat or f"its map runs in Python, because {native}")
+        return _Output(assemble, False, native, dtype_for(float, columns), "")
 
     def __call__(self, columns: Sequence[Column], ranges: Ranges) -> list[Column]:
         """Each aggregate's results."""
-        values = columns[: len(columns) - self.numbered]
+        values = columns[: len(columns) - self._numbered]
         gaps = [flags for column in values if (flags := column.absent()) is not None]
         absent = np.logical_or.reduce(gaps) if gaps else None
-        windows = Windows(values[0], absent, ranges.start, ranges.end, self._options.jit)
+        windows = ColumnWindows(values[0], absent, ranges.start, ranges.end, self.is_compiled)
         if isinstance(ranges, Scattered):
             windows = any_order(windows)
         short = self._short(windows)
@@ -80,22 +88,22 @@ class Slide:
             short = short[windows.places]
         folded = []
         if self._parts.folded:
-            folded = PythonSweep(self._parts.folded, self._options.skipna, self._least)(columns, ranges)
+            folded = PythonFold(self._parts.folded, self._asked.window.skipna, self._least)(columns, ranges)
         return [
             _as(output.dtype, output.assemble(shares)) if output.is_bare else _assembled(output, shares, folded, short)
-            for output in self._outputs
+            for output in self.outputs
         ]
 
-    def _short(self, windows: Windows) -> Flags:
+    def _short(self, windows: ColumnWindows) -> Flags:
         """Which windows have too few values for a result."""
         short: Flags = windows.counts < math.ceil(self._least)
-        if not self._options.skipna and windows.absent is not None:
+        if not self._asked.window.skipna and windows.absent is not None:
             short |= windows.counts < windows.end - windows.start
         return short
 
-    def _share(self, share: Share, values: Sequence[Column], windows: Windows, short: Flags) -> list[Column]:
+    def _share(self, share: Share, values: Sequence[Column], windows: ColumnWindows, short: Flags) -> list[Column]:
         """The results of each of its readers."""
-        compiled = self._options.jit
+        compiled = self.is_compiled
         if not compiled and (share.premaps or not windows.scattered or not can_sweep(windows.column)):
             return self._walk(share, values, windows)
         if share.premaps and windows.counts.any():
@@ -118,7 +126,7 @@ class Slide:
             results.append(_flagged(result, reader, windows, short, self._least))
         return results
 
-    def _walk(self, share: Share, values: Sequence[Column], windows: Windows) -> list[Column]:
+    def _walk(self, share: Share, values: Sequence[Column], windows: ColumnWindows) -> list[Column]:
         slider = Slider(share.joined)
         keys = [None if row is None else share.key(row) for row in python_rows(values, numbered=False)]
         keys = [None if key is None else (key,) for key in keys]
@@ -146,7 +154,7 @@ def _assembled(output: _Output, shares: list[list[Column]], folded: list[Column]
         gaps = [flags for reader in readers if (flags := reader.absent()) is not None]
         if not any((flags != short).any() for flags in gaps):
             return each_row(output.native, [*readers, Column(np.zeros(len(short)))])
-    parts: list[Any] = [zip(*map(_items, share), strict=True) for share in shares]
+    parts: list[Any] = [zip(*map(as_items, share), strict=True) for share in shares]
     rows = zip(*parts, *[column.values for column in folded], strict=True)
     results = [None if gap else output.assemble(row) for gap, row in zip(short.tolist(), rows, strict=True)]
     if output.native:
@@ -154,7 +162,7 @@ def _assembled(output: _Output, shares: list[list[Column]], folded: list[Column]
     return Column(objects(results))
 
 
-def _flagged(result: Column, reader: Sliding, windows: Windows, short: Flags, least: float) -> Column:
+def _flagged(result: Column, reader: Sliding, windows: ColumnWindows, short: Flags, least: float) -> Column:
     """A sweep's results, with those of the windows that have too few values, or none, put right."""
     missing = short if result.missing is None else short | result.missing
     if not least:
@@ -165,17 +173,9 @@ def _flagged(result: Column, reader: Sliding, windows: Windows, short: Flags, le
     return Column(result.values, missing, result.zone)
 
 
-def _items(results: Column) -> list[Any]:
-    """Python values, with None for the missing. A NaN is a result."""
-    items: list[Any] = results.to_list() if results.values.dtype.kind in "mM" else results.values.tolist()
-    for row in () if results.missing is None else np.flatnonzero(results.missing).tolist():
-        items[row] = None
-    return items
-
-
 def _as(dtype: Any, results: Column) -> Column:
     if dtype is object:
-        return Column(objects(_items(results)))
+        return Column(objects(as_items(results)))
     values, missing = results.values, results.missing
     assert missing is not None
     if np.dtype(dtype).kind == "f":

@@ -5,8 +5,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from twostack.batch.threads import share, threads_for
-from twostack.column import Array, Indices
-from twostack.jit.kernel import Kernel, is_warm, read_only
+from twostack.compiler.kernel import Kernel, read_only
+from twostack.compiler.policy import is_warm
+from twostack.data.column import Array, Indices
 
 ROWS_PER_THREAD = 100_000
 _GLANCE = 1024  # disorder usually shows this soon
@@ -85,7 +86,7 @@ def deal(
     if is_sorted(codes):
         return None, np.append(codes.searchsorted(np.arange(limit, dtype=codes.dtype)), rows), times
     offsets = np.zeros(limit + 1, np.int64)
-    if not (jit and is_warm(_deal, rows // 8)):  # NumPy is slower, but by far less than Python is at aggregating
+    if not (jit and is_warm(rows // 8)):  # NumPy is slower, but by far less than Python is at aggregating
         found = stable_order(codes)
         np.cumsum(np.bincount(codes.astype(np.intp, copy=False), minlength=limit), out=offsets[1:])
         return found, offsets, None if times is None else times[found]

@@ -6,10 +6,9 @@ locks      one call at a time, across a fork too
 rules      the arguments, checked, and where a window's edges fall
 clock      reading times, and which events are too late or too early
 values     the type of the values, and widening it
-recipe     an aggregate made ready for values of one type
-stacks     the two stacks over one key's rows, in Python or compiled
+lowered    the window's query, lowered for values of one type
 tracks     one key's rows in Python
-thinning   the same for `approx_nunique`, which can drop most of them
+digests    the same for `approx_nunique`, which can drop most of them
 store      every key's rows in Python
 compiled   the same in arrays and machine code
 history    rows on their way between stores, batch and snapshots

@@ -1,32 +1,24 @@
 """A block of events through the batch engine: the rows that the window holds go in front, and their results are cut."""
 
 from bisect import bisect_right
-from dataclasses import dataclass, replace
 from fractions import Fraction
 from typing import Any
 
 import numpy as np
 
+from twostack.batch.bounds.rows import RowWindows, Windows
+from twostack.batch.bounds.times import TimeWindows
 from twostack.batch.plan import Plan
-from twostack.batch.run import Request, run
+from twostack.batch.run import run
 from twostack.batch.sorting import Groups, deal, is_sorted
-from twostack.batch.times import TimeWindows
-from twostack.batch.windows import RowWindows, Windows
-from twostack.column import Array, Column, Indices, runs
+from twostack.data.column import Array, Column, Indices, runs
 from twostack.live.history import Block, History
-from twostack.live.recipe import Recipe
+from twostack.live.lowered import Lowered
 from twostack.live.rules import Rules
+from twostack.query.graph import Aggregation
 
 LONG_BLOCK = 8
 """In windows."""
-
-
-@dataclass(slots=True)
-class _Numbered(Plan):
-    numbers: Any = None
-
-    def row_numbers(self, low: int, high: int) -> Indices:
-        return self.numbers[self.sources(low, high)]  # type: ignore[no-any-return]
 
 
 def _joined(before: Column, after: Column) -> Column:
@@ -47,30 +39,26 @@ def _from_line(held: History, length: int) -> History:
     return padded
 
 
-def _each(results: Any, change: Any) -> Any:
-    return change(results) if isinstance(results, Column) else type(results)(*[_each(x, change) for x in results])
+def _evaluate(lowered: Lowered, windows: Windows, order: Any, columns: Any, numbers: Any, masked: bool) -> list[Column]:
+    plan = Plan(windows, windows.results, order, order, numbers)
+    return run(plan, [Aggregation(lowered.aggregate, columns, lowered.rules.options, masked)])
 
 
-def _evaluate(recipe: Recipe, windows: Windows, order: Any, columns: Any, numbers: Any, masked: bool) -> Any:
-    plan = _Numbered(windows, windows.results, order, order, numbers=numbers)
-    return run(plan, [Request(recipe.aggregate, columns)], replace(recipe.rules.options, nullable=masked))[0]
-
-
-def through_batch(recipe: Recipe, held: History, block: Block, masked: bool) -> tuple[Any, History] | None:
+def through_batch(lowered: Lowered, held: History, block: Block, masked: bool) -> tuple[Any, History] | None:
     """The block's results, and the rows to hold after it. None if an event is older than its key's newest."""
-    rules = recipe.rules
+    rules = lowered.rules
     if (
         rules.keyed
-        or recipe.slider
+        or lowered.slider
         or not block.in_order
         or LONG_BLOCK * (reach := _reach(rules, held, block)) >= len(block)
     ):
-        return _behind(recipe, held, block, masked)
+        return _behind(lowered, held, block, masked)
     # Copying a long block to put rows in front costs as much as folding it. So fold it alone, and mend its start.
     nothing = held.where(np.zeros(len(held.positions), bool))
-    head = _behind(recipe, held, block.head(reach), masked)
-    alone = (_rows_alone if rules.by_rows else _behind)(recipe, nothing, block, masked)
-    return head and alone and (_mended(alone[0], head[0]), alone[1])
+    head = _behind(lowered, held, block.head(reach), masked)
+    alone = (_rows_alone if rules.by_rows else _behind)(lowered, nothing, block, masked)
+    return head and alone and (list(map(_mended, alone[0], head[0])), alone[1])
 
 
 def _reach(rules: Rules, held: History, block: Block) -> int:
@@ -83,12 +71,12 @@ def _reach(rules: Rules, held: History, block: Block) -> int:
     return bisect_right(block.positions, newest, key=lambda position: rules.first_kept(position.item())) + 1
 
 
-def _behind(recipe: Recipe, held: History, block: Block, masked: bool) -> tuple[Any, History] | None:
-    rules = recipe.rules
+def _behind(lowered: Lowered, held: History, block: Block, masked: bool) -> tuple[Any, History] | None:
+    rules = lowered.rules
     held = _from_line(held, rules.length) if rules.by_rows else held
     skip, keys = len(held.positions), list(dict.fromkeys(block.keys + held.keys))
     columns = [_joined(*pair) for pair in zip(held.columns, block.columns, strict=True)]
-    numbers = np.concatenate([held.numbered(), block.numbered()]) if recipe.numbered else None
+    numbers = np.concatenate([held.numbered(), block.numbered()]) if lowered.numbered else None
     times: Any = None if block.positions is None else _joined(Column(held.positions), Column(block.positions)).values
     if times is not None and times.dtype == object:
         return None
@@ -107,10 +95,10 @@ def _behind(recipe: Recipe, held: History, block: Block, masked: bool) -> tuple[
         number: Any = Fraction if times.dtype.kind == "i" else float
         closed = rules.holds_older, rules.holds_newer
         windows = TimeWindows(times, offsets, number(rules.length), number(0), closed, True, rounding=rules.rounding)
-        firsts = _first_needed(recipe, times, offsets)
+        firsts = _first_needed(lowered, times, offsets)
     else:
         return None
-    results = _evaluate(recipe, windows, order, columns, numbers, masked)
+    results = _evaluate(lowered, windows, order, columns, numbers, masked)
 
     rows = runs(firsts, ends - firsts)
     if rules.by_rows:
@@ -124,33 +112,31 @@ def _behind(recipe: Recipe, held: History, block: Block, masked: bool) -> tuple[
     kept = History(keys, ends - firsts, positions, None if numbers is None else numbers[rows], tails)
     if not kept.sizes.all():  # a key's events all lacked a time
         kept = kept.take(np.arange(len(rows)), kept.sizes)
-    return _each(results, lambda column: column.apply(lambda array: array[skip:])), kept
+    return [column.apply(lambda array: array[skip:]) for column in results], kept
 
 
-def _rows_alone(recipe: Recipe, held: History, block: Block, masked: bool) -> tuple[Any, History]:
+def _rows_alone(lowered: Lowered, held: History, block: Block, masked: bool) -> tuple[Any, History]:
     """The rows before the first grid line are a group of their own, which puts batch's grid on the window's."""
-    rules, count = recipe.rules, len(block)
+    rules, count = lowered.rules, len(block)
     line = -block.first_number % rules.length
     windows = RowWindows(np.unique([0, line, count]), rules.length, rules.holds_newer - 1)
-    results = _evaluate(recipe, windows, None, block.columns, block.numbered() if recipe.numbered else None, masked)
+    results = _evaluate(lowered, windows, None, block.columns, block.numbered() if lowered.numbered else None, masked)
     numbers = block.first_number + np.arange(count - rules.rows_kept, count)
     tails = [column.apply(lambda array: array[-rules.rows_kept :].copy()) for column in block.columns]
     return results, History([None], np.array([rules.rows_kept]), numbers, numbers, tails)
 
 
-def _mended(results: Any, head: Any) -> Any:
-    if not isinstance(results, Column):
-        return type(results)(*map(_mended, results, head))
+def _mended(results: Column, head: Column) -> Column:
     results.values[: len(head.values)] = head.values
     if results.missing is not None:
         results.missing[: len(head.values)] = head.missing
     return results
 
 
-def _first_needed(recipe: Recipe, times: Array, offsets: Indices) -> Indices:
+def _first_needed(lowered: Lowered, times: Array, offsets: Indices) -> Indices:
     """A bisection of every key at once."""
     low, high = offsets[:-1], offsets[1:] - 1
-    edges = recipe.rules.first_kept(times[high])
+    edges = lowered.rules.first_kept(times[high])
     while (low < high).any():
         middle = (low + high) // 2
         is_before = (times[middle] < edges) & (low < high)

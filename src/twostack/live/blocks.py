@@ -1,24 +1,24 @@
 """Reading many events at once, and handing back their results."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from datetime import datetime, timedelta
-from itertools import cycle
 from typing import Any
 
 import numpy as np
 
-from twostack.aggregate import NUMBERS, Aggregate, Joined, Kinds
+from twostack.aggregate import Aggregate, Joined, rejoined
 from twostack.aggregates.adapting import compares
 from twostack.batch.fold import python_rows
 from twostack.batch.keys import members
-from twostack.batch.results import dtype_for, from_python
-from twostack.column import Array, Categories, Column, Flags, Indices, objects, plain
+from twostack.containers.numpy import from_column
+from twostack.containers.source import source_of
+from twostack.data.column import Array, Column, Flags, Indices, objects, plain
+from twostack.data.kinds import NUMBERS, Categories, Kinds
 from twostack.errors import InvalidTypeError, InvalidValueError
-from twostack.frames.numpy import from_column
-from twostack.frames.source import source_of
-from twostack.jit.fold import traced_result
+from twostack.live.lowered import Lowered
 from twostack.live.rules import Rules
 from twostack.live.values import PLAIN_KEYS, converted, to_columns, to_row, widened
+from twostack.query.results import as_items, assembled, dtype_for, from_python
 
 
 def _column(data: Any, argument: str) -> Column:
@@ -149,57 +149,69 @@ def unhashable(error: TypeError) -> InvalidTypeError:
     return InvalidTypeError(f"a key must be hashable ({error}): use a string, a number or a tuple")
 
 
-def from_results(
-    aggregate: Aggregate[Any, Any, Any], kinds: Kinds, results: list[Any], given: Sequence[Column], masked: bool
-) -> Any:
-    """Python's results as batch would give them: a `Column`, or for a join a named tuple."""
-    if isinstance(aggregate, Joined):
-        parts = [[None if each is None else each[at] for each in results] for at in range(len(aggregate.parts))]
-        pairs = zip(aggregate.parts, parts, strict=True)
-        return aggregate.record(*[from_results(part, kinds, each, given, masked) for part, each in pairs])
-    declared = aggregate.result_type(kinds or (float,))
-    if declared in (datetime, timedelta) and all(result is None for result in results):
-        times = np.full(len(results), "NaT", "M8[us]" if declared is datetime else "m8[us]")
-        return Column(times, np.isnat(times))
-    traced = None if declared or aggregate.slides or not kinds else traced_result(aggregate, kinds)
-    return from_python(results, declared, given or [Column(objects([]))], masked, traced)
+def from_results(lowered: Lowered, results: list[Any], given: Sequence[Column], masked: bool) -> list[Column]:
+    """Python's results as batch would give them, a column for each part."""
+    columns = []
+    for part, items in zip(lowered.parts, _by_part(lowered.aggregate, results), strict=True):
+        if part.declared in (datetime, timedelta) and all(item is None for item in items):
+            times = np.full(len(items), "NaT", "M8[us]" if part.declared is datetime else "m8[us]")
+            columns.append(Column(times, np.isnat(times)))
+        else:
+            columns.append(from_python(items, part.declared, given or [Column(objects([]))], masked, part.shape))
+    return columns
 
 
-def from_parts(aggregate: Aggregate[Any, Any, Any], parts: Sequence[Column], masked: bool) -> Any:
-    """The same for the results of compiled code."""
+def _by_part(aggregate: Aggregate[Any, Any, Any], results: list[Any]) -> Iterator[list[Any]]:
     if isinstance(aggregate, Joined):
-        return aggregate.record(*[from_parts(*each, masked) for each in zip(aggregate.parts, zip(parts), strict=False)])
-    values, missing = parts[0].values, parts[0].missing
+        for at, part in enumerate(aggregate.parts):
+            yield from _by_part(part, [None if each is None else each[at] for each in results])
+    else:
+        yield results
+
+
+def from_compiled(lowered: Lowered, results: list[Column], given: Sequence[Column], masked: bool) -> list[Column]:
+    """The same for a program's results."""
+    if type(lowered.parts[0].shape) is tuple:
+        return from_results(lowered, assembled(lowered.shape, map(as_items, results)), given, masked)
+    return [_as_wanted(column, masked) for column in results[-len(lowered.parts) :]]
+
+
+def _as_wanted(results: Column, masked: bool) -> Column:
+    values, missing = results.values, results.missing
     if values.dtype == float:
         return Column(values, missing if masked else None)
     if masked:
-        return parts[0]
+        return results
     if values.dtype == bool or -(2**53) <= values.min() <= values.max() <= 2**53:
         return Column(values.astype(float), missing)
-    return from_python(parts[0].to_list(), int, parts, masked)
+    return from_python(results.to_list(), int, [results], masked)
 
 
-def narrowed(results: Any, kinds: Sequence[type | None], given: Sequence[Column]) -> Any:
-    """As in batch, float32 in gives float32 out, and times keep their unit. `kinds` are those of the results."""
+def delivered(
+    lowered: Lowered, results: list[Column], given: Sequence[Column], untimed: Flags | None, masked: bool
+) -> Any:
+    """An array for each part, in a join's named tuples."""
+    narrow = [_narrowed(each, part.result, given) for each, part in zip(results, lowered.parts, strict=True)]
+    return rejoined(lowered.aggregate, (_array(each, untimed, masked) for each in narrow))
+
+
+def _narrowed(results: Column, kind: Any, given: Sequence[Column]) -> Column:
+    """As in batch, float32 in gives float32 out, and times keep their unit."""
     if not given:
         return results
-    if not isinstance(results, Column):
-        return type(results)(*[narrowed(part, [kind], given) for part, kind in zip(results, cycle(kinds))])
     values, dtype = results.values, given[0].values.dtype
-    if kinds[0] is float and dtype_for(float, given) is np.float32:
+    if kind is float and dtype_for(float, given) is np.float32:
         with np.errstate(over="ignore"):
             return Column(values.astype(np.float32), results.missing)
-    if kinds[0] in (datetime, timedelta) and values.dtype.kind == dtype.kind != "O":
+    if kind in (datetime, timedelta) and values.dtype.kind == dtype.kind != "O":
         times = values.astype(dtype)
         if np.array_equal(times.astype(values.dtype), values, equal_nan=True):  # an earlier event may need a finer one
             return Column(times, results.missing, results.zone)
     return results
 
 
-def delivered(results: Any, untimed: Flags | None, masked: bool) -> Any:
-    """Arrays, with a missing result put in for each event that had no time."""
-    if not isinstance(results, Column):
-        return type(results)(*[delivered(part, untimed, masked) for part in results])
+def _array(results: Column, untimed: Flags | None, masked: bool) -> Array:
+    """With a missing result put in for each event that had no time."""
     if untimed is not None:
         whole = Column(np.zeros(len(untimed), results.values.dtype), untimed.copy())
         whole.values[~untimed] = results.values

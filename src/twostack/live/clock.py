@@ -8,10 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from twostack.column import Array, Column, Flags, from_objects, is_missing, objects
+from twostack.data.column import Array, Column, Flags, from_objects, is_missing, objects
+from twostack.data.ticks import DOUBLE, rounding_of, to_positions, to_ticks
 from twostack.errors import InvalidTypeError, InvalidValueError, LateEventError
 from twostack.live.rules import Position, Rules
-from twostack.ticks import DOUBLE, rounding_of, to_positions, to_ticks
 from twostack.window import NANOSECONDS, Span
 
 _EPOCHS = {False: datetime(1970, 1, 1), True: datetime(1970, 1, 1, tzinfo=UTC)}

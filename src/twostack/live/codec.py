@@ -11,7 +11,7 @@ from zoneinfo import ZoneInfo
 
 import numpy as np
 
-from twostack.column import Categories
+from twostack.data.kinds import Categories
 from twostack.errors import InvalidTypeError
 
 MOST_NESTING = 64

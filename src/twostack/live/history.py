@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from twostack.column import Array, Column, Flags, Indices, runs
+from twostack.data.column import Array, Column, Flags, Indices, runs
 from twostack.live.rules import Position, Rules
 
 

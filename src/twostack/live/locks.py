@@ -35,7 +35,7 @@ def _importing() -> set[str]:
 def _locks() -> Iterator["threading.RLock"]:
     yield _registering
     yield from list(_ALL)
-    yield from getattr(sys.modules.get("twostack.jit.native.compile"), "LOCKS", ())
+    yield from getattr(sys.modules.get("twostack.compiler.numba.compile"), "LOCKS", ())
 
 
 def _before_fork() -> None:

@@ -9,11 +9,11 @@ import numpy as np
 
 from twostack.aggregate import Joined, Mapped
 from twostack.aggregates import resolve
-from twostack.batch.options import Options
+from twostack.data.ticks import MOST_SLACK, slack
 from twostack.errors import InvalidTypeError, InvalidValueError, unknown_name
 from twostack.live.values import parse_dtype
+from twostack.query.options import Options
 from twostack.structures import digest
-from twostack.ticks import MOST_SLACK, slack
 from twostack.window import (
     Duration,
     Span,

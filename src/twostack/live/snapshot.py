@@ -7,9 +7,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from twostack.aggregate import Joined, Kinds, Mapped, Premapped
+from twostack.aggregate import Joined, Mapped, Premapped
 from twostack.aggregates.registry import BUILTINS
-from twostack.column import KINDS, Array, Categories, Column, plain, runs
+from twostack.data.column import Array, Column, plain, runs
+from twostack.data.kinds import KINDS, Categories, Kinds
+from twostack.data.ticks import DOUBLE, SINGLE
 from twostack.errors import InvalidTypeError, InvalidValueError
 from twostack.live.clock import Clock
 from twostack.live.codec import Packed, decode, encode
@@ -18,7 +20,6 @@ from twostack.live.rules import Rules
 from twostack.live.values import converted, to_columns
 from twostack.structures import digest
 from twostack.structures.hyperloglog import RANK_BITS, TOP_RANK
-from twostack.ticks import DOUBLE, SINGLE
 from twostack.window import Duration
 
 MAGIC = b"TWOSTACK"

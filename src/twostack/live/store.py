@@ -6,12 +6,12 @@ from typing import Any
 import numpy as np
 
 from twostack.batch.fold import python_rows
-from twostack.column import Column
+from twostack.data.column import Column
 from twostack.live.clock import Clock, to_array
+from twostack.live.digests import ThinTrack, digests_of
 from twostack.live.history import Block, History
-from twostack.live.recipe import Recipe
+from twostack.live.lowered import Lowered
 from twostack.live.rules import Position
-from twostack.live.thinning import ThinTrack, digests_of
 from twostack.live.tracks import DabaTrack, SlidingTrack, Track
 from twostack.live.values import to_columns
 
@@ -25,10 +25,10 @@ class Store:
     the next may be never.
     """
 
-    def __init__(self, recipe: Recipe, history: History | None = None) -> None:
-        self.recipe = recipe
-        plain = DabaTrack if recipe.rules.daba else Track
-        self._track: Any = ThinTrack if recipe.thins else SlidingTrack if recipe.slider else plain
+    def __init__(self, lowered: Lowered, history: History | None = None) -> None:
+        self.lowered = lowered
+        plain = DabaTrack if lowered.rules.daba else Track
+        self._track: Any = ThinTrack if lowered.thins else SlidingTrack if lowered.slider else plain
         self._tracks: dict[Any, Any] = {}
         self._shelved = history
         self._added: list[tuple[Any, Any]] = []
@@ -43,10 +43,10 @@ class Store:
 
     def _unshelve(self, history: History) -> None:
         rows: Any
-        if self.recipe.thins:  # lists would be several times the size of the window
+        if self.lowered.thins:  # lists would be several times the size of the window
             positions, rows = history.positions, digests_of(history)
         else:
-            numbers = [Column(history.numbered())] if self.recipe.numbered else []
+            numbers = [Column(history.numbered())] if self.lowered.numbered else []
             positions, rows = history.positions.tolist(), python_rows(history.columns + numbers, bool(numbers))
         ends = history.ends.tolist()
         tracks = [self._track(positions[a:b], rows[a:b]) for a, b in zip([0, *ends], ends, strict=False)]
@@ -54,7 +54,7 @@ class Store:
 
     def add(self, key: Any, position: Position | None, row: Any, number: int) -> Any:
         """Returns the result at the key's newest position."""
-        recipe = self.recipe
+        lowered = self.lowered
         if self._shelved:
             self._unshelve(self._shelved)
         if (track := self._tracks.get(key)) is None:
@@ -63,8 +63,8 @@ class Store:
             position = track.positions[-1] + 1 if track.positions else 0
         self._added.append((key, track))
         self._tracks[key] = track
-        track.add(recipe, position, (row, number) if recipe.numbered and row is not None else row, self._places)
-        return track.result(recipe, track.positions[-1])
+        track.add(lowered, position, (row, number) if lowered.numbered and row is not None else row, self._places)
+        return track.result(lowered, track.positions[-1])
 
     def extend(self, block: Block) -> list[Any]:
         keys = repeat(block.keys[0]) if block.codes is None else map(block.keys.__getitem__, block.codes.tolist())
@@ -83,9 +83,9 @@ class Store:
         if self._shelved:
             self._unshelve(self._shelved)
         if (track := self._tracks.get(key)) is None or not _is_alive(track, horizon):
-            return self.recipe.of_nothing()
+            return self.lowered.of_nothing()
         try:
-            return track.result(self.recipe, track.positions[-1] if instant is None else instant)
+            return track.result(self.lowered, track.positions[-1] if instant is None else instant)
         except BaseException:
             track.forget()
             raise
@@ -99,7 +99,7 @@ class Store:
         added, self._added, self._places = self._added, [], []
         for track in [added[0][1]] if len(added) == 1 else {track for _, track in added}:
             try:
-                track.trim(self.recipe)
+                track.trim(self.lowered)
             except BaseException:
                 track.forget()
                 raise
@@ -134,14 +134,14 @@ class Store:
     def history(self, horizon: Position | None) -> History:
         if self._shelved:
             return self._shelved.alive(horizon)
-        held = {key: track.needed(self.recipe) for key, track in self._tracks.items() if _is_alive(track, horizon)}
+        held = {key: track.needed(self.lowered) for key, track in self._tracks.items() if _is_alive(track, horizon)}
         positions, rows = (list(chain.from_iterable(each[side] for each in held.values())) for side in (0, 1))
         numbers = None
-        if self.recipe.numbered:
+        if self.lowered.numbered:
             numbers = np.array([0 if row is None else row[1] for row in rows], np.int64)
             rows = [None if row is None else row[0] for row in rows]
         sizes = np.array([len(each[0]) for each in held.values()], np.int64)
-        return History(list(held), sizes, to_array(positions), numbers, to_columns(rows, self.recipe.stored))
+        return History(list(held), sizes, to_array(positions), numbers, to_columns(rows, self.lowered.stored))
 
 
 def _is_alive(track: Any, horizon: Position | None) -> bool:

@@ -7,25 +7,25 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from twostack.aggregate import Kinds
 from twostack.batch.fold import FaultError, python_rows
 from twostack.batch.slide import can_sweep
-from twostack.column import Column, plain
+from twostack.compiler import policy
+from twostack.compiler.numba.switch import Switch
+from twostack.data.column import Column, plain
+from twostack.data.kinds import Kinds
+from twostack.data.ticks import rounding_of
 from twostack.errors import InvalidTypeError, InvalidValueError, LateEventError
-from twostack.jit.native.builtin import Switch
 from twostack.live import blocks
 from twostack.live.batched import through_batch
 from twostack.live.clock import Clock, rounding_in, shown
-from twostack.live.compiled import pace
+from twostack.live.digests import thinned
 from twostack.live.history import Block, History
 from twostack.live.locks import new_lock
-from twostack.live.recipe import Recipe
+from twostack.live.lowered import Lowered
 from twostack.live.rules import Position, Rules
 from twostack.live.snapshot import Saved
 from twostack.live.store import Store
-from twostack.live.thinning import thinned
 from twostack.live.values import converted, to_columns, to_row, widened
-from twostack.ticks import rounding_of
 
 T = TypeVar("T")
 
@@ -45,20 +45,20 @@ class Stream:
         self.clock = Clock()
         if rules.dtype:
             rules.aggregate.check(rules.dtype)
-        self.store: Any = Store(Recipe(rules, rules.dtype or ()))
+        self.store: Any = Store(Lowered(rules, rules.dtype or ()))
         self._lock, self._is_busy = new_lock(), False
         self._wait = self._streak = 0
 
     @property
     def rules(self) -> Rules:
-        return self.store.recipe.rules  # type: ignore[no-any-return]
+        return self.store.lowered.rules  # type: ignore[no-any-return]
 
     def connect(self) -> Switch:
         """The switch behind `update`, for the caller to keep. With no cycle, a window is freed once it is dropped."""
         switch = Switch(self._keyed_update if self.rules.keyed else self._plain_update)
         self._switch: Any = weakref.proxy(switch)
         if self.rules.dtype:
-            self.do(self._weigh, 0, pace.ENOUGH)
+            self.do(self._weigh, 0, True)
         return switch
 
     def _plain_update(self, x: Any, t: Any = None) -> Any:
@@ -93,35 +93,37 @@ class Stream:
             finally:
                 self._is_busy = False
 
-    def _weigh(self, events: int, worth: int = 0) -> None:
-        """Move to compiled code, if it is there already or these events, or their `worth`, earn it."""
-        store, folds = self.store, self.store.recipe.compiled
-        if type(folds) is str or type(store) is not Store:
+    def _weigh(self, events: int, at_once: bool = False) -> None:
+        """Move to compiled code if the process has. `update` does so `at_once`, or it would pause in a later burst."""
+        store, program = self.store, self.store.lowered.compiled
+        if type(program) is str or type(store) is not Store:
             return
         self._wait = max(self._wait - events, 0)
-        if not self._wait and pace.has_earned(tuple([fold.program.digest for fold in folds]), worth or events):
+        if at_once or events:
+            policy.count(policy.WARM_UP_ROWS if at_once else events)
+        if not self._wait and policy.is_warm():
             from twostack.live.compiled.arena import Arena
 
             history = store.history(None)
             try:
-                self.store = Arena(store.recipe, folds, history, replace(self.clock, events=self._events))
+                self.store = Arena(store.lowered, program, history, replace(self.clock, events=self._events))
             except FaultError:
                 self._wait_for(history)
 
     def _to_python(self) -> None:
         history = self.store.history(None)
-        self.store = Store(self.store.recipe, history)
+        self.store = Store(self.store.lowered, history)
         self._wait_for(history)
 
     def _wait_for(self, history: History) -> None:
         self._wait = RETRY_EVENTS + 2 * len(history.positions)  # so that moving to and fro costs O(1) an event
 
-    def _replace(self, recipe: Recipe, history: History) -> None:
+    def _replace(self, lowered: Lowered, history: History) -> None:
         """Hold other rows, in a new store, so that the old one is there to go back to."""
-        if recipe.rules.on_floats and self.clock.now is not None:
+        if lowered.rules.on_floats and self.clock.now is not None:
             self.clock.now = float(self.clock.now)
             history = replace(history, positions=history.positions.astype(float, copy=False))
-        self.store, self._is_replaced, self._wait = Store(recipe, history), True, 0
+        self.store, self._is_replaced, self._wait = Store(lowered, history), True, 0
 
     def _ask(self, method: str, *arguments: Any) -> Any:
         try:
@@ -151,17 +153,17 @@ class Stream:
             )
 
     def _widen(self, kinds: Kinds, horizon: Any) -> None:
-        old = self.store.recipe
+        old = self.store.lowered
         if kinds != old.kinds:
-            history, recipe = self.store.history(horizon), Recipe(self.rules, kinds, old)
-            rows = [converted(row, recipe.stored) for row in python_rows(history.columns, False)]
-            self._replace(recipe, replace(history, columns=to_columns(rows, recipe.stored)))
+            history, lowered = self.store.history(horizon), Lowered(self.rules, kinds, old)
+            rows = [converted(row, lowered.stored) for row in python_rows(history.columns, False)]
+            self._replace(lowered, replace(history, columns=to_columns(rows, lowered.stored)))
 
     def _round(self, rounding: float) -> None:
         """The first time that is a float widens the axis, as the first such value widens the values."""
         if rounding > self.rules.rounding:
-            old = self.store.recipe
-            self._replace(Recipe(self.rules.rounded(rounding), old.kinds, old), self.store.history(self._horizon))
+            old = self.store.lowered
+            self._replace(Lowered(self.rules.rounded(rounding), old.kinds, old), self.store.history(self._horizon))
 
     def _read(self, time: Any) -> Position | None:
         self._round(rounding_in(time))
@@ -169,14 +171,14 @@ class Stream:
 
     def _row(self, value: Any, is_dropped: bool) -> Any:
         """A value that is dropped is checked all the same, but it widens nothing."""
-        recipe = self.store.recipe
-        if (type(value),) != recipe.kinds or value != value:
+        lowered = self.store.lowered
+        if (type(value),) != lowered.kinds or value != value:
             value, new = to_row(self.rules.aggregate, value)
-            kinds = self.rules.dtype or widened(self.rules.aggregate, recipe.kinds, new)
+            kinds = self.rules.dtype or widened(self.rules.aggregate, lowered.kinds, new)
             value = converted(value, kinds)
             if not is_dropped:
                 self._widen(kinds, self._horizon)
-        return recipe.digest.of(value) if recipe.digest and value is not None else value
+        return lowered.digest.of(value) if lowered.digest and value is not None else value
 
     def update(self, key: Any, value: Any, time: Any) -> Any:
         rules, clock, key, position = self.rules, self.clock, self._key(key), None
@@ -191,7 +193,7 @@ class Stream:
         clock.events += 1
         if position is None and not rules.by_rows:  # as in batch, a row with no time is in no window
             return None
-        self._weigh(1, pace.UPDATE_WORTH)
+        self._weigh(1, True)
         return self._ask("add", key, position, row, clock.events - 1)
 
     def eval(self, key: Any, time: Any) -> Any:
@@ -222,7 +224,7 @@ class Stream:
             )
 
     def extend(self, keys: Any, values: Any, times: Any, masked: bool) -> Any:
-        rules, held, horizon = self.rules, self.store.recipe.kinds, self._horizon
+        rules, held, horizon = self.rules, self.store.lowered.kinds, self._horizon
         values = list(values) if isinstance(values, Iterator) else values
         columns, kinds, given = blocks.read_values(rules, held, values)
         count = len(columns[0].values)
@@ -233,42 +235,38 @@ class Stream:
             columns, kinds, _ = blocks.read_values(rules, held, blocks.without(values, given, rows[block.dropped]))
             block.columns = [column.apply(lambda array: array[rows]) for column in columns]
         self._widen(kinds, horizon)
-        recipe = self.store.recipe
-        if digest := recipe.digest:
+        lowered = self.store.lowered
+        if digest := lowered.digest:
             block.columns = [Column(digest.of_column(each).astype(np.int32), each.absent()) for each in block.columns]
         if done := self._through_batch(block, horizon, masked):
-            results = blocks.delivered(blocks.narrowed(done[0], recipe.results, given), untimed, masked)
+            results = blocks.delivered(lowered, done[0], given, untimed, masked)
             kept = done[1].alive(self._horizon)
-            self._replace(recipe, thinned(recipe, kept) if recipe.thins else kept)
+            self._replace(lowered, thinned(lowered, kept) if lowered.thins else kept)
             return results
         self._weigh(len(block))
         results = self._ask("extend", block) if len(block) else []
-        if results and not isinstance(self.store, Store):
-            results = blocks.from_parts(rules.aggregate, results, masked)
-        else:
-            results = blocks.from_results(rules.aggregate, kinds, results, given, masked)
-        return blocks.delivered(blocks.narrowed(results, recipe.results, given), untimed, masked)
+        convert = blocks.from_compiled if results and not isinstance(self.store, Store) else blocks.from_results
+        return blocks.delivered(lowered, convert(lowered, results, given, masked), given, untimed, masked)
 
     def _suits_batch(self, block: Block) -> bool:
-        rules, recipe = self.rules, self.store.recipe
-        if len(block) < (SLIDING_BATCH if recipe.slider else FOLDING_BATCH) or block.dropped is not None:
+        rules, lowered = self.rules, self.store.lowered
+        if len(block) < (SLIDING_BATCH if lowered.slider else FOLDING_BATCH) or block.dropped is not None:
             return False
-        if not (rules.given.jit and 0 < rules.length < 2**62 and recipe.kinds and recipe.is_current):
+        if not (rules.given.jit and 0 < rules.length < 2**62 and lowered.kinds and lowered.is_current):
             return False
-        if not recipe.slider:
-            return not isinstance(recipe.compiled, str) and self.store.holds_under(len(block))
+        if not lowered.slider:
+            return not isinstance(lowered.compiled, str) and self.store.holds_under(len(block))
         self._streak += len(block)
-        return (
-            all(map(can_sweep, block.columns))
-            and pace.has_earned((type(recipe.aggregate).__name__, recipe.stored), len(block))
-            and self.store.holds_under(min(SLIDING_GAIN * len(block), SHELVING_GAIN * self._streak))
-        )
+        if not all(map(can_sweep, block.columns)):
+            return False
+        policy.count(len(block))
+        return policy.is_warm() and self.store.holds_under(min(SLIDING_GAIN * len(block), SHELVING_GAIN * self._streak))
 
     def _through_batch(self, block: Block, horizon: Any, masked: bool) -> Any:
         """The results and the rows to hold, or None."""
         if not self._suits_batch(block):
             return None
-        if not (done := through_batch(self.store.recipe, self.store.history(horizon), block, masked)):
+        if not (done := through_batch(self.store.lowered, self.store.history(horizon), block, masked)):
             self._streak = 0
         return done
 
@@ -310,17 +308,17 @@ class Stream:
     def save(self) -> Saved:
         history = self.store.history(horizon := self._horizon)
         history = history if horizon is None else history.needed(self.rules, horizon)
-        return Saved(replace(self.clock, lead=0, booted=None), self.store.recipe.kinds, history, self.rules.rounding)
+        return Saved(replace(self.clock, lead=0, booted=None), self.store.lowered.kinds, history, self.rules.rounding)
 
     def load(self, saved: Saved) -> None:
         self.clock, self._events = saved.clock.copy(), saved.clock.events
-        self._replace(Recipe(self.rules.rounded(saved.rounding), saved.kinds, self.store.recipe), saved.history)
+        self._replace(Lowered(self.rules.rounded(saved.rounding), saved.kinds, self.store.lowered), saved.history)
         self._weigh(0)
 
     def explain(self) -> str:
         self._weigh(0)
         if not isinstance(self.store, Store):
             return f"{self.rules.aggregate!r}: compiled"
-        if not isinstance(reason := self.store.recipe.compiled, str):
-            reason = "it met what only Python gets right" if self._wait else "it has had no update, and few events"
+        if not isinstance(reason := self.store.lowered.compiled, str):
+            reason = "it met what only Python gets right" if self._wait else f"it has had no update, and {policy.COLD}"
         return f"{self.rules.aggregate!r}: runs in Python, because {reason}"

@@ -14,10 +14,11 @@ from typing import Any
 
 from twostack.aggregate import Aggregate
 from twostack.counted import Counted
-from twostack.live.recipe import Recipe
+from twostack.live.lowered import Lowered
 from twostack.live.rules import Position, Rules
-from twostack.live.stacks import NO_LINE, make_way, shift, total
+from twostack.query.results import conformed
 from twostack.queues.daba import Daba
+from twostack.stacks import NO_LINE, make_way, shift, total
 
 
 def edges(rules: Rules, positions: Any, instant: Position) -> tuple[int, int]:
@@ -51,12 +52,14 @@ class Track:
     def forget(self) -> None:
         self.stack = self.marks = None
 
-    def add(self, recipe: Recipe, position: Position, row: Any, places: list[int]) -> None:
+    def add(self, lowered: Lowered, position: Position, row: Any, places: list[int]) -> None:
         """Appends the row's place to `places`."""
         positions = self.positions
         at = bisect_right(positions, position) if positions and position < positions[-1] else len(positions)
-        if recipe.fold and not recipe.rules.holds_newer:  # refuse a bad value now, not at every call after this one
-            recipe.counted.unit(row)
+        if (
+            lowered.counted and not lowered.rules.holds_newer
+        ):  # refuse a bad value now, not at every call after this one
+            lowered.counted.unit(row)
         positions[at:at], self.rows[at:at] = self._singly(position, row)
         places += [at]
         if self.marks:
@@ -70,35 +73,35 @@ class Track:
     def remove(self, at: int) -> None:
         del self.positions[at], self.rows[at]
 
-    def result(self, recipe: Recipe, instant: Position) -> Any:
-        return recipe.finish(self._total(recipe, instant, *edges(recipe.rules, self.positions, instant)))
+    def result(self, lowered: Lowered, instant: Position) -> Any:
+        return lowered.finish(self._total(lowered, instant, *edges(lowered.rules, self.positions, instant)))
 
-    def _total(self, recipe: Recipe, instant: Position, start: int, end: int) -> Any:
-        if (rules := recipe.rules).by_rows:
+    def _total(self, lowered: Lowered, instant: Position, start: int, end: int) -> Any:
+        if (rules := lowered.rules).by_rows:
             line = max(end - 1 - (instant - (not rules.holds_newer)) % (rules.length or 1), start)
         else:
             line = bisect_left(self.positions, rules.line(instant), start, end)
         if not self.marks:
             self.stack, self.marks = [None] * len(self.rows), [0, NO_LINE, 0]  # type: ignore[assignment]
-        return total(recipe.fold, self.rows, self.stack, self.marks, start, line, end)
+        return total(lowered.counted, self.rows, self.stack, self.marks, start, line, end)
 
-    def trim(self, recipe: Recipe) -> None:
+    def trim(self, lowered: Lowered) -> None:
         positions = self.positions
         # Once a third has left, which is seldom enough that moving the rest costs O(1) a row.
-        if positions[len(positions) // 3] < positions[-1] - recipe.rules.length - recipe.rules.look_back:
-            self._cut(recipe, first_needed(recipe.rules, positions))
+        if positions[len(positions) // 3] < positions[-1] - lowered.rules.length - lowered.rules.look_back:
+            self._cut(lowered, first_needed(lowered.rules, positions))
         if len(self.rows) == 1:  # most keys may have one event, and nothing is saved by remembering more of it
             self.forget()
 
-    def _cut(self, recipe: Recipe, gone: int) -> None:
+    def _cut(self, lowered: Lowered, gone: int) -> None:
         del self.positions[:gone], self.rows[:gone]
         if self.marks:
             del self.stack[:gone]
             shift(self.marks, -gone)
 
-    def needed(self, recipe: Recipe) -> tuple[Any, Any]:
+    def needed(self, lowered: Lowered) -> tuple[Any, Any]:
         """The positions and the rows that a later result can hold."""
-        first = first_needed(recipe.rules, self.positions)
+        first = first_needed(lowered.rules, self.positions)
         return self.positions[first:], self.rows[first:]
 
 
@@ -113,12 +116,12 @@ class SlidingTrack(Track):
         self.stack = self.marks = self.held = self.keys = None
         self.low = self.high = self.present = 0
 
-    def _key(self, recipe: Recipe, row: Any) -> Any:
-        return None if row is None else recipe.slider.key(row[0] if recipe.numbered else row)
+    def _key(self, lowered: Lowered, row: Any) -> Any:
+        return None if row is None else lowered.slider.key(row[0] if lowered.numbered else row)
 
-    def add(self, recipe: Recipe, position: Position, row: Any, places: list[int]) -> None:
-        key = self._key(recipe, row)
-        super().add(recipe, position, row, places)
+    def add(self, lowered: Lowered, position: Position, row: Any, places: list[int]) -> None:
+        key = self._key(lowered, row)
+        super().add(lowered, position, row, places)
         if self.held:
             self.keys.insert(at := places[-1], key)
             if at < self.high:
@@ -126,55 +129,55 @@ class SlidingTrack(Track):
                 if at <= self.low:
                     self.low += 1
                 else:
-                    self._push(recipe, (at,))
+                    self._push(lowered, (at,))
 
-    def _push(self, recipe: Recipe, rows: Iterable[int]) -> None:
+    def _push(self, lowered: Lowered, rows: Iterable[int]) -> None:
         for row in rows:
             if key := self.keys[row]:
-                recipe.slider.push(self.held, key)
+                lowered.slider.push(self.held, key)
                 self.present += 1
 
-    def _pop(self, recipe: Recipe, rows: Iterable[int]) -> None:
+    def _pop(self, lowered: Lowered, rows: Iterable[int]) -> None:
         for row in rows:
             if key := self.keys[row]:
-                recipe.slider.pop(self.held, key)
+                lowered.slider.pop(self.held, key)
                 self.present -= 1
 
-    def _fill(self, recipe: Recipe, start: int, end: int) -> None:
+    def _fill(self, lowered: Lowered, start: int, end: int) -> None:
         if not self.held:
-            self.keys = [self._key(recipe, row) for row in self.rows]
+            self.keys = [self._key(lowered, row) for row in self.rows]
         inside = [key for key in self.keys[start:end] if key]
-        self.held, self.present = recipe.slider.build(inside), len(inside)
+        self.held, self.present = lowered.slider.build(inside), len(inside)
 
-    def _slide(self, recipe: Recipe, start: int, end: int) -> None:
+    def _slide(self, lowered: Lowered, start: int, end: int) -> None:
         low, high = self.low, self.high
         if not self.held or start >= high or end <= low:
-            self._fill(recipe, start, end)
+            self._fill(lowered, start, end)
         else:
             if start != low:
-                self._pop(recipe, range(low, start)) if start > low else self._push(recipe, range(start, low))
+                self._pop(lowered, range(low, start)) if start > low else self._push(lowered, range(start, low))
             if end != high:
-                self._push(recipe, range(high, end)) if end > high else self._pop(recipe, range(end, high))
+                self._push(lowered, range(high, end)) if end > high else self._pop(lowered, range(end, high))
         self.low, self.high = start, end
 
-    def result(self, recipe: Recipe, instant: Position) -> Any:
-        start, end = edges(recipe.rules, self.positions, instant)
-        self._slide(recipe, start, end)
-        state = recipe.fold and self._total(recipe, instant, start, end)
-        spare, skipna = self.present - recipe.least, recipe.rules.given.skipna
+    def result(self, lowered: Lowered, instant: Position) -> Any:
+        start, end = edges(lowered.rules, self.positions, instant)
+        self._slide(lowered, start, end)
+        state = lowered.counted and self._total(lowered, instant, start, end)
+        spare, skipna = self.present - lowered.least, lowered.rules.given.skipna
         if spare < 0 or (self.present < end - start and not skipna):
             return None
         newest = self.keys[end - 1] if start < end else None
-        folded = state and recipe.counted.finalize(state, recipe.least)
-        return recipe.tidy(recipe.slider.eval(self.held, newest, folded, spare if skipna else 0))
+        folded = state and lowered.counted.finalize(state, lowered.least)
+        return conformed(lowered.shape, lowered.slider.eval(self.held, newest, folded, spare if skipna else 0))
 
-    def _cut(self, recipe: Recipe, gone: int) -> None:
+    def _cut(self, lowered: Lowered, gone: int) -> None:
         if self.held:
-            self._slide(recipe, max(self.low, gone), max(self.high, gone))
+            self._slide(lowered, max(self.low, gone), max(self.high, gone))
             del self.keys[:gone]
             self.low -= gone
             self.high -= gone
-        super()._cut(recipe, gone)
+        super()._cut(lowered, gone)
 
 
 def _queue(counted: Counted) -> Daba[list[Any], Any]:
@@ -202,9 +205,9 @@ class DabaTrack:
         events = deque(chain(self.gone, self.inside, self.waiting))
         self.gone, self.inside, self.waiting, self.queue = [], deque(), events, None
 
-    def add(self, recipe: Recipe, position: Position, row: Any, places: list[int]) -> None:
-        if not recipe.rules.holds_newer:
-            recipe.counted.unit(row)
+    def add(self, lowered: Lowered, position: Position, row: Any, places: list[int]) -> None:
+        if not lowered.rules.holds_newer:
+            lowered.counted.unit(row)
         self.waiting += [(position, row)]
         self.positions = [position]
         places += [-1]
@@ -213,9 +216,9 @@ class DabaTrack:
         self.waiting.pop()
         self.positions = [self.waiting[-1][0]] if self.waiting else []
 
-    def result(self, recipe: Recipe, instant: Position) -> Any:
-        rules, inside, waiting = recipe.rules, self.inside, self.waiting
-        queue = self.queue = _queue(recipe.counted) if self.queue is None else self.queue
+    def result(self, lowered: Lowered, instant: Position) -> Any:
+        rules, inside, waiting = lowered.rules, self.inside, self.waiting
+        queue = self.queue = _queue(lowered.counted) if self.queue is None else self.queue
         oldest = instant + 1 - rules.rows_kept if rules.by_rows else rules.oldest(instant)
         while inside and inside[0][0] < oldest:
             queue.pop()
@@ -228,12 +231,12 @@ class DabaTrack:
             else:
                 self.gone += [waiting[0]]
             del waiting[0]
-        return recipe.finish(queue.eval())
+        return lowered.finish(queue.eval())
 
-    def trim(self, recipe: Recipe) -> None:
+    def trim(self, lowered: Lowered) -> None:
         del self.gone[: None if self.inside or self.waiting else -1]
 
-    def needed(self, recipe: Recipe) -> tuple[Any, Any]:
+    def needed(self, lowered: Lowered) -> tuple[Any, Any]:
         positions, rows = zip(*chain(self.gone, self.inside, self.waiting), strict=True)
-        first = first_needed(recipe.rules, positions)
+        first = first_needed(lowered.rules, positions)
         return positions[first:], rows[first:]

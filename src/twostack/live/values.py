@@ -8,8 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from twostack.aggregate import NUMBERS, Aggregate, Kinds, decimals_as_floats, leaves
-from twostack.column import Categories, Column, is_incomplete, kind_of, objects, plain, wider
+from twostack.aggregate import Aggregate, decimals_as_floats, leaves
+from twostack.data.column import Column, is_incomplete, objects, plain
+from twostack.data.kinds import NUMBERS, Categories, Kinds, kind_of, wider
 from twostack.errors import IntegerOverflowError, InvalidTypeError, InvalidValueError
 
 PLAIN_KEYS = frozenset([str, int, type(None)])

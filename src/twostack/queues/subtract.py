@@ -6,7 +6,8 @@ Needs: an exact `inverse`. Time: worst-case O(1), one call for each push or pop.
 from collections import deque
 from typing import Any
 
-from twostack.aggregate import Intake, Kinds, Output, Value
+from twostack.aggregate import Intake, Output, Value
+from twostack.data.kinds import Kinds
 from twostack.errors import InvalidTypeError
 from twostack.queues.base import Queue
 

@@ -13,7 +13,7 @@ from uuid import UUID
 
 import numpy as np
 
-from twostack.column import Array, Column
+from twostack.data.column import Array, Column
 from twostack.errors import InvalidTypeError
 from twostack.window import NANOSECONDS
 

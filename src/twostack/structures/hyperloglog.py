@@ -11,8 +11,8 @@ from typing import Any
 
 import numpy as np
 
-from twostack.column import Array, Flags
-from twostack.jit.kernel import jitable
+from twostack.compiler.kernel import jitable
+from twostack.data.column import Array, Flags
 
 RANK_BITS = 6
 TOP_RANK = 44

@@ -2,7 +2,7 @@
 
 import math
 
-from twostack.jit.kernel import jitable
+from twostack.compiler.kernel import jitable
 
 INTERPOLATIONS = ("linear", "midpoint", "lower", "higher", "nearest")
 LINEAR, MIDPOINT, LOWER, HIGHER, NEAREST = range(5)

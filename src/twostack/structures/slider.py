@@ -10,11 +10,12 @@ from typing import Any
 
 import numpy as np
 
-from twostack.aggregate import Aggregate, Joined, Kinds, Mapped, Premapped
-from twostack.column import Column, is_missing, plain
+from twostack.aggregate import Aggregate, Joined, Mapped, Premapped
+from twostack.data.column import Column, is_missing, plain
+from twostack.data.kinds import Kinds
 from twostack.structures.counts import Counts
 from twostack.structures.sliding import Digest, Sliding
-from twostack.structures.sweeps.windows import Windows
+from twostack.structures.sweeps.segments import ColumnWindows
 
 Functions = tuple[Callable[[Any], Any], ...]
 Assemble = Callable[[Sequence[Any]], Any]
@@ -63,7 +64,7 @@ class _Enough(Sliding):
     def structure(self, keys: list[int], /) -> Counts:
         return Counts(keys)
 
-    def sweep(self, windows: Windows, /) -> Column:
+    def sweep(self, windows: ColumnWindows, /) -> Column:
         return Column(np.zeros(len(windows.start)))
 
     read, search = of, sweep

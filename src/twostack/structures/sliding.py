@@ -8,9 +8,9 @@ from dataclasses import dataclass
 from typing import Any, Protocol
 
 from twostack.aggregate import Aggregate
-from twostack.column import Array, Column, Flags, is_missing
+from twostack.data.column import Array, Column, Flags, is_missing
 from twostack.structures.rope import Keeping, Rope, strands
-from twostack.structures.sweeps.windows import Windows
+from twostack.structures.sweeps.segments import ColumnWindows
 
 SPOILED = math.nan
 """The key of a NaN that was not skipped as missing: one pushed on a queue."""
@@ -43,14 +43,14 @@ class Sliding(Keeping[Any]):
         """What `of` gives for the structure's keys."""
         raise NotImplementedError
 
-    def sweep(self, windows: Windows, /) -> Column | None:
+    def sweep(self, windows: ColumnWindows, /) -> Column | None:
         """Optional: compiled results for many windows, at a cost that follows how far their edges move.
 
         The result for a window with no values is ignored.
         """
         return None
 
-    def search(self, windows: Windows, /) -> Column | None:
+    def search(self, windows: ColumnWindows, /) -> Column | None:
         """Optional: the same, at a cost that does not depend on their order."""
         return None
 

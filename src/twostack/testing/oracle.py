@@ -11,9 +11,9 @@ import numpy as np
 
 from twostack.aggregate import Joined, Mapped, Premapped, decimals_as_floats, readers
 from twostack.aggregates import AnyAggregate, resolve
-from twostack.column import is_incomplete, is_missing, plain
+from twostack.data.column import is_incomplete, is_missing, plain
+from twostack.data.ticks import DOUBLE, MOST_SLACK, SINGLE, slack
 from twostack.errors import InvalidValueError
-from twostack.ticks import DOUBLE, MOST_SLACK, SINGLE, slack
 from twostack.window import (
     NANOSECONDS,
     Bounds,

@@ -8,20 +8,21 @@ from typing import Any
 
 import numpy as np
 
-from twostack.aggregate import Joined
 from twostack.batch.fold import FaultError
-from twostack.column import Array, Column, Indices, runs
-from twostack.jit.fold import NativeFold
-from twostack.jit.native.fast_call import address_of, from_python
+from twostack.compiler.llvm.frame import Storage
+from twostack.compiler.llvm.loops import answer_loop, parameters_of
+from twostack.compiler.numba.words import address_of, from_python
+from twostack.compiler.tracing.program import Program
+from twostack.data.column import Array, Column, Indices, runs
 from twostack.live.clock import Clock
 from twostack.live.compiled import driver, entry
 from twostack.live.compiled import layout as at
 from twostack.live.compiled.events import ManyEvents, OneEvent, address
 from twostack.live.history import Block, History
-from twostack.live.recipe import Recipe
+from twostack.live.lowered import Lowered
 from twostack.live.rules import Position
-from twostack.live.stacks import LINE, NO_LINE
 from twostack.live.values import PLAIN_KEYS
+from twostack.stacks import LINE, NO_LINE
 from twostack.window import NANOSECONDS, Duration
 
 SWEEP_EVENTS = 1 << 16
@@ -35,24 +36,28 @@ def _flip_negatives(words: Indices) -> Indices:
 
 
 class Arena:
-    def __init__(self, recipe: Recipe, folds: list[NativeFold], history: History, clock: Clock) -> None:
-        self.recipe, self._folds, rules = recipe, folds, recipe.rules
+    def __init__(self, lowered: Lowered, program: Program, history: History, clock: Clock) -> None:
+        self.lowered, self._program, rules = lowered, program, lowered.rules
         distances = rules.length, rules.lateness, rules.max_ahead, rules.look_back, rules.leap
         self._on_floats = rules.on_floats or float in map(type, distances)
         if rules.length + rules.look_back >= (2**53 if self._on_floats else at.REACH) and type(rules.length) is int:
             raise FaultError
-        self._record = recipe.aggregate.record if isinstance(recipe.aggregate, Joined) else None
-        self._stacks = at.COLUMNS + (len(recipe.kinds) + 1) * at.PLANE_WORDS
-        self._header = np.zeros(self._stacks + len(folds) * at.PLANE_WORDS, np.int64)
+        self._record = lowered.shape[0] if type(lowered.shape) is tuple else None
+        self._results = at.COLUMNS + (len(lowered.kinds) + 2) * at.PLANE_WORDS
+        self._header = np.zeros(self._results + len(program.results) * at.PLANE_WORDS, np.int64)
+        columns, results = (
+            "".join(np.dtype(kind).char for kind in kinds) for kinds in (program.kinds, program.results)
+        )
+        self._loop = answer_loop(program.general, Storage(columns + "?", results, (True,) * len(results)))
+        self._parameters = parameters_of(program, rules.least)
         self._words: Any = self._header.data
         self._floats: Any = self._header.view(float).data
         self.entry, self.address = address_of(entry.update), address(self._header)
-        h, (fold, *others) = self._words, folds
-        if rules.by_rows and rules.holds_newer and recipe.kinds == (float,) and not (rules.keyed or others):
-            h[at.GENERAL], self.entry = self.entry, address_of(entry.update_floats, fold)
+        if rules.by_rows and rules.holds_newer and lowered.kinds == (float,) and not (rules.keyed or self._record):
+            self._words[at.GENERAL], self.entry = self.entry, address_of(entry.update_floats)
         self._feed = from_python(driver.feed)
         self._write_rules(distances)
-        self._one = OneEvent(recipe, folds)
+        self._one = OneEvent(lowered.kinds, program.results)
         self._horizon: Position | None = None
         self._before: History | None = None
         self._is_changed = False
@@ -60,7 +65,7 @@ class Arena:
         self._load(history)
 
     def _write_rules(self, distances: tuple[Any, ...]) -> None:
-        h, rules = self._words, self.recipe.rules
+        h, rules = self._words, self.lowered.rules
         h[at.BY_ROWS], h[at.KEYED], h[at.ON_FLOATS] = rules.by_rows, rules.keyed, self._on_floats
         for word, distance in zip(
             (at.LENGTH, at.LATENESS, at.MAX_AHEAD, at.LOOK_BACK, at.LEAP), distances, strict=True
@@ -69,19 +74,18 @@ class Arena:
                 self._floats[word] = math.inf if distance is None else distance
             else:
                 h[word] = 2**63 - 1 if distance is None else min(distance, 2**63 - 1)
-        self._floats[at.LEAST], self._floats[at.ROUNDING] = rules.least, rules.rounding
+        self._floats[at.ROUNDING] = rules.rounding
         h[at.LACKS_OLDER], h[at.LACKS_NEWER] = not rules.holds_older, not rules.holds_newer
         h[at.TAKES_DATES] = is_time = isinstance(rules.size, Duration)
         h[at.TICK] = NANOSECONDS.get(rules.given.time_unit or "", 0) if is_time else 1
         h[at.SLACK] = 0 if rules.keyed else SPARE_ROWS
-        h[at.WIDTH], h[at.PARTS], h[at.OBJECTS] = len(self.recipe.kinds), len(self._folds), address(entry.TABLE)
-        for k, kind in enumerate(self.recipe.kinds):
-            h[at.COLUMNS + k * at.PLANE_WORDS + at.KIND] = at.KIND_CODES[kind]
-        for plane, fold in zip(count(self._stacks, at.PLANE_WORDS), self._folds):
-            h[plane + at.KIND] = at.KIND_CODES[fold.program.result]
-            h[plane + at.KERNEL] = address_of(driver.evaluate, fold)
+        h[at.WIDTH], h[at.RESULTS] = len(self.lowered.kinds), len(self._program.results)
+        h[at.OBJECTS], h[at.LOOP] = address(entry.TABLE), self._loop.address
+        for first, kinds in (at.COLUMNS, self.lowered.kinds), (self._results, self._program.results):
+            for record, kind in zip(count(first, at.PLANE_WORDS), kinds):
+                h[record + at.KIND] = at.KIND_CODES[kind]
         if self._record:
-            h[at.RECORD] = address(entry.record_arguments(self._record)[0])
+            h[at.RECORD] = address(entry.record_arguments(self._record, h[at.RESULTS] - 1)[0])
 
     def _packed(self, positions: Array, margin: int = 1) -> Indices:
         """Positions as the planes hold them."""
@@ -121,8 +125,8 @@ class Arena:
         h[at.EVENTS], h[at.ZONED] = clock.events, at.ZONE_CODES.index(clock.zoned)
         h[at.KNOWS_WALL] = clock.booted is not None and abs(clock.lead) < at.REACH
         h[at.LEAD] = clock.lead * h[at.KNOWS_WALL]
-        if self.recipe.rules.leap is not None:
-            h[at.FUTURE] = min(clock.future(self.recipe.rules), at.REACH)
+        if self.lowered.rules.leap is not None:
+            h[at.FUTURE] = min(clock.future(self.lowered.rules), at.REACH)
         if h[at.TAKES_DATES] and not h[at.TIMESTAMP] and hasattr(pandas := sys.modules.get("pandas"), "Timestamp"):
             h[at.TIMESTAMP] = id(pandas.Timestamp)  # type: ignore[union-attr]
         if clock.events >= h[at.SWEEP_AT]:
@@ -131,13 +135,13 @@ class Arena:
             h[at.NOW] = self._word(clock.now)
         except FaultError:
             return False
-        return clock.now is not None or self.recipe.rules.by_rows
+        return clock.now is not None or self.lowered.rules.by_rows
 
     def _load(self, history: History, more_rows: int = 0, more_keys: int = 0) -> None:
         """Replace all the rows, in new planes with room to grow."""
         if any(column.values.dtype == object for column in history.columns):
             raise FaultError
-        h, sizes, keyed = self._words, history.sizes, self.recipe.rules.keyed
+        h, sizes, keyed = self._words, history.sizes, self.lowered.rules.keyed
         rooms = sizes + sizes // 2 + h[at.SLACK]
         begins, top = np.cumsum(rooms) - rooms, int(rooms.sum())
         capacity = (
@@ -148,33 +152,39 @@ class Arena:
             + SPARE_ROWS // 4
         )
         slot_count = (len(sizes) + more_keys) * 3 // 2 + 16 if keyed else 1
-        tracks = np.zeros((slot_count, at.MARKS + 3 * len(self._folds)), np.int64)
-        tracks[:, at.MARKS + LINE :: 3] = NO_LINE
+        tracks = np.zeros((slot_count, at.TRACK_WORDS), np.int64)
+        tracks[:, at.MARKS + LINE] = NO_LINE
         tracks[: len(sizes), :3] = np.column_stack([begins, begins + sizes, begins + rooms])
         absent, rows = history.columns[0].absent(), runs(begins, sizes)
         held = [self._packed(history.positions), np.zeros(1, bool) if absent is None else absent]
         held += [*(column.values for column in history.columns), history.numbered()]
-        planes: list[Array] = [np.empty(capacity, kind) for kind in (int, bool, *self.recipe.kinds, int)]
+        planes: list[Array] = [np.empty(capacity, kind) for kind in (int, bool, *self.lowered.kinds, int)]
         for plane, values in zip(planes, held, strict=True):
             plane[rows] = values
-        planes += [np.empty((capacity, fold.words)) for fold in self._folds]
+        planes.append(stack := np.empty((capacity, len(self._program.fields))))
+        records = self._header[self._results :].reshape(-1, at.PLANE_WORDS)
+        out = [record[word:] for record in records for word in (at.VALUE, at.MISSING)]
+        frame = self._parameters, *planes[2 : 2 + len(self._program.kinds)], planes[1], *out, stack.ravel()
         slots = dict(zip(history.keys, count())) if keyed else {None: 0}
 
         header = self._header.copy()
-        header[at.PLANES :].reshape(-1, at.PLANE_WORDS)[:, :2] = [(address(p), p.nbytes // capacity) for p in planes]
+        header[at.PLANES : self._results].reshape(-1, at.PLANE_WORDS)[:, :2] = [
+            (address(p), p.nbytes // capacity) for p in planes
+        ]
         header[[at.TOP, at.CAPACITY, at.FAULT]] = top, capacity, False
-        header[[at.TRACKS, at.TRACK_BYTES, at.KEYS]] = address(tracks), tracks.strides[0], id(slots)
+        header[[at.TRACKS, at.TRACK_COUNT, at.KEYS, at.FRAME]] = address(tracks), slot_count, id(slots), id(frame)
         header[at.OWN_SLOTS] = slot_count * PLAIN_KEYS.issuperset(map(type, slots))
         header[at.SWEEP_AT] = h[at.EVENTS] + max(SWEEP_EVENTS, len(slots)) if keyed else 2**63 - 1
-        self._header[:], self._planes, self._tracks, self._slots = header, planes, tracks, slots  # all or none
+        # In one statement, so that Ctrl-C leaves all or none of them.
+        self._header[:], self._planes, self._tracks, self._slots, self._frame = header, planes, tracks, slots, frame
 
     def history(self, horizon: Position | None) -> History:
         """The committed rows."""
         return self._before or self._rows(horizon, self._words[at.EVENTS])
 
     def _rows(self, horizon: Position | None, events: int) -> History:
-        rules, tracks = self.recipe.rules, self._tracks[: len(self._slots)]
-        positions, flags, *planes, numbers = self._planes[: -len(self._folds)]
+        rules, tracks = self.lowered.rules, self._tracks[: len(self._slots)]
+        positions, flags, *planes, numbers = self._planes[:-1]
         columns = [Column(values, flags) for values in planes]
         sizes = tracks[:, at.HIGH] - tracks[:, at.BEGIN]
         held = History(list(self._slots), sizes, positions, numbers, columns).take(
@@ -215,8 +225,8 @@ class Arena:
         one = self._one
         one.set(self._word(position), horizon)
         self._run(one.block, [key], one.slot)
-        results = one.results()
-        return results[0] if not self._record else None if results[-1] is None else self._record(*results[:-1])
+        first, *items = one.results()
+        return first if first is None or not self._record else tuple.__new__(self._record, items)
 
     def add(self, key: Any, position: Position | None, row: Any, number: int) -> Any:
         self._one.fill(row, number)
@@ -225,7 +235,7 @@ class Arena:
 
     def result(self, key: Any, instant: Position | None, horizon: Position | None) -> Any:
         if key not in self._slots:
-            return self.recipe.of_nothing()
+            return self.lowered.of_nothing()
         return self._for_one(key, instant, self._word(None if horizon is None or horizon <= -at.REACH else horizon))
 
     def newest(self, key: Any) -> Position | None:
@@ -233,7 +243,7 @@ class Arena:
         return self._unpacked(self._planes[0][high - 1 : high]).item() if begin < high else None
 
     def extend(self, block: Block) -> list[Column]:
-        """Each part's results."""
+        """The program's results."""
         size = len(block)
         if any(column.values.dtype == object for column in block.columns):
             raise FaultError
@@ -248,7 +258,7 @@ class Arena:
         else:
             wanted = np.array([size]) if codes is None else np.bincount(codes, minlength=len(block.keys))
         arrays = {at.CODES: codes, at.WANTED: wanted, at.TIMES: times, at.HORIZONS: horizons}
-        events = ManyEvents(block, self._folds, arrays)
+        events = ManyEvents(block, self._program.results, arrays)
         self._is_changed = True
         self._run(events.block, block.keys, events.slots)
         return events.results()

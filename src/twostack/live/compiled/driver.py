@@ -4,28 +4,15 @@ from typing import Any
 
 import numpy as np
 
-from twostack.jit.fold import FAULTED, MISSING
-from twostack.jit.kernel import jitable
-from twostack.jit.native.fast_call import as_float, as_word, call, fold_arrays, move, octets, words
+from twostack.compiler.kernel import jitable
+from twostack.compiler.numba.words import as_float, as_word, call, move, octets, require, words
+from twostack.data.ticks import MOST_SLACK, slack
 from twostack.live.compiled import layout as at
-from twostack.live.stacks import make_way, shift, total
-from twostack.ticks import MOST_SLACK, slack
+from twostack.stacks import cover, make_way, shift
 
 _MAGNITUDE = 2**63 - 1
 
 jitable(slack)
-
-
-@jitable
-def evaluate(fold: Any, header: int, plane: int, marks: int, start: int, line: int, end: int, fresh: int) -> int:
-    """A part's kernel. A `fresh` row that has yet to enter the window is tried, so that a bad one is refused now."""
-    h, part = words(header), words(header + 8 * plane)
-    columns, flags, out = header + 8 * at.COLUMNS, h[at.FLAGS], header + 8 * (plane + at.VALUE)
-    rows, stack, result = fold_arrays(fold, columns, at.PLANE_WORDS, flags, part[at.ADDRESS], out, h[at.CAPACITY])
-    if fresh >= end and fold.faulted(fold.read(rows, fresh)):
-        return FAULTED
-    state = total(fold, rows, stack, words(marks), start, line, end)
-    return fold.write(result, 0, state, as_float(h[at.LEAST]))  # type: ignore[no-any-return]
 
 
 @jitable
@@ -70,8 +57,10 @@ def grid_line(h: Any, t: Any, instant: int) -> Any:
 
 
 @jitable
-def _find(positions: Any, low: int, near: int, high: int, edge: int) -> int:
+def _find(h: Any, low: int, near: int, high: int, edge: int) -> int:
     """The first of the rows `low:high` that is not before the edge."""
+    require(0 <= low <= high <= h[at.CAPACITY])
+    positions = words(h[at.POSITIONS])
     row = min(max(near, low), high)
     while row < high and positions[row] < edge:
         row += 1
@@ -82,6 +71,7 @@ def _find(positions: Any, low: int, near: int, high: int, edge: int) -> int:
 
 @jitable
 def _move(h: Any, planes: int, source: int, target: int, count: int) -> None:
+    require(min(source, target, count) >= 0 and max(source, target) + count <= h[at.CAPACITY])
     for plane in range(at.PLANES, at.PLANES + planes * at.PLANE_WORDS, at.PLANE_WORDS):
         address, size = h[plane + at.ADDRESS], h[plane + at.ITEM_BYTES]
         move(address + target * size, address + source * size, count * size)
@@ -96,7 +86,7 @@ def make_room(h: Any, track: int, wanted: int) -> bool:
         first = max(first, high - h[at.LENGTH] - h[at.LACKS_NEWER])
     elif first < high:
         earliest = _past(h, positions[high - 1], h[at.LOOK_BACK], 0) if h[at.LOOK_BACK] else positions[high - 1]
-        first = _find(positions, first, first, high - 1, _oldest(h, earliest))
+        first = _find(h, first, first, high - 1, _oldest(h, earliest))
     needed = high - first + wanted
     if 3 * needed > 2 * (t[at.LIMIT] - t[at.BEGIN]):
         room = 2 * needed - 1 + h[at.SLACK]
@@ -104,14 +94,13 @@ def make_room(h: Any, track: int, wanted: int) -> bool:
             return False
         t[at.BEGIN] = h[at.TOP]
         t[at.LIMIT] = h[at.TOP] = h[at.TOP] + room
-    _move(h, 3 + h[at.WIDTH] + h[at.PARTS], first, t[at.BEGIN], high - first)
+    _move(h, 4 + h[at.WIDTH], first, t[at.BEGIN], high - first)
     by = t[at.BEGIN] - first
     t[at.HIGH] += by
     t[at.START] += by
     t[at.MIDDLE] += by
     t[at.END] += by
-    for part in range(h[at.PARTS]):
-        shift(words(track + 8 * (at.MARKS + 3 * part)), by)
+    shift(words(track + 8 * at.MARKS), by)
     return True
 
 
@@ -120,13 +109,13 @@ def insert(h: Any, track: int, position: int, is_missing: bool, number: int) -> 
     """Put the columns' values in their place in a track that has room, and return that place."""
     t, positions = words(track), words(h[at.POSITIONS])
     row = high = t[at.HIGH]
+    require(0 <= t[at.BEGIN] <= high < t[at.LIMIT] <= h[at.CAPACITY])
     if h[at.BY_ROWS]:
         position = positions[high - 1] + 1 if high > t[at.BEGIN] else 0
     elif high > t[at.BEGIN] and position < positions[high - 1]:
-        row = _find(positions, t[at.BEGIN], high, high, position + 1)
+        row = _find(h, t[at.BEGIN], high, high, position + 1)
         _move(h, 3 + h[at.WIDTH], row, row + 1, high - row)
-        for part in range(h[at.PARTS]):
-            make_way(words(track + 8 * (at.MARKS + 3 * part)), row)
+        make_way(words(track + 8 * at.MARKS), row)
     t[at.HIGH] = high + 1
     positions[row] = position
     octets(h[at.FLAGS])[row] = is_missing
@@ -143,13 +132,28 @@ def insert(h: Any, track: int, position: int, is_missing: bool, number: int) -> 
 
 
 @jitable
-def first_stack(h: Any) -> Any:
-    return at.COLUMNS + (h[at.WIDTH] + 1) * at.PLANE_WORDS
+def track_at(h: Any, slot: int) -> Any:
+    require(0 <= slot < h[at.TRACK_COUNT])
+    return h[at.TRACKS] + slot * (8 * at.TRACK_WORDS)
+
+
+@jitable
+def result_at(h: Any, k: int) -> Any:
+    """The record of the program's kth result."""
+    return at.COLUMNS + (h[at.WIDTH] + 2 + k) * at.PLANE_WORDS
+
+
+@jitable
+def fold(h: Any, track: int, start: int, line: int, end: int, fresh: int) -> bool:
+    """Leave the results for rows `start:end` in their records. False after a fault."""
+    first, stop = cover(words(track + 8 * at.MARKS), start, line, end)
+    h[at.FAULT] = call(h[at.LOOP], (h[at.FRAME], start, first, line, stop, end, fresh))
+    return not h[at.FAULT]
 
 
 @jitable
 def answer(header: int, track: int, instant: int, is_empty: bool, fresh: int) -> bool:
-    """Leave each part's result in its record. False after a fault. A `fresh` row is answered at the newest."""
+    """`fold` the window that ends at an instant. A `fresh` row is answered at the newest."""
     h, t = words(header), words(track)
     positions, low, high = words(h[at.POSITIONS]), t[at.BEGIN], t[at.HIGH]
     start = line = end = high
@@ -161,19 +165,10 @@ def answer(header: int, track: int, instant: int, is_empty: bool, fresh: int) ->
             line = max(end - 1 - (last - grid_line(h, t, last)), start)
         else:
             if h[at.LACKS_NEWER] or instant < positions[high - 1]:
-                end = t[at.END] = _find(positions, low, t[at.END], high, _past(h, instant, 0, 1 - h[at.LACKS_NEWER]))
-            start = t[at.START] = _find(positions, low, t[at.START], end, _oldest(h, instant))
-            line = t[at.MIDDLE] = _find(positions, start, t[at.MIDDLE], end, grid_line(h, t, instant))
-    plane, marks = first_stack(h), track + 8 * at.MARKS
-    for _ in range(h[at.PARTS]):
-        status = call(h[plane + at.KERNEL], (0, header, plane, marks, start, line, end, fresh))
-        if status & FAULTED:
-            h[at.FAULT] = True
-            return False
-        h[plane + at.STATUS] = status
-        plane += at.PLANE_WORDS
-        marks += 8 * 3
-    return True
+                end = t[at.END] = _find(h, low, t[at.END], high, _past(h, instant, 0, 1 - h[at.LACKS_NEWER]))
+            start = t[at.START] = _find(h, low, t[at.START], end, _oldest(h, instant))
+            line = t[at.MIDDLE] = _find(h, start, t[at.MIDDLE], end, grid_line(h, t, instant))
+    return fold(h, track, start, line, end, fresh)
 
 
 def feed(header: int, block: int, first: int) -> int:
@@ -181,11 +176,13 @@ def feed(header: int, block: int, first: int) -> int:
     h, b = words(header), words(block)
     slots, count, width = words(b[at.SLOTS]), b[at.COUNT], h[at.WIDTH]
     for code in range(b[at.KEY_COUNT] if b[at.WANTED] else 0):
-        track, wanted = h[at.TRACKS] + slots[code] * h[at.TRACK_BYTES], words(b[at.WANTED])[code]
+        track, wanted = track_at(h, slots[code]), words(b[at.WANTED])[code]
         if words(track)[at.HIGH] + wanted > words(track)[at.LIMIT] and not make_room(h, track, wanted):
             return first
     for i in range(first, count):
-        track = h[at.TRACKS] + slots[words(b[at.CODES])[i] if b[at.CODES] else 0] * h[at.TRACK_BYTES]
+        code = words(b[at.CODES])[i] if b[at.CODES] else 0
+        require(0 <= code < b[at.KEY_COUNT])
+        track = track_at(h, slots[code])
         t, position = words(track), words(b[at.TIMES])[i] if b[at.TIMES] else at.NEWEST
         is_empty, fresh = False, -1
         if b[at.ASKED] and octets(b[at.ASKED])[i]:
@@ -201,8 +198,7 @@ def feed(header: int, block: int, first: int) -> int:
             fresh = insert(h, track, position, b[at.ABSENT] != 0 and octets(b[at.ABSENT])[i] != 0, number)
         if not answer(header, track, position, is_empty, fresh):
             return i
-        for part in range(h[at.PARTS]):
-            plane = first_stack(h) + part * at.PLANE_WORDS
-            words(b[at.ARRAYS + width + part])[i] = h[plane + at.VALUE]
-            octets(b[at.MISSES])[part * count + i] = h[plane + at.STATUS] == MISSING
+        for k in range(h[at.RESULTS]):
+            words(b[at.ARRAYS + width + k])[i] = h[result_at(h, k) + at.VALUE]
+            octets(b[at.MISSES])[k * count + i] = h[result_at(h, k) + at.MISSING]
     return count  # type: ignore[no-any-return]

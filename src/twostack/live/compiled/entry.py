@@ -7,25 +7,25 @@ from typing import Any
 
 import numpy as np
 
-from twostack.column import Array
-from twostack.jit.fold import FAULTED, MISSING
-from twostack.jit.kernel import jitable
-from twostack.jit.native import builtin
-from twostack.jit.native import fast_call as c
-from twostack.jit.native.fast_call import as_float, as_word, halves, octets, words
+from twostack.compiler.kernel import jitable
+from twostack.compiler.numba import switch as slots
+from twostack.compiler.numba import words as c
+from twostack.compiler.numba.words import as_float, as_word, halves, octets, words
+from twostack.data.column import Array
+from twostack.data.ticks import DOUBLE, SINGLE
 from twostack.live.clock import PRESENT
 from twostack.live.compiled import layout as at
 from twostack.live.compiled.driver import (
     answer,
-    evaluate,
-    first_stack,
+    fold,
     grid_line,
     insert,
     make_room,
+    result_at,
     to_float,
     to_position,
+    track_at,
 )
-from twostack.ticks import DOUBLE, SINGLE
 from twostack.window import NANOSECONDS
 
 _OBJECTS = (None, True, float, int, bool, tuple, datetime, np.float64, np.float32, np.int64, np.bool_, np.datetime64)
@@ -42,9 +42,9 @@ _UNREAD = at.NEWEST
 
 
 @cache
-def record_arguments(record: Any) -> tuple[Array, Any]:
-    """The addresses with which `tuple.__new__` makes a blank named tuple, and what they point to, kept for good."""
-    arguments = record, (None,) * len(record._fields)
+def record_arguments(cls: type, length: int) -> tuple[Array, Any]:
+    """The addresses with which `tuple.__new__` makes a blank tuple, and what they point to, kept for good."""
+    arguments = cls, [None] * length
     return np.array([*map(id, arguments)]), arguments
 
 
@@ -173,7 +173,7 @@ def _take_row(header: int, table: Any, value: int) -> int:
 
 @jitable
 def _boxed(h: Any, table: Any, plane: int) -> Any:
-    if h[plane + at.STATUS] == MISSING:
+    if h[plane + at.MISSING]:
         c.incref(table[_NONE])
         return table[_NONE]
     kind, word = h[plane + at.KIND], h[plane + at.VALUE]
@@ -182,14 +182,13 @@ def _boxed(h: Any, table: Any, plane: int) -> Any:
 
 @jitable
 def _result(h: Any, table: Any, record: int) -> Any:
-    """A new reference, made from `record` for a join; 0 if memory ran out."""
-    last = first_stack(h) + (h[at.PARTS] - 1) * at.PLANE_WORDS
-    if not record or h[last + at.STATUS] == MISSING:
+    """A new reference, made from `record` if it is a tuple; 0 if memory ran out."""
+    if not record or h[result_at(h, 0) + at.MISSING]:
         c.decref(record) if record else None
-        return _boxed(h, table, last)
-    for part in range(h[at.PARTS] - 1):
-        item = _boxed(h, table, first_stack(h) + part * at.PLANE_WORDS)
-        if not item or c.set_tuple_item(record, part, item):
+        return _boxed(h, table, result_at(h, 0))
+    for k in range(1, h[at.RESULTS]):
+        item = _boxed(h, table, result_at(h, k))
+        if not item or c.set_tuple_item(record, k - 1, item):
             c.decref(record)
             return 0
     return record
@@ -212,7 +211,7 @@ def _try(switch: int, arguments: int, count: int) -> Any:
     thread in. So after each of those it checks that Python has not had a turn, for the header could then be gone.
     """
     s = words(switch)
-    header, turn = s[builtin.STATE], s[builtin.TURN]
+    header, turn = s[slots.STATE], s[slots.TURN]
     h = words(header)
     table, given, timed = words(h[at.OBJECTS]), words(arguments), h[at.KEYED] + 1
     has_time = count == timed + 1 and given[timed] != table[_NONE]
@@ -221,29 +220,29 @@ def _try(switch: int, arguments: int, count: int) -> Any:
     position, track, record = at.NEWEST, 0, 0
     if not h[at.BY_ROWS]:
         if has_time:
-            position = _position(header, table, arguments + 8 * timed, switch + 8 * builtin.SCRATCH)
+            position = _position(header, table, arguments + 8 * timed, switch + 8 * slots.SCRATCH)
         elif h[at.KNOWS_WALL]:
-            position = _wall(table, switch + 8 * builtin.SCRATCH)
-        if position == _UNREAD or s[builtin.TURN] != turn:
+            position = _wall(table, switch + 8 * slots.SCRATCH)
+        if position == _UNREAD or s[slots.TURN] != turn:
             return _OTHER
     if h[at.KEYED]:
         keys = h[at.KEYS]
         c.incref(keys)
         slot = c.look_up(keys, given[0])
         if slot:
-            track = c.int_value(slot, switch + 8 * builtin.SCRATCH)
+            track = c.int_value(slot, switch + 8 * slots.SCRATCH)
         else:
-            track = _new_track(h, table, given[0]) if s[builtin.TURN] == turn else _OTHER
+            track = _new_track(h, table, given[0]) if s[slots.TURN] == turn else _OTHER
             c.clear_error()
         c.decref(keys)
-        if track == _OTHER or s[builtin.TURN] != turn:
+        if track == _OTHER or s[slots.TURN] != turn:
             return _OTHER
     if h[at.RECORD]:
         record = c.vectorcall(table[_NEW_TUPLE], h[at.RECORD], 2, 0)
         if not record:
             return 0
-    if s[builtin.TURN] == turn and h[at.EVENTS] < h[at.SWEEP_AT] and not h[at.FAULT]:
-        track = h[at.TRACKS] + track * h[at.TRACK_BYTES]
+    if s[slots.TURN] == turn and h[at.EVENTS] < h[at.SWEEP_AT] and not h[at.FAULT]:
+        track = track_at(h, track)
         position = position if has_time or h[at.BY_ROWS] else _from_wall(h, position)
         is_missing = _take_row(header, table, given[timed - 1])
         if (
@@ -260,28 +259,25 @@ def _try(switch: int, arguments: int, count: int) -> Any:
 
 
 def update(self: int, arguments: int, count: int, names: int) -> int:
-    switch = words(self)[builtin.BYTES]
-    result = _try(switch, arguments, count) if words(switch)[builtin.STATE] and not names else _OTHER
+    switch = words(self)[slots.BYTES]
+    result = _try(switch, arguments, count) if words(switch)[slots.STATE] and not names else _OTHER
     return c.vectorcall(self, arguments, count, names) if result == _OTHER else result
 
 
-def update_floats(fold: Any, arguments: int, count: int, names: int) -> int:
-    """`update` for one aggregate of a plain window of rows, at the least cost. What is not a float goes to that."""
-    self = c.word_of(fold)
-    header = words(words(self)[builtin.BYTES])[builtin.STATE]
-    if not header:
-        return c.vectorcall(self, arguments, count, names)  # type: ignore[no-any-return]
-    h = words(header)
-    table, t, value = words(h[at.OBJECTS]), words(h[at.TRACKS]), words(arguments)[0] if count == 1 else 0
-    row, numbers = t[at.HIGH], at.COLUMNS + at.PLANE_WORDS
-    if value and not names and words(value)[1] == table[_FLOAT] and row < t[at.LIMIT] and not h[at.FAULT]:
-        number, length, stack = h[at.EVENTS], h[at.LENGTH], numbers + at.PLANE_WORDS
-        words(h[at.POSITIONS])[row] = words(h[numbers])[row] = number
+def update_floats(self: int, arguments: int, count: int, names: int) -> int:
+    """`update` for a plain window of rows with one result, at the least cost. What is not a float goes to that."""
+    header = words(words(self)[slots.BYTES])[slots.STATE]
+    if header:
+        h = words(header)
+        table, t, value = words(h[at.OBJECTS]), words(h[at.TRACKS]), words(arguments)[0] if count == 1 else 0
+        row, number = t[at.HIGH], h[at.EVENTS]
+        if not (value and not names and words(value)[1] == table[_FLOAT] and row < t[at.LIMIT] and not h[at.FAULT]):
+            return c.call(h[at.GENERAL], (self, arguments, count, names))  # type: ignore[no-any-return]
+        c.require(0 <= row < h[at.CAPACITY])
+        words(h[at.POSITIONS])[row] = words(h[at.COLUMNS + at.PLANE_WORDS])[row] = number
         words(h[at.COLUMNS])[row], octets(h[at.FLAGS])[row], t[at.HIGH] = words(value)[2], 0, row + 1
-        start, line = max(row + 1 - length, t[at.BEGIN]), row - (number - grid_line(h, t, number))
-        status = evaluate(fold, header, stack, h[at.TRACKS] + 8 * at.MARKS, start, line, row + 1, -1)
-        if not status & FAULTED:
-            h[at.EVENTS], h[stack + at.STATUS] = number + 1, status
-            return _boxed(h, table, stack)  # type: ignore[no-any-return]
-        h[at.FAULT] = True
-    return c.call(h[at.GENERAL], (self, arguments, count, names))  # type: ignore[no-any-return]
+        start, line = max(row + 1 - h[at.LENGTH], t[at.BEGIN]), row - (number - grid_line(h, t, number))
+        if fold(h, h[at.TRACKS], start, line, row + 1, -1):
+            h[at.EVENTS] = number + 1
+            return _boxed(h, table, result_at(h, 0))  # type: ignore[no-any-return]
+    return c.vectorcall(self, arguments, count, names)  # type: ignore[no-any-return]

@@ -6,11 +6,10 @@ from typing import Any
 import numpy as np
 
 from twostack.batch.fold import FaultError
-from twostack.column import Array, Column
-from twostack.jit.fold import NativeFold
+from twostack.data.column import Array, Column
+from twostack.data.kinds import Kinds
 from twostack.live.compiled import layout as at
 from twostack.live.history import Block
-from twostack.live.recipe import Recipe
 
 
 def address(array: Array) -> int:
@@ -22,11 +21,11 @@ def _dense(array: Array) -> Array:
 
 
 class ManyEvents:
-    def __init__(self, events: Block, folds: list[NativeFold], arrays: dict[int, Any]) -> None:
+    def __init__(self, events: Block, results: Kinds, arrays: dict[int, Any]) -> None:
         """`arrays` are those that depend on the arena, by their word in the block."""
-        size, self._kinds = len(events), [fold.program.result for fold in folds]
-        self.slots, self._misses = np.empty(len(events.keys), np.int64), np.empty((len(folds), size), bool)
-        self._results = [np.empty(size, np.int64) for _ in folds]
+        size, self._kinds = len(events), results
+        self.slots, self._misses = np.empty(len(events.keys), np.int64), np.empty((len(results), size), bool)
+        self._results = [np.empty(size, np.int64) for _ in results]
         arrays |= {at.SLOTS: self.slots, at.MISSES: self._misses, at.ASKED: events.dropped}
         arrays |= {at.ABSENT: events.columns[0].missing, at.NUMBERS: events.numbers}
         arrays |= zip(count(at.ARRAYS), [*(column.values for column in events.columns), *self._results])
@@ -45,15 +44,15 @@ class ManyEvents:
 class OneEvent:
     """A block of one, whose arrays are all in its own last words."""
 
-    def __init__(self, recipe: Recipe, folds: list[NativeFold]) -> None:
-        self._kinds, self._results = recipe.kinds, [fold.program.result for fold in folds]
-        self._cells = cells = at.ARRAYS + len(self._kinds) + len(folds)
-        self.block = np.zeros(2 * cells + len(folds), np.int64)
+    def __init__(self, kinds: Kinds, results: Kinds) -> None:
+        self._kinds, self._results = kinds, results
+        self._cells = cells = at.ARRAYS + len(self._kinds) + len(results)
+        self.block = np.zeros(2 * cells + len(results), np.int64)
         self._words, self._floats = self.block.data, self.block.view(float).data
         self._misses, self.slot = self.block[2 * cells :].view(bool), self.block[cells + at.SLOTS :][:1]
         for word in at.SLOTS, at.TIMES, at.ABSENT, at.ASKED, at.HORIZONS, *range(at.ARRAYS, cells):
             self.block[word] = address(self.block[cells + word :])
-        self.block[at.COUNT], self.block[at.MISSES] = 1, address(self._misses)
+        self.block[[at.COUNT, at.KEY_COUNT, at.MISSES]] = 1, 1, address(self._misses)
 
     def fill(self, row: Any, number: int) -> None:
         self._words[at.FIRST_NUMBER], self._words[self._cells + at.ABSENT] = number, row is None

@@ -2,7 +2,8 @@
 
 Rows live in *planes*, parallel arrays in which each key's *track* has a stretch of its own. The *header* holds the
 window's clock and rules, and then a record for each plane: positions, missing flags, each column, event numbers, and
-the stack of each part. A position that is a float is held as an integer that sorts the same way.
+the stack. A record for each of the program's results follows.
+A position that is a float is held as an integer that sorts the same way.
 """
 
 from itertools import count
@@ -24,9 +25,9 @@ ON_WALL, LEAD, KNOWS_WALL = next(_word), next(_word), next(_word)  # the last: w
 FUTURE = next(_word)  # no leap is refused that ends at or before this
 SWEEP_AT = next(_word)  # the count of events at which Python looks for idle keys
 FAULT = next(_word)  # whether a kernel met something that only Python gets right
-# The rules. On floats, the distances are floats too; so, always, are LEAST and ROUNDING.
+# The rules. On floats, the distances are floats too; so, always, is ROUNDING.
 BY_ROWS, KEYED, ON_FLOATS = next(_word), next(_word), next(_word)
-LENGTH, LATENESS, MAX_AHEAD, LEAST = next(_word), next(_word), next(_word), next(_word)
+LENGTH, LATENESS, MAX_AHEAD = next(_word), next(_word), next(_word)
 LOOK_BACK, LEAP, ROUNDING = next(_word), next(_word), next(_word)
 LACKS_OLDER, LACKS_NEWER = next(_word), next(_word)
 TICK = next(_word)  # the positions in one unit of a plain number, or 0 if that is no time
@@ -34,23 +35,26 @@ TAKES_DATES = next(_word)
 TIMESTAMP = next(_word)  # pandas' class, if it is loaded and dates are taken
 # The memory.
 TOP, CAPACITY, SLACK = next(_word), next(_word), next(_word)
-TRACKS, TRACK_BYTES, WIDTH, PARTS = next(_word), next(_word), next(_word), next(_word)
+TRACKS, TRACK_COUNT, WIDTH, RESULTS = next(_word), next(_word), next(_word), next(_word)
+LOOP, FRAME = next(_word), next(_word)  # the aggregate's `answer`, and the arrays that it works on
 OVERFLOW = next(_word)  # CPython writes a flag here
-# Python objects: the dict of each key's track, `entry.TABLE`, and for a join `entry.record_arguments`.
+# Python objects: the dict of each key's track, `entry.TABLE`, and for results that are tuples `entry.record_arguments`.
 KEYS, OBJECTS, RECORD = next(_word), next(_word), next(_word)
 OWN_SLOTS = next(_word)  # how many tracks `update` may hand out itself: none, if comparing keys could run Python
 GENERAL = next(_word)  # the address of `update`
 PLANES = next(_word)
 
-# A plane's record. VALUE is the next row's, or for a stack the last result; only a stack has a KERNEL and a STATUS.
-ADDRESS, ITEM_BYTES, KIND, VALUE, KERNEL, STATUS, PLANE_WORDS = range(7)
+# A plane's record, in which VALUE is the next row's; or a result's, in which MISSING is its flag.
+ADDRESS, ITEM_BYTES, KIND, VALUE, PLANE_WORDS = range(5)
+MISSING = ADDRESS
 POSITIONS, FLAGS, COLUMNS = (PLANES + k * PLANE_WORDS for k in range(3))
 
 # A track has rows BEGIN:HIGH and room up to LIMIT. The next four say where its last window was, which is where the
-# search for the next begins. Then come the three marks of each part's stack.
+# search for the next begins. Then come the stack's three marks.
 BEGIN, HIGH, LIMIT, START, MIDDLE, END, GRID, MARKS = range(8)
+TRACK_WORDS = MARKS + 3
 
-# A block of events: addresses of arrays, or 0 for none. Then come those of its columns, and of each part's results.
+# A block of events: addresses of arrays, or 0 for none. Then come those of its columns, and of each result.
 # Event i goes to track SLOTS[CODES[i]], and a track is first given room for WANTED[its code] rows. An event that is
 # ASKED adds nothing: it gets the result at its position, or that of no rows if its key is older than its horizon.
 COUNT, KEY_COUNT, SLOTS, CODES, WANTED, TIMES = range(6)

@@ -1,7 +1,7 @@
 """The batch form of the structures: all the values are known beforehand, so they can be sorted first.
 
-windows    the work to do, and the rows sorted a segment at a time
-driver     the one loop that moves a window's edges; each structure gives it `begin`, `change` and `read`
+segments   the work to do, and the rows sorted a segment at a time
+edges      the one loop that moves a window's edges; each structure gives it `begin`, `change` and `read`
 quantiles  a bitset of sorted places, with a cursor
 network    quantiles of windows of a few rows
 tallies    rank and mode

@@ -4,23 +4,23 @@ import secrets
 
 import numpy as np
 
-from twostack.column import Array
-from twostack.jit.bits import highest_bit, unsigned
-from twostack.jit.kernel import Kernel, jitable
-from twostack.structures.sweeps.driver import Sweep
-from twostack.structures.sweeps.windows import Windows
+from twostack.compiler.bits import highest_bit, unsigned
+from twostack.compiler.kernel import Kernel, jitable
+from twostack.data.column import Array
+from twostack.structures.sweeps.edges import Sweep
+from twostack.structures.sweeps.segments import ColumnWindows
 
 _SLOTS_PER_VALUE = 4
 _MINUS_ZERO = -(2**63)
 _MULTIPLIER = secrets.randbits(63) | 1  # no result depends on it, and so no input can be made to collide
 
 
-def distinct(windows: Windows) -> Array:
+def distinct(windows: ColumnWindows) -> Array:
     codes, found = _codes(windows)
     return _sweep(np.zeros(found, codes.dtype), windows, codes.dtype, windows.whole(codes))
 
 
-def _codes(windows: Windows) -> tuple[Array, int]:
+def _codes(windows: ColumnWindows) -> tuple[Array, int]:
     """A number for each row's value, and a bound on those numbers."""
     numbers = windows.numbers
     if numbers.dtype != float and (span := int(numbers.max()) - int(least := numbers.min())) < 2 * len(numbers):

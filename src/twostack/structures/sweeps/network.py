@@ -5,11 +5,11 @@ from functools import cache
 
 import numpy as np
 
-from twostack.column import Array, Flags, Indices
-from twostack.jit.bits import unsigned
-from twostack.jit.kernel import Kernel, read_only
+from twostack.compiler.bits import unsigned
+from twostack.compiler.kernel import Kernel, read_only
+from twostack.data.column import Array, Flags, Indices
 from twostack.structures.interpolation import LOWER, blend, locate
-from twostack.structures.sweeps.windows import Windows
+from twostack.structures.sweeps.segments import ColumnWindows
 
 WIDEST = 8
 """Beyond this, the bitset is faster."""
@@ -17,7 +17,7 @@ WIDEST = 8
 _LANES = 256
 
 
-def quantiles(windows: Windows, q: float, interpolation: int) -> Array | None:
+def quantiles(windows: ColumnWindows, q: float, interpolation: int) -> Array | None:
     """None unless the windows are narrow, each ends a row after the one before, and the results are floats."""
     start, end = windows.start, windows.end
     if end[-1] - start[-1] > WIDEST or (interpolation >= LOWER and windows.numbers.dtype != float):

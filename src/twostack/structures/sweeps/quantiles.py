@@ -9,13 +9,13 @@ so on up to word 0, which lets the cursor cross any gap in logarithmic time.
 
 import numpy as np
 
-from twostack.column import Array
-from twostack.jit.bits import highest_bit, lowest_bit, nth_bit, popcount, unsigned
-from twostack.jit.kernel import jitable
+from twostack.compiler.bits import highest_bit, lowest_bit, nth_bit, popcount, unsigned
+from twostack.compiler.kernel import jitable
+from twostack.data.column import Array
 from twostack.structures.interpolation import LOWER, blend, locate
 from twostack.structures.sweeps import network
-from twostack.structures.sweeps.driver import Sweep
-from twostack.structures.sweeps.windows import Windows
+from twostack.structures.sweeps.edges import Sweep
+from twostack.structures.sweeps.segments import ColumnWindows
 
 Bitset = tuple[Array, float, int]
 """The words, q and the interpolation."""
@@ -23,7 +23,7 @@ Cursor = tuple[int, int]
 """A word, and how many bits are set in the words before it."""
 
 
-def quantiles(windows: Windows, q: float, interpolation: int) -> Array:
+def quantiles(windows: ColumnWindows, q: float, interpolation: int) -> Array:
     if (narrow := network.quantiles(windows, q, interpolation)) is not None:
         return narrow
     words = 1 << ((windows.segments.keys.shape[1] - 1) // 64).bit_length()

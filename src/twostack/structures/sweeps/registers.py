@@ -2,12 +2,12 @@
 
 import numpy as np
 
-from twostack.column import Array
-from twostack.jit.bits import highest_bit, unsigned
-from twostack.jit.kernel import jitable
+from twostack.compiler.bits import highest_bit, unsigned
+from twostack.compiler.kernel import jitable
+from twostack.data.column import Array
 from twostack.structures.hyperloglog import RANK_BITS, empty_terms, estimate, weight
-from twostack.structures.sweeps.driver import Sweep
-from twostack.structures.sweeps.windows import Windows
+from twostack.structures.sweeps.edges import Sweep
+from twostack.structures.sweeps.segments import ColumnWindows
 
 Table = tuple[Array, Array, Array]
 """The counts by rank and register, the masks, and `empty_terms`."""
@@ -15,7 +15,7 @@ Sums = tuple[int, int]
 """How many registers are not empty, and the sum of their weights."""
 
 
-def estimates(windows: Windows, cells: Array, precision: int) -> Array:
+def estimates(windows: ColumnWindows, cells: Array, precision: int) -> Array:
     top = int((cells & (1 << RANK_BITS) - 1).max())
     counts = np.zeros((top + 1, 1 << precision), np.uint32)
     table = counts, np.zeros(1 << precision, np.int64), empty_terms(precision)

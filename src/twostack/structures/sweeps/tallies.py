@@ -4,26 +4,26 @@ import math
 
 import numpy as np
 
-from twostack.column import Array
-from twostack.jit.bits import highest_bit, popcount, unsigned
-from twostack.jit.kernel import jitable
-from twostack.structures.sweeps.driver import Sweep
-from twostack.structures.sweeps.windows import Windows
+from twostack.compiler.bits import highest_bit, popcount, unsigned
+from twostack.compiler.kernel import jitable
+from twostack.data.column import Array
+from twostack.structures.sweeps.edges import Sweep
+from twostack.structures.sweeps.segments import ColumnWindows
 
 Tally = tuple[Array, Array, Array]
 """The code of each sorted place, the first place of each code, and the counts."""
 
 
-def modes(windows: Windows) -> Array:
+def modes(windows: ColumnWindows) -> Array:
     return _modes(_tally(windows), windows, windows.numbers.dtype)
 
 
-def ranks(windows: Windows) -> Array:
+def ranks(windows: ColumnWindows) -> Array:
     """NaN where the newest row is missing."""
     return _ranks(_tally(windows), windows, float)
 
 
-def _tally(windows: Windows) -> Tally:
+def _tally(windows: ColumnWindows) -> Tally:
     keys = windows.segments.keys[0]
     return np.empty_like(keys), np.empty_like(keys), np.empty(2 * len(keys), np.int64)
 

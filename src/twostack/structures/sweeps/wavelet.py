@@ -8,12 +8,12 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from twostack.column import Array, Indices
+from twostack.data.column import Array, Indices
 from twostack.structures.interpolation import LOWER, blend, locate
-from twostack.structures.sweeps.windows import Windows
+from twostack.structures.sweeps.segments import ColumnWindows
 
 
-def quantiles(windows: Windows, q: float, interpolation: int) -> Array:
+def quantiles(windows: ColumnWindows, q: float, interpolation: int) -> Array:
     values, codes = _coded(windows)
     counts = np.maximum(windows.counts, 1)
     distinct, which = np.unique(counts, return_inverse=True)
@@ -28,14 +28,14 @@ def quantiles(windows: Windows, q: float, interpolation: int) -> Array:
     return results
 
 
-def ranks(windows: Windows) -> Array:
+def ranks(windows: ColumnWindows) -> Array:
     values, codes = _coded(windows)
     newest = codes[windows.end - 1]
     below, up_to = _count_below(codes, windows, np.stack([newest, newest + 1]))
     return np.where(newest < len(values), (below + up_to + 1) / 2, np.nan)
 
 
-def distinct(windows: Windows) -> Array:
+def distinct(windows: ColumnWindows) -> Array:
     """A window's distinct values are its rows whose value last occurred before it."""
     values, codes = _coded(windows)
     rows = np.argsort(codes, kind="stable")
@@ -45,7 +45,7 @@ def distinct(windows: Windows) -> Array:
     return _count_below(after_previous, windows, windows.start + 1)
 
 
-def _coded(windows: Windows) -> tuple[Array, Indices]:
+def _coded(windows: ColumnWindows) -> tuple[Array, Indices]:
     """The distinct values in order, and each row's index among them; past the last, if it is missing."""
     values, codes = np.unique(windows.numbers + 0, return_inverse=True)  # adding 0 turns -0.0 into 0.0
     return values, codes if windows.absent is None else np.where(windows.absent, len(values), codes)
@@ -61,7 +61,7 @@ def _levels(codes: Indices) -> Iterator[tuple[int, Indices]]:
         codes = np.concatenate([codes[zero], codes[~zero]])
 
 
-def _select(codes: Indices, windows: Windows, index: Indices) -> Indices:
+def _select(codes: Indices, windows: ColumnWindows, index: Indices) -> Indices:
     """The code at each window's `index` in sorted order."""
     start, end, found = windows.start, windows.end, np.zeros_like(index)
     for bit, moves in _levels(codes):
@@ -71,7 +71,7 @@ def _select(codes: Indices, windows: Windows, index: Indices) -> Indices:
     return found
 
 
-def _count_below(codes: Indices, windows: Windows, limit: Indices) -> Indices:
+def _count_below(codes: Indices, windows: ColumnWindows, limit: Indices) -> Indices:
     """How many of each window's codes are less than its `limit`."""
     start, end, count = windows.start, windows.end, np.zeros_like(limit)
     limit = np.minimum(limit, codes.max() + 1)

@@ -1,0 +1,82 @@
+"""The many series of an N-d array, seen as the groups of one flat column."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from twostack.batch.bounds.rows import Ranges, RowWindows, Windows
+from twostack.batch.plan import Plan, Rows
+from twostack.data.column import Indices
+
+
+def _repeated(pattern: Indices, origins: Indices, first: int, stop: int) -> Indices:
+    """Items `first:stop` of the pattern added to each origin in turn."""
+    if first == stop:
+        return np.empty(0, np.int64)
+    low, skip = divmod(first, len(pattern))
+    high = (stop - 1) // len(pattern) + 1
+    if high - low == 1:
+        return pattern[skip : skip + stop - first] + origins[low]  # type: ignore[no-any-return]
+    return (origins[low:high, None] + pattern).ravel()[skip : skip + stop - first]
+
+
+@dataclass
+class _RepeatedWindows:
+    of_one: Ranges
+    origins: Indices
+
+    @property
+    def results(self) -> int:
+        return len(self.of_one.start) * len(self.origins)
+
+    def ranges(self, first: int, stop: int) -> Ranges:
+        return type(self.of_one)(*(_repeated(edge, self.origins, first, stop) for edge in self.of_one))
+
+
+class AxisPlan(Plan):
+    """The plan of one series, applied along an axis of a C-ordered array of this shape."""
+
+    def __init__(self, one: Plan, shape: tuple[int, ...], axis: int) -> None:
+        outer, rows, inner = math.prod(shape[:axis]), shape[axis], math.prod(shape[axis + 1 :])
+        arranged = rows if one.order is None else len(one.order)
+        series = np.arange(outer * inner)
+        windows: Windows = one.windows
+        if isinstance(windows, RowWindows) and windows.anchors is None:
+            offsets = np.append((series[:, None] * arranged + windows.offsets[:-1]).ravel(), len(series) * arranged)
+            windows = RowWindows(offsets, windows.length, windows.lead)
+        elif windows.results:
+            windows = _RepeatedWindows(windows.ranges(0, windows.results), series * arranged)
+        super().__init__(windows, len(series) * one.outputs)
+        self.shape = (*shape[:axis], one.outputs, *shape[axis + 1 :])
+        self._one, self._outer, self._rows, self._inner, self._arranged = one, outer, rows, inner, arranged
+        self._origins = [series // max(inner, 1) * (n * inner) + series % max(inner, 1) for n in (rows, one.outputs)]
+
+    def _spread(self, within: Indices | None, count: int, origins: Indices, first: int, stop: int) -> Rows:
+        if within is None and self._inner == 1:
+            return slice(first, stop)
+        skip = first % max(count, 1)
+        if skip + stop - first <= count:  # spare a long series the whole pattern
+            rows = np.arange(skip, skip + stop - first) if within is None else within[skip : skip + stop - first]
+            return rows * self._inner + origins[min(first // max(count, 1), len(origins) - 1)]  # type: ignore[no-any-return]
+        return _repeated((np.arange(count) if within is None else within) * self._inner, origins, first, stop)
+
+    def sources(self, low: int, high: int) -> Rows:
+        return self._spread(self._one.order, self._arranged, self._origins[0], low, high)
+
+    def places(self, first: int, stop: int) -> Rows:
+        return self._spread(self._one.targets, self._one.windows.results, self._origins[1], first, stop)
+
+    def row_numbers(self, low: int, high: int) -> Indices:
+        rows = np.arange(low, high) % max(self._arranged, 1)
+        rows = rows if self._one.order is None else self._one.order[rows]
+        return rows if self._one.numbers is None else self._one.numbers[rows]
+
+    def places_of(self, results: Indices) -> Indices:
+        series, within = np.divmod(results, self._one.windows.results)
+        return self._one.places_of(within) * self._inner + self._origins[1][series]
+
+    def as_panel(self) -> tuple[Plan, int]:
+        if self._inner == 1:
+            return self, 1
+        return (self._one if self._outer == 1 else AxisPlan(self._one, (self._outer, self._rows), 1)), self._inner

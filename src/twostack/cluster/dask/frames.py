@@ -1,0 +1,166 @@
+"""Dask's DataFrames and Series. Results keep the partitions and the index, so they can be assigned as columns."""
+
+from collections.abc import Hashable, Sequence
+from typing import Any
+
+import dask.dataframe as dd
+import numpy as np
+import pandas as pd
+from dask.base import tokenize
+from dask.dataframe.api import are_co_aligned, new_collection
+from dask.dataframe.dask_expr._expr import Blockwise, Expr
+from dask.dataframe.dask_expr.io import FromArray, FromPandas
+from dask.task_spec import Task, TaskRef
+
+from twostack.cluster.dask.graph import Graph, Partitions
+from twostack.cluster.dask.optimizer import Anchor, Ordered, Untuned
+from twostack.cluster.job import DATA, Columns, Job, explained, unexpected
+from twostack.cluster.rows import Rows
+from twostack.containers import pandas as eager
+from twostack.containers.call import Call
+from twostack.containers.methods import Rolling
+from twostack.containers.source import is_name, level_names
+from twostack.errors import InvalidTypeError, InvalidValueError
+
+INDEX = "twostack:index"
+
+
+class FrameRolling(Rolling[Any, Any]):
+    """Every column that the call uses is gathered in one frame, by name."""
+
+    def __init__(self, data: Any, call: Call) -> None:
+        self._data = data = data.to_series() if isinstance(data, dd.Index) else data
+        self._given, self._passed = call, dict[str, Any]()
+        self._sample()  # refuse bad arguments now, and in pandas' words
+        counts_rows = all(isinstance(options.size, int) for options in call.windows().values())
+        on = INDEX if call.on is None and not counts_rows else call.on
+        self._call = call._replace(on=self._named(on), by=self._named(call.by), tiebreak=self._named(call.tiebreak))
+
+    def _empty(self, data: Any, named: object) -> Any:
+        """With no values to look at, `.mean()` would take a column of objects for numbers."""
+        meta, on = data._meta, self._given.on
+        if named or self._data.ndim == 1:
+            return meta
+        objects = [name for name, dtype in meta.dtypes.items() if dtype == "O" and not (is_name(on) and name == on)]
+        return meta.astype(dict.fromkeys(objects, "string"))
+
+    def _sample(self, named: object = None) -> Any:
+        call = self._given
+        lazy = {name: _emptied(getattr(call, name), name) for name in ("on", "by", "tiebreak")}
+        return eager.rolling(self._empty(self._data, named), call._replace(**lazy))
+
+    def _named(self, given: Any) -> Any:
+        """An argument with a name in place of each Series."""
+        if isinstance(given, dd.Series):
+            if isinstance(given, dd.Index) and tokenize(given) == tokenize(self._data.index):
+                return INDEX
+            if not (
+                are_co_aligned(given.expr, self._data.expr) or (given.known_divisions and self._data.known_divisions)
+            ):
+                raise InvalidValueError(  # Dask would match them by a shuffle, which loses the order of the rows
+                    f"the Series {given.name!r} is not from the same table as the data: join the two first"
+                )
+            self._passed[name := f"twostack:{tokenize(given)}"] = given
+            return name
+        if isinstance(given, dd.DataFrame):
+            raise InvalidTypeError(
+                "on Dask, a second table cannot be paired: name the pairs, as in agg(c=(('x', 'y'), 'corr'))"
+            )
+        return type(given)(map(self._named, given)) if type(given) in (list, tuple) else given
+
+    def agg(self, aggregate: Any = None, /, *others: Any, **named: Any) -> Any:
+        meta = self._sample(named).agg(aggregate, *_emptied(others), **{k: _emptied(v) for k, v in named.items()})
+        others, named = self._named(others), {name: self._named(wanted) for name, wanted in named.items()}
+        frame = self._data.to_frame(DATA) if self._data.ndim == 1 else self._data
+        own = list(frame.columns)
+        names = [*own, *self._passed, *level_names(frame._meta), INDEX]
+        sample = self._empty(frame, named).assign(**{name: _emptied(each).array for name, each in self._passed.items()})
+        job = Columns(_rows(sample, names).columns, self._call, own=own).job(aggregate, others, named)
+        if passed := {name: each for name, each in self._passed.items() if name in job.columns}:
+            frame = frame.assign(**passed)
+        meta = _with_picked_types(meta, job, frame._meta)
+        inputs = frame[[name for name in job.columns if name in frame.columns]].expr
+        return new_collection(Untuned(Rolled(inputs, Anchor(inputs), job, meta)))
+
+    def explain(self, aggregate: Any = None, /, *others: Any, **named: Any) -> str:
+        named = {name: _emptied(wanted) for name, wanted in named.items()}
+        return explained(self._sample(named).explain(aggregate, *_emptied(others), **named))
+
+
+def _with_picked_types(meta: Any, job: Job, inputs: pd.DataFrame) -> Any:
+    """The first or least of some strings, categories or objects has their type, which an empty sample hides."""
+    names = [None] if meta.ndim == 1 else meta.columns
+    for name, (aggregate, (first, *_)) in zip(names, job.outputs(), strict=True):
+        if aggregate.picks and first in inputs and (dtype := inputs[first].dtype).kind in "OU":
+            meta = meta.astype(dtype if meta.ndim == 1 else {name: dtype})
+    return meta
+
+
+def _emptied(given: Any, argument: str = "a column") -> Any:
+    """An argument with no rows in its Dask collections."""
+    if isinstance(given, dd.Series | dd.DataFrame):
+        return given._meta
+    if hasattr(given, "__array__") and np.ndim(given):
+        raise InvalidValueError(f"on Dask, {argument} must be a name or a Dask Series: assign it to the data first")
+    return type(given)(_emptied(each, argument) for each in given) if type(given) in (list, tuple) else given
+
+
+def _rows(partition: pd.DataFrame, names: Sequence[Hashable]) -> Rows:
+    def column(name: Hashable) -> pd.Series:
+        if name in partition.columns:
+            return partition[name].reset_index(drop=True)
+        index = partition.index
+        return pd.Series(index.to_flat_index() if name == INDEX else index.get_level_values(name), copy=False)
+
+    return Rows({name: column(name) for name in names})
+
+
+def _delivered(job: Job, results: Sequence[Any], partition: pd.DataFrame, meta: Any) -> Any:
+    columns = []
+    dtypes = [meta.dtype] if meta.ndim == 1 else meta.dtypes
+    for found, dtype, (aggregate, _) in zip(results, dtypes, job.outputs(), strict=True):
+        column = pd.Series(found, partition.index, copy=False)
+        if column.dtype != dtype:
+            if dtype.kind in "fiub" and column.dtype.kind not in "fiub" and column.notna().any():
+                raise unexpected(aggregate, dtype, type(column.dropna().iloc[0]).__name__)
+            column = column.astype("category" if isinstance(dtype, pd.CategoricalDtype) else dtype)
+        columns.append(column)
+    if meta.ndim == 1:
+        return columns[0].rename(meta.name)
+    return pd.DataFrame(dict(enumerate(columns)), copy=False).set_axis(meta.columns, axis=1)
+
+
+class Rolled(Ordered):
+    _parameters = ["frame", "anchor", "job", "meta"]  # noqa: RUF012
+
+    @property
+    def _meta(self) -> Any:
+        return self.operand("meta")
+
+    def _layer(self) -> dict[Any, Any]:
+        frame, job = self.frame, self.job
+        graph, count = Graph(self._name, job), frame.npartitions
+        needs_preview = bool(job.placing or job.reach.after or job.is_numbered)
+        again = _reread(frame, graph) if needs_preview and count > 1 else frame._name
+        rows, preview = (
+            [Task(None, _rows, TaskRef((name, i)), job.columns) for i in range(count)] for name in (frame._name, again)
+        )
+        on_index = job.call.on == INDEX or (job.call.on is not None and job.call.on not in frame.columns)
+        is_known = on_index and frame.known_divisions and frame._meta.index.nlevels == 1
+        extents = pd.Series(list(frame.divisions)).repeat(2).iloc[1:-1] if is_known else None
+        for i, results in enumerate(graph.results(Partitions(rows, preview, None, extents))):
+            key = self._name, i
+            graph.tasks[key] = Task(key, _delivered, job, results, TaskRef((frame._name, i)), self._meta)
+        return graph.tasks
+
+
+def _reread(frame: Expr, graph: Graph) -> str:
+    """The name of a second copy of a frame that comes straight from files; of any other frame, its own."""
+    steps = list(frame.walk())
+    if not all(isinstance(step, Blockwise) and not isinstance(step, FromPandas | FromArray) for step in steps):
+        return str(frame._name)
+    tasks = {key: task for step in steps for key, task in step._layer().items()}
+    keys = {(name, i): (f"{name}-{graph.name}", i) for name, i in tasks}
+    for key, task in tasks.items():
+        graph.tasks[keys[key]] = task.substitute({each: keys[each] for each in task.dependencies}, key=keys[key])
+    return f"{frame._name}-{graph.name}"

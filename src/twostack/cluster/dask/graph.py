@@ -1,0 +1,148 @@
+"""The tasks that bring each partition the rows that its windows reach, however many partitions away those are.
+
+If the partitions' extents are known, each depends on just the neighbours in reach. If not, each gets a *carry*: the
+merged tails of all before it, which are at most two windows for each key, and likewise the heads of all after it.
+"""
+
+import operator
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+from itertools import accumulate
+from typing import Any
+
+import numpy as np
+from dask.task_spec import List, Task, TaskRef
+
+from twostack.cluster import piece
+from twostack.cluster.job import Job
+from twostack.cluster.rows import Rows
+from twostack.data.column import Indices
+
+Node = Any
+"""A task, a reference to one's result, or a constant."""
+Edges = dict[int, Node]
+"""Some rows from each partition, by its number."""
+
+
+@dataclass
+class Partitions:
+    rows: Sequence[Node]
+    """What gives each partition's `Rows`."""
+    preview: Sequence[Node]
+    """The same, read apart if possible: what must see every partition first then keeps none of them in memory."""
+    lengths: Sequence[int] | None = None
+    extents: Any = None
+    """A column of the earliest and the latest time that each partition can hold in turn, if they are in order."""
+
+
+@dataclass
+class Graph:
+    name: str
+    job: Job
+    tasks: dict[Any, Task] = field(default_factory=dict)
+
+    def add(self, step: str, i: int, function: Callable[..., Any], *arguments: Node) -> TaskRef:
+        key = f"{step}-{self.name}", i
+        self.tasks[key] = Task(key, function, *arguments)
+        return TaskRef(key)
+
+    def results(self, parts: Partitions) -> list[Task]:
+        """For each partition, a task to nest in another, which gives its columns of results."""
+        job, starts = self.job, self._starts(parts)
+        if job.is_numbered:
+            rows, preview = (
+                [Task(None, Rows.numbered, *pair) for pair in zip(nodes, starts, strict=False)]
+                for nodes in (parts.rows, parts.preview)
+            )
+            parts = replace(parts, rows=rows, preview=preview)
+        if (spans := self._spans(parts, starts)) is None:
+            return self._carried(parts)
+        tails = [self._edge("tail", i, piece.tail, rows) for i, rows in enumerate(parts.rows[:-1])]
+        heads = {i: self._edge("head", i, piece.head, rows) for i, rows in enumerate(parts.rows) if i and self._ahead}
+        return [
+            Task(
+                None,
+                piece.results,
+                job,
+                List(*tails[first:i]),
+                parts.rows[i],
+                List(*(heads[k] for k in range(i + 1, last + 1) if self._ahead)),
+                starts[first] if True in job.counts_rows else 0,
+            )
+            for i, (first, last) in enumerate(spans.tolist())
+        ]
+
+    @property
+    def _ahead(self) -> bool:
+        return bool(self.job.reach.after)
+
+    def _edge(self, step: str, i: int, function: Callable[..., Rows], rows: Node) -> TaskRef:
+        return self.add(step, i, function, self.job, List(rows))
+
+    def _starts(self, parts: Partitions) -> list[Node]:
+        """The number of each partition's first row, if it is known or needed."""
+        if parts.lengths is not None:
+            return [0, *accumulate(parts.lengths)]
+        starts: list[Node] = [0]
+        for i, rows in enumerate(parts.preview[:-1] if self.job.is_numbered else ()):
+            starts.append(self.add("start", i, operator.add, starts[-1], self.add("length", i, len, rows)))
+        return starts
+
+    def _spans(self, parts: Partitions, starts: Sequence[Node]) -> Indices | None:
+        """The first and last partition that each one's windows can reach; None if only the data can tell."""
+        job = self.job
+        if job.counts_rows == {True} and parts.lengths is not None and not job.placing:
+            edges = np.array(starts)
+            first = edges[1:].searchsorted(edges[:-1] - job.reach.before, "right")
+            last = edges[:-1].searchsorted(edges[1:] + job.reach.after) - 1
+            return np.column_stack([np.minimum(first, np.arange(len(first))), last])
+        if job.counts_rows == {False} and parts.extents is not None and job.call.tiebreak is None:
+            times = piece.Piece(replace(job, call=job.call._replace(by=[])), Rows({job.call.on: parts.extents}))
+            start, end = times.needed_by(np.arange(len(parts.extents)))
+            return np.column_stack([start[::2] // 2, (end[1::2] - 1) // 2])
+        return None
+
+    def _scan(self, step: str, merge: Callable[..., Rows], edges: Edges, probes: Edges | None = None) -> Edges:
+        """Each edge merged with all that are listed before it, in a tree: a chain would leave the workers idle, and
+        idle workers read partitions that cannot be used yet."""
+        places, nodes = list(edges), dict(edges)
+        gaps = [1 << k for k in range(len(places).bit_length() - 1)]
+        rounds = [(gap, 2 * gap - 1) for gap in gaps] + [(gap, 3 * gap - 1) for gap in reversed(gaps)]
+        for level, (gap, first) in enumerate(rounds):  # Brent and Kung's prefix sum
+            for earlier, i in zip(places[first - gap :: 2 * gap], places[first :: 2 * gap], strict=False):
+                pair = List(*(nodes[k] for k in sorted([earlier, i])))
+                nodes[i] = self.add(f"{step}-{level}", i, merge, self.job, pair, *([probes[i]] if probes else []))
+        return nodes
+
+    def _carried(self, parts: Partitions) -> list[Task]:
+        """A first pass finds where each key's rows begin and end in each partition. It refuses times that are out of
+        order before any result is given, and it lets a carry drop the keys that have no more rows."""
+        job, count = self.job, len(parts.rows)
+        forwards, backwards = range(count - 1), range(count - 1, 0, -1)
+        upcoming, previous, checked = None, None, []
+        if job.placing and count > 1:
+            ends = {i: self._edge("ends", i, piece.ends, rows) for i, rows in enumerate(parts.preview)}
+            later = self._scan("later", piece.ends, dict(reversed(ends.items())))
+            upcoming = {i: Task(None, piece.firsts, job, later[i + 1]) for i in forwards}
+            checked = [self.add("checked", 0, len, later[0])]
+            if self._ahead:
+                earlier = self._scan("earlier", piece.ends, {i: ends[i] for i in forwards})
+                previous = {i: Task(None, piece.lasts, job, earlier[i - 1]) for i in backwards}
+        tails = {i: self._edge("tail", i, piece.tail, parts.preview[i]) for i in forwards}
+        heads = {i: self._edge("head", i, piece.head, parts.preview[i]) for i in backwards if self._ahead}
+        before, after = (
+            self._scan("before", piece.tail, tails, upcoming),
+            self._scan("after", piece.head, heads, previous),
+        )
+        return [
+            Task(None, _checked_results, job, _listed(before, i - 1), rows, _listed(after, i + 1), *checked)
+            for i, rows in enumerate(parts.rows)
+        ]
+
+
+def _listed(edges: Edges, i: int) -> List:
+    return List(edges[i]) if i in edges else List()
+
+
+def _checked_results(job: Job, before: list[Rows], own: Rows, after: list[Rows], *_checked: object) -> list[Any]:
+    return piece.results(job, before, own, after)

@@ -1,0 +1,180 @@
+"""A call as tasks get it. The eager code reads its arguments, on columns with no rows, so they mean the same here."""
+
+from collections.abc import Hashable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any, NamedTuple
+from uuid import uuid4
+
+import numpy as np
+
+from twostack.aggregate import leaves
+from twostack.aggregates import AnyAggregate
+from twostack.batch.arrange import Arrangement
+from twostack.batch.bounds.rows import RowWindows
+from twostack.batch.bounds.times import TimeWindows
+from twostack.batch.plan import make_plan
+from twostack.containers.call import Call
+from twostack.containers.eager import Eager
+from twostack.containers.schedule import Schedule
+from twostack.containers.source import Source, source_of
+from twostack.data.column import Column
+from twostack.errors import InvalidTypeError, InvalidValueError
+from twostack.query.options import Options
+from twostack.window import Bounds, Calendar, Expanding, Span
+
+DATA = "twostack:data"
+"""The name of the data, when it is a column and not a table."""
+
+_ENDLESS = 2**58  # rows
+
+
+class Reach(NamedTuple):
+    """How far from a row the rows that it needs can be: in rows, in nanoseconds, or along a Span's axis."""
+
+    before: Any
+    after: Any
+    grid: Any
+    """The distance between grid lines."""
+
+
+def reach(options: Options) -> Reach:
+    """N rows reach back further than the window, to a grid line: their piece must begin on one."""
+    axis = Column(np.empty(0, float if isinstance(options.size, Span) else "M8[ns]"))
+    windows = make_plan(options, Arrangement(_ENDLESS, None, np.array([0, 0]), axis)).windows
+    if isinstance(windows, TimeWindows):
+        return Reach(max(windows.size - windows.shift, 0), max(windows.shift, 0), windows.size)
+    assert isinstance(windows, RowWindows)
+    if windows.lead <= -_ENDLESS:  # it holds no rows
+        return Reach(0, 0, 1)
+    return Reach(max(windows.length - 1 - windows.lead, 0) + windows.length - 1, max(windows.lead, 0), windows.length)
+
+
+class Wanted(NamedTuple):
+    aggregate: AnyAggregate
+    columns: tuple[Hashable, ...]
+
+
+@dataclass(frozen=True)
+class Job:
+    call: Call
+    """Its `on` and `tiebreak` are names of columns, and its `by` is a list of them."""
+    wanted: Sequence[Wanted]
+    token: str = field(default_factory=lambda: uuid4().hex)
+
+    def __dask_tokenize__(self) -> str:
+        return self.token
+
+    @cached_property
+    def windows(self) -> dict[str | None, Options]:
+        return self.call.windows()
+
+    @cached_property
+    def reaches(self) -> list[Reach]:
+        return [reach(options) for options in self.windows.values()]
+
+    @property
+    def reach(self) -> Reach:
+        """The furthest of any of the sizes. It is a distance only if they are all rows, or none is."""
+        return Reach(*map(max, zip(*self.reaches, strict=True)))
+
+    @property
+    def counts_rows(self) -> set[bool]:
+        """Whether the sizes are numbers of rows: both answers, if only some are."""
+        return {isinstance(options.size, int) for options in self.windows.values()}
+
+    @property
+    def is_numbered(self) -> bool:
+        return any(each.aggregate.numbered for each in self.wanted)
+
+    @property
+    def placing(self) -> list[Hashable]:
+        """The columns that say where a row stands."""
+        named = [*self.call.by, self.call.on, self.call.tiebreak]
+        return list(dict.fromkeys(name for name in named if name is not None))
+
+    @property
+    def values(self) -> list[Hashable]:
+        return list(dict.fromkeys(name for each in self.wanted for name in each.columns))
+
+    @property
+    def columns(self) -> list[Any]:
+        return list(dict.fromkeys([*self.placing, *self.values]))
+
+    def outputs(self) -> Iterator[Wanted]:
+        """What makes each column of results."""
+        for aggregate, columns in self.wanted:
+            for _ in self.windows:
+                yield from (Wanted(leaf, columns) for leaf in leaves(aggregate))
+
+
+class Columns(Eager[Any, dict[Hashable, Any]]):
+    """Windows over named columns of any library. Those that were passed beside a table are not its `own`."""
+
+    __slots__ = ("_sources",)
+
+    def __init__(
+        self,
+        columns: Mapping[Hashable, Any],
+        call: Call,
+        made: Schedule | None = None,
+        own: Sequence[Hashable] | None = None,
+    ) -> None:
+        sources = {name: source_of(column, f"column {name!r}") for name, column in columns.items()}
+        self._sources = sources
+        table = columns if own is None else {name: columns[name] for name in own}
+        only = sources.get(DATA) if made is None else None
+        super().__init__(table, only, len(next(iter(columns.values()), ())), call, made)
+        self._named.update(sources)
+
+    def has(self, name: Any) -> bool:
+        return isinstance(name, Hashable) and name in self._sources
+
+    def lookup(self, given: Any, argument: str) -> Source:
+        if self.has(given):
+            return self._sources[given]
+        if not isinstance(given, str):
+            raise InvalidTypeError(
+                f"{argument} must name a column of the data, not be a {type(given).__name__}: add it to the data first"
+            )
+        return super().lookup(given, argument)
+
+    def _own(self, source: Source) -> Source:
+        return source
+
+    def job(self, aggregate: Any, others: Sequence[Any], named: Mapping[str, Any]) -> Job:
+        """The job that does, a piece at a time, what `agg` does with these arguments."""
+        names = {id(source): name for name, source in self._sources.items()}
+        wanted = [
+            Wanted(entry.aggregate, tuple(names[id(source)] for source in entry.sources))
+            for entry in self._entries(aggregate, others, named)
+        ]
+        by = [names[id(key)] for _, key in self._schedule.by]
+        threads = self._call.threads or 1  # an engine already runs a task on each core
+        return Job(self._call._replace(by=by, threads=threads), wanted)
+
+
+def check(call: Call, engine: str) -> None:
+    """Refuse what needs more than a fixed reach from each row."""
+    instead = "compute the data first, and roll over it in memory"
+    if call.at is not None:
+        raise InvalidValueError(f"at= does not work on {engine}: add those times as rows with missing values")
+    if call.step not in (None, 1):
+        raise InvalidValueError(f"step={call.step!r} does not work on {engine}: filter the results instead")
+    for options in call.windows().values():
+        if isinstance(options.size, Calendar):
+            raise InvalidValueError(f"size={call.size!r} goes by the calendar, which {engine} cannot: write '30d'")
+        if isinstance(options.size, Bounds | Expanding):
+            name = "ts.Bounds" if isinstance(options.size, Bounds) else "ts.expanding"
+            raise InvalidValueError(f"{name} does not work on {engine}: {instead}")
+
+
+def unexpected(aggregate: AnyAggregate, expected: object, found: object) -> InvalidTypeError:
+    return InvalidTypeError(
+        f"{aggregate!r} gave results of type {found}, but a lazy result was declared as {expected}: "
+        "give the aggregate their type, as in returns=str"
+    )
+
+
+def explained(sample: str) -> str:
+    return f"each task chooses for itself; for a few rows:\n{sample}"

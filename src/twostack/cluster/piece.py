@@ -1,0 +1,192 @@
+"""Some consecutive rows of a series: their results, and which of them the rows around will need.
+
+The grid of a duration is absolute, so any piece that holds a window gives that window's usual bits. The grid of N rows
+counts from each group's first row, so a piece is told how many came before it, and starts afresh on the next line.
+"""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from twostack.batch.arrange import arrange
+from twostack.batch.bounds.rows import Ranges
+from twostack.batch.grid import Kept
+from twostack.batch.keys import group_together
+from twostack.batch.plan import Plan, make_plan
+from twostack.cluster.job import Columns, Job
+from twostack.cluster.rows import NUMBER, Rows, concatenated
+from twostack.containers.eager import flattened
+from twostack.containers.numpy import ArrayRolling
+from twostack.containers.schedule import Schedule, sortable
+from twostack.containers.source import source_of
+from twostack.data.column import Flags, Indices, runs
+from twostack.errors import InvalidValueError
+from twostack.query.options import Options
+
+
+class Piece:
+    def __init__(self, job: Job, rows: Rows) -> None:
+        call, self.job, self.rows = job.call, job, rows
+        sources = {name: source_of(rows.columns[name], f"column {name!r}") for name in job.placing}
+        keys = [sources[name].groups(call.jit) for name in call.by]
+        self._groups = group_together(keys, call.jit) if keys else None
+        on = None if call.on is None else sources[call.on].column
+        tiebreak = None if call.tiebreak is None else sortable(sources[call.tiebreak], call.jit)
+        self.arranged = arrange(next(iter(job.windows.values())), len(rows), on, self._groups, tiebreak)
+        offsets = self.arranged.offsets
+        self.occupied = np.flatnonzero(np.diff(offsets))
+        """The groups that have rows."""
+        self.begins, self.ends = offsets[self.occupied], offsets[self.occupied + 1]
+
+    @classmethod
+    def in_order(cls, job: Job, parts: Sequence[Rows]) -> "Piece":
+        """The piece of some parts, none of which may hold a row that belongs before those of an earlier one."""
+        piece = cls(job, concatenated(parts))
+        if piece.arranged.order is not None and len(parts) > 1 and len(job.placing) > len(job.call.by):
+            part = np.repeat(np.arange(len(parts), dtype=np.int32), list(map(len, parts))).take(piece.arranged.order)
+            falls = part[1:] < part[:-1]
+            falls[piece.ends[:-1] - 1] = False
+            if falls.any():
+                raise piece._disorder(int(falls.argmax()))
+        return piece
+
+    def _disorder(self, at: int) -> InvalidValueError:
+        name = self.job.call.tiebreak if self.job.call.on is None else self.job.call.on
+        pair = self.rows.select([name]).take(self.inputs(np.array([at, at + 1]))).columns[name]
+        return InvalidValueError(
+            f"on={name!r} is not sorted across partitions: {next(iter(pair))} comes in a later one than "
+            f"{list(pair)[1]}. Sort the data by it first, as sort_values does"
+        )
+
+    def inputs(self, arranged: Indices) -> Indices:
+        """Where some arranged rows are in `rows`."""
+        return arranged if self.arranged.order is None else self.arranged.order[arranged]
+
+    def find(self, low: int, high: int) -> Indices:
+        """Where the rows `low:high` are among the arranged ones, in that order."""
+        order = self.arranged.order
+        return np.arange(low, high) if order is None else np.flatnonzero((order >= low) & (order < high))
+
+    def skipped(self) -> Indices:
+        """For each occupied group, how many rows came before its first."""
+        totals, skipped = np.zeros(len(self.arranged.offsets) - 1, np.int64), self.rows.skipped
+        if skipped is not None:
+            some = np.flatnonzero(skipped)
+            np.add.at(totals, np.zeros_like(some) if self._groups is None else self._groups.codes[some], skipped[some])
+        return totals[self.occupied]
+
+    def groups_of(self, arranged: Indices) -> Indices:
+        """Which of the occupied groups holds each of some arranged rows."""
+        return self.ends.searchsorted(arranged, "right")
+
+    def needed_by(self, probes: Indices) -> tuple[Indices, Indices]:
+        """The range of arranged rows that each probe needs. No later row needs an earlier one, nor the reverse."""
+        groups, start, end = self.groups_of(probes), probes, probes + 1
+        for options, (before, after, _) in zip(self.job.windows.values(), self.job.reaches, strict=True):
+            if isinstance(options.size, int):
+                start, end = np.minimum(start, probes - before), np.maximum(end, probes + after + 1)
+            elif len(probes):
+                ranges = self._ranges_at(options, probes)
+                start, end = np.minimum(start, ranges.start), np.maximum(end, ranges.end)
+        return np.maximum(start, self.begins[groups]), np.minimum(end, self.ends[groups])
+
+    def _ranges_at(self, options: Options, anchors: Indices) -> Ranges:
+        kept = Kept(anchors, anchors.searchsorted(self.arranged.offsets), anchors, None)
+        return make_plan(options, self.arranged, kept).windows.ranges(0, len(anchors))
+
+    def results(self, own: slice | Flags, skipped: Indices) -> list[Any]:
+        """Each column of results, for the piece's own rows."""
+        mine = range(len(self.rows))[own] if isinstance(own, slice) else np.flatnonzero(own)
+        if 2 * len(mine) >= len(self.rows):
+            # It is quickest to do every row. But a neighbour's window is cut short here, and its error is no error.
+            with suppress(Exception):
+                return [_chosen(column, own if isinstance(own, slice) else mine) for column in self._run(None, skipped)]
+        places = np.full(len(self.rows), -1)
+        places[own] = np.arange(len(mine))
+        places = places if self.arranged.order is None else places[self.arranged.order]
+        anchors = np.flatnonzero(places >= 0)
+        kept = Kept(anchors, anchors.searchsorted(self.arranged.offsets), np.asarray(mine), places[anchors])
+        return self._run(kept, skipped)
+
+    def _plan(self, options: Options, grid: int, kept: Kept | None, skipped: Indices) -> Plan:
+        arranged = self.arranged
+        if isinstance(options.size, int) and (strays := -skipped % grid).any():
+            lines = np.minimum(self.begins + strays, self.ends)  # the rows before them become groups of their own
+            arranged = arranged._replace(offsets=np.union1d(arranged.offsets, lines))
+        return replace(make_plan(options, arranged, kept), numbers=self.rows.columns.get(NUMBER))
+
+    def _run(self, kept: Kept | None, skipped: Indices) -> list[Any]:
+        job, columns = self.job, self.rows.columns
+        plans = {
+            label: (options, self._plan(options, reach.grid, kept, skipped))
+            for (label, options), reach in zip(job.windows.items(), job.reaches, strict=True)
+        }
+        if not isinstance(columns[job.values[0]], np.ndarray):
+            named = {str(k): (list(names), aggregate) for k, (aggregate, names) in enumerate(job.wanted)}
+            return list(Columns(self.rows.select(job.values).columns, job.call, Schedule(plans)).agg(**named).values())
+        results = []
+        for aggregate, (first, *others) in job.wanted:
+            for plan in plans.values():
+                windows = ArrayRolling(columns[first], job.call, Schedule({None: plan}))
+                found = windows.agg(aggregate, *(columns[name] for name in others))
+                results += [column for _, column in flattened(None, found)]
+        return results
+
+
+def _chosen(column: Any, rows: Any) -> Any:
+    return column[rows] if isinstance(rows, slice) else column.take(rows)
+
+
+def tail(job: Job, parts: Sequence[Rows], upcoming: Rows | None = None) -> Rows:
+    """The rows that later ones will need. If each group's next row is known, groups that have none are dropped."""
+    rows = concatenated(parts)
+    if upcoming is None:
+        piece = Piece(job, rows)
+        probes = piece.ends - 1
+    else:
+        piece = Piece(job, concatenated([rows.select(job.placing), upcoming]))
+        probes = piece.find(len(rows), len(piece.rows))
+    groups, start = piece.groups_of(probes), piece.needed_by(probes)[0]
+    kept = piece.inputs(runs(start, piece.ends[groups] - start))
+    skipped, counts = np.zeros(len(kept), np.int64), piece.ends[groups] - start
+    skipped[np.cumsum(counts) - counts] = piece.skipped()[groups] + start - piece.begins[groups]
+    return rows.take(kept[kept < len(rows)], skipped[kept < len(rows)])
+
+
+def head(job: Job, parts: Sequence[Rows], previous: Rows | None = None) -> Rows:
+    """The rows that earlier ones will need. If each group's previous row is known, those with none are dropped."""
+    rows = concatenated(parts)
+    if previous is None:
+        piece = Piece(job, rows)
+        probes, low = piece.begins, 0
+    else:
+        piece = Piece(job, concatenated([previous, rows.select(job.placing)]))
+        probes, low = piece.find(0, len(previous)), len(previous)
+    start = piece.begins[piece.groups_of(probes)]
+    kept = piece.inputs(runs(start, piece.needed_by(probes)[1] - start))
+    return rows.take(kept[kept >= low] - low)
+
+
+def ends(job: Job, parts: Sequence[Rows]) -> Rows:
+    """Where each group's first and last rows stand."""
+    piece = Piece.in_order(job, [part.select(job.placing) for part in parts])
+    return piece.rows.take(piece.inputs(np.union1d(piece.begins, piece.ends - 1)))
+
+
+def firsts(job: Job, rows: Rows) -> Rows:
+    piece = Piece(job, rows)
+    return rows.take(piece.inputs(piece.begins))
+
+
+def lasts(job: Job, rows: Rows) -> Rows:
+    piece = Piece(job, rows)
+    return rows.take(piece.inputs(piece.ends - 1))
+
+
+def results(job: Job, before: Sequence[Rows], own: Rows, after: Sequence[Rows], skipped: int = 0) -> list[Any]:
+    """The results of a partition between its neighbours' edges. `skipped` more rows came before all of these."""
+    piece, low = Piece.in_order(job, [*before, own, *after]), sum(map(len, before))
+    return piece.results(slice(low, low + len(own)), piece.skipped() + skipped)

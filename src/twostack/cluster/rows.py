@@ -1,0 +1,66 @@
+"""The columns that travel between tasks, each as its own library holds it: NumPy, pandas or Arrow."""
+
+from collections.abc import Hashable, Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from twostack.data.column import Indices
+
+NUMBER = "twostack:number"
+"""The column of each row's number in the whole input, if an aggregate needs it."""
+
+
+@dataclass(frozen=True)
+class Rows:
+    """Columns of one length. An array of several dimensions has its rows along the first."""
+
+    columns: dict[Hashable, Any]
+    skipped: Indices | None = None
+    """For each of the first rows, how many rows of its group were left out just before it."""
+
+    def __len__(self) -> int:
+        return len(next(iter(self.columns.values()), ()))
+
+    def __sizeof__(self) -> int:
+        """Dask weighs a task's result to decide when to spill it."""
+        return sum(column.nbytes for column in self.columns.values())
+
+    def select(self, names: Iterable[Hashable]) -> "Rows":
+        return Rows({name: self.columns[name] for name in names}, self.skipped)
+
+    def take(self, rows: Indices, skipped: Indices | None = None) -> "Rows":
+        """A copy, so that a few rows do not keep their partition alive."""
+        taken = {
+            name: column[rows] if isinstance(column, np.ndarray) else column.take(rows)
+            for name, column in self.columns.items()
+        }
+        return Rows(taken, skipped)
+
+    def numbered(self, first: int) -> "Rows":
+        return Rows({**self.columns, NUMBER: np.arange(first, first + len(self))})
+
+
+def concatenated(parts: Sequence[Rows]) -> Rows:
+    parts = [part for part in parts if len(part)] or parts[:1]
+    if len(parts) == 1:
+        return parts[0]
+    columns = {name: _joined([part.columns[name] for part in parts]) for name in parts[0].columns}
+    last = max((k for k, part in enumerate(parts) if part.skipped is not None), default=None)
+    if last is None:
+        return Rows(columns)
+    skipped = [np.zeros(len(part), np.int64) if part.skipped is None else part.skipped for part in parts[: last + 1]]
+    return Rows(columns, np.concatenate(skipped))
+
+
+def _joined(columns: Sequence[Any]) -> Any:
+    if isinstance(columns[0], np.ndarray):
+        return (np.ma.concatenate if any(map(np.ma.isMaskedArray, columns)) else np.concatenate)(columns)
+    if hasattr(columns[0], "chunks"):
+        import pyarrow as pa
+
+        return pa.chunked_array([chunk for column in columns for chunk in column.chunks])
+    import pandas as pd
+
+    return pd.concat(columns, ignore_index=True)

@@ -1,0 +1,108 @@
+"""What a table at rest and a stream have in common."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from pyspark.errors import PySparkException
+from pyspark.sql import Column, DataFrame
+from pyspark.sql import functions as sql
+from pyspark.sql.pandas.types import to_arrow_schema, to_arrow_type
+from pyspark.sql.types import ArrayType, DataType, DoubleType, FloatType, StructField, StructType
+
+from twostack.cluster.job import Job, unexpected
+from twostack.cluster.piece import Piece
+from twostack.cluster.rows import Rows
+from twostack.errors import InvalidTypeError
+
+
+def alias(place: int) -> str:
+    """Columns go by their places, so that no name needs quoting or can clash with one of ours."""
+    return f"c{place}"
+
+
+def arrow_type(kind: DataType) -> pa.DataType | None:
+    """None if Spark cannot send it as Arrow."""
+    try:
+        return to_arrow_type(kind, timezone="UTC", error_on_duplicated_field_names_in_struct=True)
+    except PySparkException:
+        return None
+
+
+def check_key(frame: DataFrame, name: str) -> None:
+    """At rest, Spark routes the rows and a task groups them, so the two must agree on which keys are equal."""
+    kind = frame.schema[name].dataType
+    is_grouped_by_spark = frame.isStreaming and isinstance(kind, StructType | ArrayType)
+    if "string collate " in kind.simpleString():
+        fix = "group by a plain string, such as collate(lower(...), 'UTF8_BINARY')"
+    elif (sent := arrow_type(kind)) is None or (pa.types.is_nested(sent) and not is_grouped_by_spark):
+        fix = "pass its parts as columns of their own, or cast it to a string"
+    else:
+        return
+    raise InvalidTypeError(f"by={name!r} holds {kind.simpleString()}, which cannot be a key: {fix}")
+
+
+@dataclass(frozen=True)
+class Table:
+    frame: DataFrame
+    job: Job
+    results: Sequence[StructField]
+    names: Sequence[str]
+    """What the user calls the frame's columns."""
+
+    def name_of(self, alias: str) -> str:
+        return self.names[list(self.frame.columns).index(alias)]
+
+    def nulled(self, name: str) -> Column:
+        """A column in which NaN is null, so that all its missing values are alike."""
+        kind = self.frame.schema[name].dataType
+        return sql.nanvl(name, sql.lit(None).cast(kind)) if kind in (FloatType(), DoubleType()) else sql.col(name)
+
+    def keys(self) -> list[Column]:
+        return [self.nulled(name) for name in self.job.call.by]
+
+    def worker(self, by: list[str]) -> "Worker":
+        used = StructType([self.frame.schema[name] for name in self.job.columns])
+        inputs, results = (to_arrow_schema(each, timezone="UTC") for each in (used, StructType(list(self.results))))
+        return Worker(replace(self.job, call=self.job.call._replace(by=by)), inputs, results)
+
+
+@dataclass(frozen=True)
+class Worker:
+    """What the executors need to know."""
+
+    job: Job
+    inputs: pa.Schema
+    results: pa.Schema
+
+    def piece(self, table: pa.Table) -> Piece:
+        kinds = dict(zip(self.inputs.names, self.inputs.types, strict=True))
+        return Piece(self.job, Rows({n: table[n].cast(kinds.get(n, table[n].type)) for n in self.job.columns}))
+
+    def untied(self, table: pa.Table) -> tuple[pa.Table, Piece]:
+        """The rows, with those of one time in order of their values: a shuffle leaves them in any order."""
+        piece = self.piece(table)
+        assert piece.arranged.times is not None
+        times = piece.arranged.times.values
+        is_tied = times[1:] == times[:-1]
+        is_tied[piece.ends[:-1] - 1] = False
+        keys = [(name, "ascending") for name in self.job.values if not pa.types.is_nested(table[name].type)]
+        if not (keys and is_tied.any()):
+            return table, piece
+        tied = piece.inputs(np.flatnonzero(np.append(is_tied, False) | np.append(False, is_tied)))
+        order = np.arange(len(table))
+        order[np.sort(tied)] = tied[pc.sort_indices(table.select(self.job.values).take(tied), keys).to_numpy()]
+        table = table.take(order)
+        return table, self.piece(table)
+
+    def typed(self, results: Sequence[Any]) -> list[Any]:
+        columns = []
+        for column, kind, (aggregate, _) in zip(results, self.results.types, self.job.outputs(), strict=True):
+            is_number = pa.types.is_integer(column.type) or pa.types.is_floating(column.type)
+            if pa.types.is_floating(kind) and not (is_number or column.type in (pa.bool_(), pa.null())):
+                raise unexpected(aggregate, kind, column.type)
+            columns.append(column.cast(kind))
+        return columns

@@ -1,0 +1,10 @@
+"""An aggregate's loops, emitted straight to LLVM.
+
+machine     the processor, and machine code for it
+builder     loops, branches, variables and arrays, so that what follows reads as the code it emits
+operations  a program's arithmetic, on one state or on a vector of them
+frame       the arrays that a loop is given, and reading and writing rows and states in them
+blocks      windows of N rows, a block in each lane
+ranges      windows between any rows: many for a batch, or one for a live event
+loops       the compiled loops, as their callers see them
+"""

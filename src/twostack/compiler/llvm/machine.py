@@ -1,0 +1,42 @@
+"""The processor, and machine code for it. It obeys Numba's settings, so that both compile for the same one."""
+
+from functools import cache
+
+import llvmlite.binding as llvm
+from llvmlite import ir
+from numba import config
+
+CPU: str = config.CPU_NAME or llvm.get_host_cpu_name()
+FEATURES: str = llvm.get_host_cpu_features().flatten() if config.CPU_FEATURES is None else config.CPU_FEATURES
+LANES = 8 if "+avx512f" in FEATURES else 4
+CHECKS_BOUNDS = bool(config.BOUNDSCHECK)
+
+
+def _new_machine() -> llvm.TargetMachine:
+    llvm.initialize_native_target()
+    llvm.initialize_native_asmprinter()
+    target = llvm.Target.from_triple(llvm.get_process_triple())
+    return target.create_target_machine(CPU, FEATURES, opt=2, jit=True)
+
+
+_machine = cache(_new_machine)
+
+
+class MachineCode:
+    """A compiled module. Its addresses are good for as long as this lives."""
+
+    def __init__(self, source: ir.Module) -> None:
+        machine = _machine()
+        source.triple, source.data_layout = machine.triple, str(machine.target_data)
+        module = llvm.parse_assembly(str(source), llvm.create_context())  # a shared context would keep every constant
+        passes = llvm.create_new_module_pass_manager()  # the code is as it should be, but for its variables and loops
+        passes.add_sroa_pass()
+        passes.add_simplify_cfg_pass()
+        passes.add_loop_rotate_pass()
+        passes.run(module, llvm.create_pass_builder(machine, llvm.create_pipeline_tuning_options()))
+        self._engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), _new_machine())
+        self._engine.add_object_file(llvm.ObjectFileRef.from_data(machine.emit_object(module)))
+        self._engine.finalize_object()
+
+    def address(self, function: str) -> int:
+        return int(self._engine.get_function_address(function))

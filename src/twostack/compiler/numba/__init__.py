@@ -1,0 +1,9 @@
+"""Everything that touches Numba.
+
+compile            handing it a kernel
+cache              kernels on disk
+words              raw memory, CPython's functions, and calls by address
+switch             a Python function that turns into a compiled one
+bit_instructions   what `compiler.bits` becomes
+rank_instructions  what `compiler.ranks` becomes
+"""

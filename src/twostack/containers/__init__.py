@@ -1,0 +1,14 @@
+"""Containers in and out.
+
+rolling      the public call, which picks a module by the library that the data comes from
+methods      what it returns: `agg`, and a method for each built-in
+schedule     `size`, `on`, `by`, `at` and `step`, turned into plans once for all the aggregates
+eager        naming, running and delivering the aggregates of data in memory
+codes        integers in place of strings and dates, for aggregates that only compare them
+source       a column of any library: reading, grouping, and writing results of its kind
+typed        reading a library's columns with nulls, zones and strings, through Narwhals
+
+numpy, pandas, polars, arrow, xarray    one library each, imported only when the data is theirs
+pandas_arrow pandas' columns of Arrow's types
+lazy         Polars' expressions and lazy frames
+"""

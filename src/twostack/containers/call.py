@@ -1,0 +1,87 @@
+"""The arguments of `rolling`, as they were given."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple, TypedDict
+
+from twostack.errors import InvalidValueError
+from twostack.query.options import Options
+from twostack.window import NANOSECONDS, Calendar, Closed, Duration, Size, Span, TimeUnit, parse_size
+
+
+class Keywords(TypedDict, total=False):
+    on: Any
+    by: Any
+    min_periods: int | None
+    closed: Closed | None
+    center: bool
+    shift: Any
+    step: Any
+    at: Any
+    skipna: bool
+    time_unit: TimeUnit | None
+    axis: int
+    dim: Any
+    masked: bool
+    threads: int | None
+    jit: bool
+    tiebreak: Any
+
+
+class Call(NamedTuple):
+    """Everything but the data: `rolling(data, **call._asdict())` repeats the call."""
+
+    size: Any
+    on: Any
+    by: Any
+    min_periods: int | None
+    closed: Closed | None
+    center: bool
+    shift: Any
+    step: Any
+    at: Any
+    skipna: bool
+    time_unit: TimeUnit | None
+    axis: int
+    dim: Any
+    masked: bool
+    threads: int | None
+    jit: bool
+    tiebreak: Any
+
+    def windows(self) -> dict[str | None, Options]:
+        """The checked options for each size, by the label that its results get; None if there is no list of sizes."""
+        if not isinstance(self.size, list | tuple):
+            return {None: self._options(parse_size(self.size))}
+        labelled: dict[str | None, Options] = {
+            _label(size, parsed := parse_size(size)): self._options(parsed) for size in self.size
+        }
+        if not labelled or len(labelled) < len(self.size):
+            raise InvalidValueError(f"size={self.size!r} must list at least one size, and none of them twice")
+        return labelled
+
+    def _options(self, size: Size) -> Options:
+        return Options(
+            size,
+            self.min_periods,
+            self.closed,
+            self.center,
+            self.shift,
+            self.skipna,
+            self.time_unit,
+            self.threads,
+            self.jit,
+        )
+
+
+_UNITS: Sequence[tuple[str, str]] = [("D", "d"), ("h", "h"), ("m", "min"), ("s", "s"), ("ms", "ms"), ("us", "us")]
+
+
+def _label(given: Any, size: Size) -> str:
+    if isinstance(given, str | int) or isinstance(size, int):
+        return str(given).strip()
+    if isinstance(size, Duration):
+        tick, unit = next(((NANOSECONDS[a], b) for a, b in _UNITS if size.nanoseconds % NANOSECONDS[a] == 0), (1, "ns"))
+        return f"{size.nanoseconds // tick}{unit}"
+    if isinstance(size, Span | Calendar):
+        return str(size.length) if isinstance(size, Span) else f"{size.months}mo"
+    raise InvalidValueError(f"a list of sizes cannot hold {type(size).__name__}: give it a call of its own")

@@ -1,0 +1,149 @@
+"""Polars' expressions and lazy frames. They run the eager code: first on no rows, to learn the types of the results."""
+
+from collections.abc import Callable
+from functools import cache, partial
+from typing import Any
+
+import polars as pl
+
+from twostack.batch.grid import parse_step
+from twostack.containers import polars as eager
+from twostack.containers.call import Call
+from twostack.containers.methods import Rolling
+from twostack.errors import InvalidTypeError
+from twostack.window import Bounds
+
+_ASKS = "on", "by", "tiebreak"
+
+
+def _dry(call: Call) -> Call:
+    """A call whose results have the same types, and that needs no rows."""
+    return call._replace(size=Bounds([], [])) if isinstance(call.size, Bounds) else call
+
+
+def _conformed(results: pl.Series, dtype: Any) -> pl.Series:
+    """The results in the type that the query was promised, unless that would change them."""
+    if results.dtype == dtype:
+        return results
+    if not _fits(results, dtype):
+        raise InvalidTypeError(
+            f"a lazy query expected results of type {dtype}, which cannot hold these of type {results.dtype}: "
+            "give the aggregate their type, as in returns=int or returns=str, or collect() the query first"
+        )
+    return results.cast(dtype)
+
+
+def _fits(results: pl.Series, dtype: Any) -> bool:
+    """Polars' cast alone would parse "12" as a number, and round a large integer."""
+    found: Any = results.dtype
+    if found == dtype or results.null_count() == len(results):
+        return True
+    if found == pl.Struct and dtype == pl.Struct:
+        fields = dtype.to_schema()
+        return all(part.name in fields and _fits(part, fields[part.name]) for part in results.struct.unnest())
+    if found == pl.List and dtype == pl.List:
+        return _fits(results.explode(empty_as_null=True), dtype.inner)
+    if found == pl.Datetime and dtype == pl.Datetime:
+        return bool(found.time_zone == dtype.time_zone)
+    if not ((found.is_numeric() or found == pl.Boolean) and dtype.is_numeric()):
+        return False
+    is_exact = results.cast(dtype, strict=False).cast(found, strict=False).equals(results)
+    return is_exact or (found.is_float() and dtype.is_float())
+
+
+class FrameRolling(Rolling[pl.LazyFrame, pl.LazyFrame]):
+    def __init__(self, frame: pl.LazyFrame, call: Call) -> None:
+        for name in _ASKS:
+            given = getattr(call, name)
+            if given is not None and not all(isinstance(each, str | pl.Expr) for each in _listed(given)):
+                raise InvalidTypeError(f"{name} must name columns of a LazyFrame: add the values with with_columns()")
+        self._frame, self._call = frame, call
+        self._empty = eager.rolling(pl.DataFrame(schema=frame.collect_schema()), _dry(call))
+
+    def agg(self, aggregate: Any = None, /, *others: Any, **named: Any) -> Any:
+        schema = self._empty.agg(aggregate, *others, **named).schema
+
+        def compute(frame: pl.DataFrame) -> Any:
+            results = eager.rolling(frame, self._call).agg(aggregate, *others, **named)
+            return pl.DataFrame([_conformed(results[name], dtype) for name, dtype in schema.items()])
+
+        # A filter or a slice that Polars moved ahead of this would change the windows.
+        return self._frame.map_batches(
+            compute, schema=schema, predicate_pushdown=False, projection_pushdown=False, slice_pushdown=False
+        )
+
+    def explain(self, aggregate: Any = None, /, *others: Any, **named: Any) -> str:
+        return f"when the query runs; for a few rows:\n{self._empty.explain(aggregate, *others, **named)}"
+
+
+def _listed(given: Any) -> list[Any]:
+    is_several = isinstance(given, list | tuple) and all(isinstance(each, str | pl.Expr | pl.Series) for each in given)
+    return list(given) if is_several else [given]
+
+
+def _expression(given: Any) -> pl.Expr:
+    if isinstance(given, str | pl.Expr):
+        return pl.col(given) if isinstance(given, str) else eager.single(given, "a column beside the data")
+    if not hasattr(given, "__len__"):
+        raise InvalidTypeError(f"{given!r} is not a column: pass a column's name, an expression or a Series")
+    return pl.lit(pl.Series(given))
+
+
+class ExpressionRolling(Rolling[pl.Expr, pl.Expr]):
+    """Several results come as the fields of a struct."""
+
+    def __init__(self, values: pl.Expr, call: Call) -> None:
+        call.windows(), parse_step(call.step)  # refuse bad arguments now, not when the query runs
+        self._values, self._call = values, call
+
+    def agg(self, aggregate: Any = None, /, *others: Any, **named: Any) -> Any:
+        inputs: list[pl.Expr] = []
+
+        def wanted(given: Any) -> Callable[[list[pl.Series]], pl.Series]:
+            """Ask the query for a column, and return how to find it among those that it gives."""
+            inputs.append(_expression(given))
+            place = len(inputs)
+            return lambda columns: columns[place]
+
+        call = self._call
+        asks = {name: list(map(wanted, _listed(given))) for name in _ASKS if (given := getattr(call, name)) is not None}
+        if isinstance(call.at, pl.Expr):
+            asks["at"] = [wanted(call.at)]
+        extra = list(map(wanted, others))
+        own = self._values.meta.output_name() if self._values.meta.is_column() else None
+        pairs = {
+            name: (wanted(each[0]), each[1])
+            for name, each in named.items()
+            if isinstance(each, tuple) and len(each) == 2 and not (isinstance(each[0], str) and each[0] == own)
+        }
+
+        def compute(call: Call, columns: list[pl.Series]) -> pl.Series:
+            found = {name: [find(columns) for find in finders] for name, finders in asks.items()}
+            given: dict[str, Any] = {name: each if name == "by" else each[0] for name, each in found.items()}
+            paired = {name: (find(columns), each) for name, (find, each) in pairs.items()}
+            window = eager.rolling(columns[0], call._replace(**given))
+            results = window.agg(aggregate, *(find(columns) for find in extra), **(named | paired))
+            return results if isinstance(results, pl.Series) else results.to_struct(columns[0].name)
+
+        @cache  # Polars asks each time that it plans the query
+        def result_type(*columns: tuple[str, Any]) -> Any:
+            return compute(_dry(call), [pl.Series(name, dtype=dtype) for name, dtype in columns]).dtype
+
+        def typed(known: list[tuple[pl.Expr, Any]], expression: pl.Expr, dtype: Any) -> pl.Expr:
+            """Learn the type of each input in turn, and then make the expression."""
+            known = [*known, (expression, dtype)]
+            if len(known) <= len(inputs):
+                return inputs[len(known) - 1].pipe_with_dtype(partial(typed, known))
+            returns = result_type(*((each.meta.output_name(), kind) for each, kind in known))
+            return pl.map_batches(
+                [each for each, _ in known], lambda columns: _conformed(compute(call, list(columns)), returns), returns
+            )
+
+        return self._values.pipe_with_dtype(partial(typed, []))
+
+    def explain(self, aggregate: Any = None, /, *others: Any, **named: Any) -> str:
+        return "an expression's path depends on its values: explain the same call on a Series or a DataFrame"
+
+
+def rolling(data: pl.Expr | pl.LazyFrame, call: Call) -> Rolling[Any, Any]:
+    return ExpressionRolling(data, call) if isinstance(data, pl.Expr) else FrameRolling(data, call)

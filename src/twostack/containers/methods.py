@@ -1,0 +1,259 @@
+"""What `rolling` returns, whatever the container."""
+
+import re
+from collections.abc import Callable
+from functools import lru_cache, partial
+from typing import TYPE_CHECKING, Any, Generic, Literal, TypeVar, overload
+
+from twostack.aggregate import Joined
+from twostack.aggregates import BUILTINS, AnyAggregate, resolve
+from twostack.errors import InvalidTypeError, UnknownMethodError, unknown_name
+
+Result = TypeVar("Result", covariant=True)
+Table = TypeVar("Table", covariant=True)
+R = TypeVar("R")
+
+Interpolation = Literal["linear", "lower", "higher", "nearest", "midpoint"]
+
+_remembered = lru_cache(maxsize=256, typed=True)(resolve)
+
+
+def built_in(name: str, **parameters: Any) -> AnyAggregate:
+    try:
+        return _remembered(name, **parameters)
+    except TypeError:  # a parameter cannot be hashed, or is wrong: the aggregate says which
+        return resolve(name, **parameters)
+
+
+def _percentile(name: str) -> "Callable[[Rolling[R, Any]], R]":
+    def method(self: "Rolling[R, Any]") -> R:
+        return self.agg(built_in(name))
+
+    method.__name__, method.__doc__ = name, f"The exact quantile at {name[1:]}%."
+    return method
+
+
+class Rolling(Generic[Result, Table]):
+    """Windows over some data, waiting for an aggregate.
+
+    One aggregate gives a `Result`, which is of the data's own kind. Named ones give a `Table` of the same library.
+    """
+
+    __slots__ = ()
+
+    @overload
+    def agg(self, aggregate: Joined | list[str], /, *others: Any) -> Any: ...
+    @overload
+    def agg(self, aggregate: AnyAggregate | str, /, *others: Any) -> Result: ...
+    @overload
+    def agg(self, /, **named: AnyAggregate | str | tuple[Any, AnyAggregate | str]) -> Table: ...
+    def agg(self, aggregate: Any = None, /, *others: Any, **named: Any) -> Any:
+        """The aggregate of each window, or several aggregates by name.
+
+        An aggregate of several columns takes the `others` too. On a table, a named one is `(column, aggregate)` or
+        `((column, column), aggregate)`.
+
+        >>> ts.rolling([3, 1, 4], 2).agg(lo="min", hi=ts.Max())
+        {'lo': array([nan,  1.,  1.]), 'hi': array([nan,  3.,  4.])}
+        """
+        raise NotImplementedError
+
+    def explain(self, aggregate: Any = None, /, *others: Any, **named: Any) -> str:
+        """Which path `agg` would take with these arguments, and why. With none, the path of `mean`."""
+        raise NotImplementedError
+
+    def grid(self) -> Table:
+        """The time and the keys of each result, when `step` is a duration."""
+        raise InvalidTypeError("grid() needs data in memory: use named aggregates, whose results include it")
+
+    def count(self) -> Result:
+        """The number of present values."""
+        return self.agg(built_in("count"))
+
+    def sum(self) -> Result:
+        """The sum: exact for integers, compensated for floats."""
+        return self.agg(built_in("sum"))
+
+    def mean(self) -> Result:
+        """The mean."""
+        return self.agg(built_in("mean"))
+
+    def prod(self) -> Result:
+        """The product, in float64."""
+        return self.agg(built_in("prod"))
+
+    def min(self) -> Result:
+        """The smallest value."""
+        return self.agg(built_in("min"))
+
+    def max(self) -> Result:
+        """The largest value."""
+        return self.agg(built_in("max"))
+
+    def first(self) -> Result:
+        """The oldest present value."""
+        return self.agg(built_in("first"))
+
+    def last(self) -> Result:
+        """The newest present value."""
+        return self.agg(built_in("last"))
+
+    def any(self) -> Result:
+        """Whether any value is true."""
+        return self.agg(built_in("any"))
+
+    def all(self) -> Result:
+        """Whether every value is true."""
+        return self.agg(built_in("all"))
+
+    def bit_and(self) -> Result:
+        """The bitwise and of integers."""
+        return self.agg(built_in("bit_and"))
+
+    def bit_or(self) -> Result:
+        """The bitwise or of integers."""
+        return self.agg(built_in("bit_or"))
+
+    def bit_xor(self) -> Result:
+        """The bitwise exclusive or of integers."""
+        return self.agg(built_in("bit_xor"))
+
+    def argmin(self) -> Result:
+        """The input's row number of the smallest value; the earliest on a tie."""
+        return self.agg(built_in("argmin"))
+
+    def argmax(self) -> Result:
+        """The input's row number of the largest value; the earliest on a tie."""
+        return self.agg(built_in("argmax"))
+
+    def min_by(self, key: Any) -> Result:
+        """The value whose key is the smallest."""
+        return self.agg(built_in("min_by"), key)
+
+    def max_by(self, key: Any) -> Result:
+        """The value whose key is the largest."""
+        return self.agg(built_in("max_by"), key)
+
+    def var(self, ddof: int = 1) -> Result:
+        """The variance."""
+        return self.agg(built_in("var", ddof=ddof))
+
+    def std(self, ddof: int = 1) -> Result:
+        """The standard deviation."""
+        return self.agg(built_in("std", ddof=ddof))
+
+    def sem(self, ddof: int = 1) -> Result:
+        """The standard error of the mean."""
+        return self.agg(built_in("sem", ddof=ddof))
+
+    def skew(self) -> Result:
+        """The skewness, corrected for bias as in pandas."""
+        return self.agg(built_in("skew"))
+
+    def kurt(self) -> Result:
+        """The excess kurtosis, corrected for bias as in pandas."""
+        return self.agg(built_in("kurt"))
+
+    def zscore(self, ddof: int = 1) -> Result:
+        """How many standard deviations the newest value is above the mean."""
+        return self.agg(built_in("zscore", ddof=ddof))
+
+    def cov(self, other: Any, ddof: int = 1) -> Result:
+        """The covariance with another column."""
+        return self.agg(built_in("cov", ddof=ddof), other)
+
+    def corr(self, other: Any) -> Result:
+        """The correlation with another column."""
+        return self.agg(built_in("corr"), other)
+
+    def slope(self, x: Any) -> Result:
+        """The slope of the least-squares line of these values against `x`."""
+        return self.agg(built_in("slope"), x)
+
+    def weighted_mean(self, weight: Any) -> Result:
+        """The mean, weighted by another column."""
+        return self.agg(built_in("weighted_mean"), weight)
+
+    def rms(self) -> Result:
+        """The root mean square."""
+        return self.agg(built_in("rms"))
+
+    def geomean(self) -> Result:
+        """The geometric mean."""
+        return self.agg(built_in("geomean"))
+
+    def logsumexp(self) -> Result:
+        """The logarithm of the sum of exponentials."""
+        return self.agg(built_in("logsumexp"))
+
+    def leq(self) -> Result:
+        """The energy mean of decibels."""
+        return self.agg(built_in("leq"))
+
+    def max_drawdown(self) -> Result:
+        """The largest fall from an earlier peak, as a fraction of it."""
+        return self.agg(built_in("max_drawdown"))
+
+    def ewma(self, alpha: float) -> Result:
+        """The mean with weights (1 - alpha) ** age."""
+        return self.agg(built_in("ewma", alpha=alpha))
+
+    def concat(self, sep: str = "") -> Result:
+        """The strings joined, from the oldest."""
+        return self.agg(built_in("concat", sep=sep))
+
+    def collect(self) -> Result:
+        """The present values, from the oldest."""
+        return self.agg(built_in("collect"))
+
+    def median(self) -> Result:
+        """The exact median."""
+        return self.agg(built_in("median"))
+
+    def quantile(self, q: float, interpolation: Interpolation = "linear") -> Result:
+        """An exact quantile."""
+        return self.agg(built_in("quantile", q=q, interpolation=interpolation))
+
+    def rank(self) -> Result:
+        """The newest value's place among the window's, from 1."""
+        return self.agg(built_in("rank"))
+
+    def nunique(self) -> Result:
+        """The number of distinct values."""
+        return self.agg(built_in("nunique"))
+
+    def mode(self) -> Result:
+        """The most frequent value; the smallest on a tie."""
+        return self.agg(built_in("mode"))
+
+    def approx_nunique(self, precision: int = 14) -> Result:
+        """The number of distinct values, by HyperLogLog."""
+        return self.agg(built_in("approx_nunique", precision=precision))
+
+    def approx_quantile(self, q: float, accuracy: float = 0.01) -> Result:
+        """A quantile to within a relative error, by DDSketch."""
+        return self.agg(built_in("approx_quantile", q=q, accuracy=accuracy))
+
+    p1 = _percentile("p1")
+    p5 = _percentile("p5")
+    p10 = _percentile("p10")
+    p25 = _percentile("p25")
+    p50 = _percentile("p50")
+    p75 = _percentile("p75")
+    p90 = _percentile("p90")
+    p95 = _percentile("p95")
+    p99 = _percentile("p99")
+
+    if not TYPE_CHECKING:  # so that a type checker reports a misspelt method too
+
+        def __getitem__(self, column):
+            raise InvalidTypeError(f"choose columns in agg(), as in agg(high=({column!r}, 'max')), or before rolling()")
+
+        def __getattr__(self, name):
+            if re.fullmatch(r"p[0-9]+(\.[0-9]+)?", name):
+                return partial(self.agg, name)
+            if name.startswith("_"):
+                raise AttributeError(name)
+            if name in ("apply", "aggregate"):
+                raise UnknownMethodError(f"there is no {name}(): pass a name or a ts.Aggregate to agg()")
+            raise UnknownMethodError(str(unknown_name("method", name, ["agg", "explain", "grid", *BUILTINS])))

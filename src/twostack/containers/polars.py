@@ -1,0 +1,194 @@
+"""Polars' columns and tables."""
+
+from collections.abc import Sequence
+from datetime import date, datetime, timedelta
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from twostack.aggregates import AnyAggregate
+from twostack.aggregates.sequences import Collect
+from twostack.batch.sorting import Groups
+from twostack.containers import typed
+from twostack.containers.call import Call
+from twostack.containers.eager import Eager, Named
+from twostack.containers.methods import Rolling
+from twostack.containers.source import Source, not_a_column
+from twostack.data.column import Column, Flags, Indices, zone_name
+from twostack.errors import InvalidValueError
+
+_FLOATS = {pl.Float32, pl.Float64}
+_PLAIN = _FLOATS | {pl.Int8, pl.Int16, pl.Int32, pl.Int64, pl.UInt8, pl.UInt16, pl.UInt32, pl.UInt64}
+_TIMES = {pl.Datetime, pl.Date, pl.Duration}
+_DECLARED: dict[type | None, Any] = {
+    str: pl.String,
+    bytes: pl.Binary,
+    tuple: pl.List(pl.Float64),
+    list: pl.List(pl.Float64),
+    date: pl.Date,
+    datetime: pl.Datetime("us"),
+    timedelta: pl.Duration("us"),
+}
+_SHORT = 20_000
+
+
+class PolarsSource(Source):
+    __slots__ = ("_kind",)
+    native: pl.Series
+
+    def __init__(self, native: Any, argument: str) -> None:
+        if not isinstance(native, pl.Series):
+            raise not_a_column(native, argument)
+        super().__init__(native.ext.storage() if isinstance(native.dtype, pl.BaseExtension) else native, argument)
+        self._kind = type(self.native.dtype)
+
+    @property
+    def is_number(self) -> bool:
+        return self._kind in _PLAIN or self._kind in (pl.Boolean, pl.Float16, pl.Int128, pl.UInt128, pl.Null)
+
+    @property
+    def is_numeric(self) -> bool:
+        return super().is_numeric if self._kind is pl.Object else self.is_number or self._kind is pl.Decimal
+
+    @property
+    def is_time(self) -> bool:
+        return self._kind in _TIMES
+
+    def read(self) -> Column:
+        native = self.native
+        if self._kind in _FLOATS or (self._kind in _PLAIN and not native.has_nulls()):
+            return Column(native.to_numpy())
+        if self.is_time:
+            return Column(native.to_numpy(), None, typed.zone_of(getattr(native.dtype, "time_zone", None)))
+        return typed.read(native)
+
+    def for_arithmetic(self) -> Column:
+        if self._kind is not pl.Decimal:
+            return super().for_arithmetic()
+        return Column(self.native.cast(pl.String).cast(pl.Float64).to_numpy())  # a direct cast can misround
+
+    def orders(self) -> Sequence[Sequence[Any]]:
+        return [self.native.dtype.categories.to_list()] if isinstance(self.native.dtype, pl.Enum) else ()
+
+    def absent(self) -> Flags | None:
+        return super().absent() if self.is_number or self._kind is pl.Object else typed.nulls(self.native)
+
+    def groups(self, jit: bool) -> Groups:
+        if self._kind is pl.String:
+            return source(_categorical(self.native), self.argument).groups(jit)
+        if self._kind in (pl.Categorical, pl.Enum):
+            return source(self.native.to_physical(), self.argument).groups(jit)
+        if self.is_number or self.is_time or self._kind is pl.Object:
+            return super().groups(jit)
+        return source(self.native.rank("dense"), self.argument).groups(jit)
+
+    def sorting(self, rows: Indices) -> Indices:
+        return super().sorting(rows) if self._kind is pl.Object else self.native.gather(rows).arg_sort().to_numpy()
+
+    def take(self, rows: Indices, missing: Flags | None = None) -> pl.Series:
+        return self.native.gather(_with_nulls(pl.Series(rows), missing))
+
+    def write(self, results: Column, aggregate: AnyAggregate | None = None) -> pl.Series:
+        series = to_series(results, self.native.name)
+        if aggregate is not None and aggregate.picks:
+            return series if type(series.dtype) is self._kind else series.cast(self.native.dtype)
+        if aggregate is not None and results.values.dtype.kind == "O" and series.dtype in (pl.Null, pl.List(pl.Null)):
+            return series.cast(self._declared(aggregate) or series.dtype)
+        return series
+
+    def _declared(self, aggregate: AnyAggregate) -> Any:
+        """The type of results, when there are no values to tell it by."""
+        if isinstance(aggregate, Collect):
+            return pl.List(self.native.dtype)
+        if aggregate.returns is datetime and self._kind is pl.Datetime:
+            return self.native.dtype
+        return _DECLARED.get(aggregate.returns)
+
+
+def _categorical(strings: pl.Series) -> pl.Series:
+    dtype = pl.Categorical(pl.Categories.random())  # the default categories are global, and would keep every string
+    if len(strings) < 10 * _SHORT:
+        return strings.cast(dtype)
+    return strings.to_frame().lazy().cast(dtype).collect(engine="streaming").to_series()  # on every core
+
+
+def _with_nulls(series: pl.Series, missing: Flags | None) -> pl.Series:
+    return series if missing is None or not missing.any() else series.set(pl.Series(missing), None)
+
+
+def to_series(results: Column, name: str) -> pl.Series:
+    values, missing = results.values, results.missing
+    if values.dtype.kind == "f" and missing is not None and len(values) < _SHORT:
+        series = pl.Series(name, values, nan_to_null=True)  # several times quicker than setting nulls
+        if series.null_count() == np.count_nonzero(missing):
+            return series
+    if values.dtype.kind in "OUT":
+        return _from_objects(name, results.to_list())
+    if values.dtype.kind in "mM" and values.dtype != "M8[D]":
+        values = values.astype(np.result_type(values.dtype, f"{values.dtype.kind}8[ms]"), copy=False)
+    series = _with_nulls(pl.Series(name, values), missing)
+    return series if results.zone is None else series.dt.convert_time_zone(zone_name(results.zone))
+
+
+def _from_objects(name: str, items: list[Any]) -> pl.Series:
+    kinds = set(map(type, items)) - {type(None)}
+    try:
+        return pl.Series(name, [item and list(item) for item in items] if kinds == {tuple} else items)
+    except (TypeError, pl.exceptions.PolarsError):
+        return pl.Series(name, items, pl.Object)
+
+
+source = PolarsSource
+
+
+def single(expression: pl.Expr, argument: str) -> pl.Expr:
+    if expression.meta.has_multiple_outputs():
+        raise InvalidValueError(f"{argument} is {expression}, which may be several columns: give each on its own")
+    return expression
+
+
+def _evaluated(frame: pl.DataFrame, given: Any, argument: str) -> Any:
+    if not isinstance(given, pl.Expr):
+        return given
+    try:
+        return frame.select(single(given, argument)).to_series()
+    except pl.exceptions.PolarsError as error:
+        raise InvalidValueError(f"{argument} is {given}, which Polars cannot evaluate: {error}") from error
+
+
+def _named(given: Any) -> Any:
+    """`pl.col("a")` is the column "a", and so is left out of a table's results as its name would be."""
+    if isinstance(given, list | tuple) and given and isinstance(given[0], str | pl.Expr):
+        return list(map(_named, given))
+    return given.meta.output_name() if isinstance(given, pl.Expr) and given.meta.is_column() else given
+
+
+class PolarsRolling(Eager[Any, pl.DataFrame]):
+    __slots__ = ()
+    _has_tables = True
+
+    def _aligned(self, given: Any, argument: str) -> Any:
+        return _evaluated(self._data, given, argument) if self.is_table else given
+
+    def _as_table(self, columns: Named) -> pl.DataFrame:
+        return pl.DataFrame([column.alias(str(name)) for name, column in columns])
+
+    def _own(self, source: Source) -> Source:
+        return (
+            source if isinstance(source, PolarsSource) else PolarsSource(to_series(source.column, ""), source.argument)
+        )
+
+
+def rolling(data: Any, call: Call) -> Rolling[Any, Any]:
+    if isinstance(data, pl.Series):
+        return PolarsRolling(data, source(data, "data"), len(data), call)
+    if isinstance(data, pl.Expr | pl.LazyFrame):
+        from twostack.containers import lazy
+
+        return lazy.rolling(data, call)
+    if not isinstance(data, pl.DataFrame):
+        raise not_a_column(data, "data")
+    call = call._replace(on=_named(call.on), by=_named(call.by), tiebreak=_named(call.tiebreak))
+    call = call._replace(at=_evaluated(data, call.at, "at"))
+    return PolarsRolling(data, None, len(data), call)

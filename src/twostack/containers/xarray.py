@@ -1,0 +1,177 @@
+"""xarray's arrays and datasets. Each variable is rolled as an N-d array, with the one schedule."""
+
+from collections.abc import Hashable, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from twostack.aggregate import leaves
+from twostack.aggregates.adapting import ranking
+from twostack.containers.call import Call
+from twostack.containers.eager import Eager, Entry, Named
+from twostack.containers.libraries import handler
+from twostack.containers.methods import Rolling
+from twostack.containers.numpy import ArrayRolling, ArraySource
+from twostack.containers.pandas import to_array
+from twostack.containers.source import Source, not_a_column, source_of
+from twostack.errors import InvalidValueError, unknown_name
+
+
+class XarraySource(ArraySource):
+    __slots__ = ()
+
+    @property
+    def is_number(self) -> bool:
+        return self.native.dtype.kind in "fiub"
+
+    @property
+    def is_numeric(self) -> bool:
+        if isinstance(self.native.dtype, np.dtype) and (self.native.dtype != object or self.native.chunks):
+            return self.native.dtype.kind in "fiubc"
+        return source_of(self.native.data.ravel(), self.argument).is_numeric
+
+    def orders(self) -> Sequence[Sequence[Any]]:
+        is_ordered = getattr(getattr(self.native, "dtype", None), "ordered", False)
+        return [self.native.dtype.categories] if is_ordered else ()
+
+
+source = XarraySource
+
+
+def _dimension(data: Any, call: Call) -> Hashable:
+    """The one that was asked for, or else that of `on`, or the only one, or the only one of times."""
+    if call.dim is not None:
+        if call.dim not in list(data.sizes):
+            raise unknown_name("dim", call.dim, data.sizes)
+        return call.dim  # type: ignore[no-any-return]
+    if call.axis and isinstance(data, xr.DataArray) and call.axis in range(-data.ndim, data.ndim):
+        return list(data.sizes)[call.axis]
+    on = data[call.on] if isinstance(call.on, str) and call.on in _names(data) else call.on
+    timed = [dim for dim in data.sizes if data[dim].dtype.kind in "mM"]
+    for candidates in getattr(on, "dims", ()), list(data.sizes), timed:
+        if len(candidates) == 1:
+            return next(iter(candidates))  # type: ignore[no-any-return]
+    raise InvalidValueError(f"say which dimension to roll along, as dim= one of {list(data.sizes)}")
+
+
+def _names(data: Any) -> list[Hashable]:
+    return [*data.coords, *getattr(data, "data_vars", ())]
+
+
+class XarrayRolling(Eager[Any, xr.Dataset]):
+    __slots__ = ("_dim",)
+    _has_tables = True
+
+    def __init__(self, data: Any, call: Call) -> None:
+        if not isinstance(data, xr.DataArray | xr.Dataset):
+            raise not_a_column(data, "data")
+        if call.masked:
+            raise InvalidValueError("xarray has no masks, so leave out masked=True, or roll the array's .values")
+        self._dim = _dimension(data, call)
+        only = source(data, "data") if isinstance(data, xr.DataArray) else None
+        super().__init__(data, only, data.sizes[self._dim], call._replace(dim=None, axis=0))
+
+    def _is_flat(self, only: Source) -> bool:
+        return False
+
+    def has(self, name: Any) -> bool:
+        return isinstance(name, str) and name in (self._data.variables if self.is_table else self._data.coords)
+
+    def index_of(self, data: Any = None) -> Source | None:
+        coords = getattr(self._data if data is None else data, "coords", {})
+        return self._along(coords[self._dim], "the index") if self._dim in coords else None
+
+    def _along(self, variable: Any, argument: str) -> Source:
+        """A coordinate's pandas index is what knows its time zone."""
+        return source_of(variable.to_index(), argument) if variable.ndim == 1 else source(variable, argument)
+
+    def _variable(self, name: str, argument: str) -> Any:
+        if not self.has(name):
+            raise unknown_name(f"variable for {argument},", name, _names(self._data))
+        return self._data[name]
+
+    def lookup(self, given: Any, argument: str) -> Source:
+        if not isinstance(given, str):
+            return super().lookup(given, argument)
+        if (variable := self._variable(given, argument)).dims != (self._dim,):
+            raise InvalidValueError(f"{argument}={given!r} has dimensions {variable.dims}, not just {self._dim!r}")
+        return self._along(variable, argument)
+
+    def _other(self, given: Any) -> Source:
+        return source(self._variable(given, "agg") if isinstance(given, str) else given, "the other column")
+
+    def _values(self, given: Any, argument: str) -> Source:
+        return self._other(given)
+
+    def _numeric_columns(self, taken: Sequence[Hashable]) -> list[tuple[Hashable, int, Source]]:
+        return [each for each in super()._numeric_columns(taken) if self._dim in each[2].native.dims]
+
+    def _windows(self, entry: Entry, label: str | None) -> tuple[Rolling[Any, Any], list[Any]]:
+        """The windows over an entry's first variable as a bare array, and its other variables to match."""
+        first, *rest = [each.native for each in entry.sources]
+        if self._dim not in getattr(first, "dims", ()):
+            raise InvalidValueError(f"{entry.name!r} needs a variable with the dimension {self._dim!r}")
+        others = [_matched(other, first) for other in rest]
+        made, call = self._schedule, self._call._replace(axis=first.get_axis_num(self._dim))
+        options, plan = made.plans[label]
+        if first.chunks is None:
+            return ArrayRolling(first.values, call, replace(made, plans={None: (options, plan)})), others
+        sizes = call.size if label is not None else [call.size]
+        on, by = made.on and made.on[1].native, [key.native for _, key in made.by] or None
+        call = call._replace(size=sizes[list(made.plans).index(label)], on=on, by=by)
+        return handler(first.data, engines=True).rolling(first.data, call), others
+
+    def _results(self, entries: Sequence[Entry], label: str | None) -> list[Any]:
+        results = []
+        for entry in entries:
+            windows, others = self._windows(entry, label)
+            aggregate = ranking(entry.aggregate, [each.categories for each in entry.sources])
+            results.append(self._labelled(windows.agg(aggregate, *others), entry.sources[0].native))
+        return results
+
+    def _explained(self, entries: Sequence[Entry], label: str | None) -> list[str]:
+        lines = []
+        for entry in entries:
+            windows, others = self._windows(entry, label)
+            lines += windows.explain(entry.aggregate, *others).splitlines()[-len(list(leaves(entry.aggregate))) :]
+        return lines
+
+    def _labelled(self, results: Any, like: xr.DataArray) -> Any:
+        if isinstance(results, tuple):
+            return type(results)(*(self._labelled(part, like) for part in results))
+        made, dim = self._schedule, self._dim
+        coords: Any = like.coords
+        if made.kept is not None:
+            coords = like.isel({dim: made.kept}).coords
+        elif made.at or made.grid or results.shape != like.shape:
+            labels = (
+                self._grid_columns() if made.at is None or made.on is None else [(made.on[0], to_array(made.at.column))]
+            )
+            along = {name: (dim, pd.Index(values)) for name, values in labels}
+            coords = {name: each.variable for name, each in coords.items() if dim not in each.dims} | along
+        return xr.DataArray(results, coords, like.dims, like.name, like.attrs)
+
+    def _own(self, source: Source) -> Source:
+        return source
+
+    def _as_table(self, columns: Named) -> xr.Dataset:
+        variables = {name: column for name, column in columns if isinstance(column, xr.DataArray)}
+        labels = {name: (self._dim, pd.Index(column)) for name, column in columns if name not in variables}
+        return xr.Dataset(variables, None if variables else labels, self._data.attrs if self.is_table else None)
+
+
+def _matched(other: Any, first: xr.DataArray) -> Any:
+    """Another variable's values, in the first one's shape."""
+    if not isinstance(other, xr.DataArray):
+        return other
+    try:
+        variable: Any = xr.align(other, first, join="exact")[0].variable
+        return variable.set_dims(dict(first.sizes)).data
+    except ValueError as error:
+        raise InvalidValueError(f"the other variable does not line up with the data: {error}") from None
+
+
+rolling = XarrayRolling

@@ -1,0 +1,94 @@
+"""A query typed, with its shared work merged and each part's path chosen. What runs it decides none of this again."""
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from twostack.aggregates import AnyAggregate
+from twostack.compiler.tracing.fusion import fused
+from twostack.compiler.tracing.memo import Traced, traced
+from twostack.compiler.tracing.program import Program, Shape
+from twostack.data.kinds import NUMBERS, Kinds
+from twostack.query.graph import Aggregation
+
+Tracer = Callable[[AnyAggregate, Kinds, bool, type | None], Traced]
+
+
+@dataclass(slots=True, eq=False)
+class Part:
+    """A field of an aggregation, for columns of known kinds."""
+
+    asked: Aggregation
+    kinds: Kinds
+    least: float
+    declared: type | None
+    """The type that the aggregate says its results have."""
+    shape: Shape = None
+    """That which its traced program gives them, whichever branches the data takes; None if it has no program."""
+    program: Program | None = None
+    reason: str = ""
+    """Why it must run in Python, if it must."""
+
+    @property
+    def aggregate(self) -> AnyAggregate:
+        return self.asked.aggregate
+
+    @property
+    def result(self) -> Shape:
+        """None if only the results can tell."""
+        return self.shape or self.declared
+
+
+@dataclass(slots=True)
+class Pass:
+    """Parts that are computed together, in one walk over their columns. They are alike in all but their aggregates."""
+
+    parts: list[Part]
+    program: Program | None
+    """All of theirs as one; None if they slide, or run in Python."""
+
+
+def typed(field: Aggregation, kinds: Kinds, trace: Tracer = traced) -> Part:
+    aggregate, window = field.aggregate, field.window
+    part = Part(field, kinds, field.least, aggregate.result_type(kinds), reason="" if window.jit else "jit=False")
+    if aggregate.slides or not (window.jit or part.declared is None):
+        return part
+    found = trace(aggregate, kinds, window.skipna, None).program
+    if isinstance(found, str):
+        part.reason = part.reason or found
+        return part
+    part.shape = found.shape
+    if window.jit and not field.nullable and found.shape in NUMBERS[1:]:  # then an inexact conversion is a fault too
+        found = trace(aggregate, kinds, window.skipna, float).program
+    part.program = found if window.jit and not isinstance(found, str) else None
+    return part
+
+
+def passes(parts: Iterable[Part]) -> list[Pass]:
+    """Parts that slide share a pass, and its structures. Those that fold share one if its state is no larger."""
+    alike: dict[Any, list[Pass]] = {}
+    for part in parts:
+        _, inputs, window, nullable = part.asked
+        others = alike.setdefault((*map(id, inputs), id(window), part.least, nullable), [])
+        if not any(_joins(part, other) for other in others):
+            others.append(Pass([part], part.program))
+    return [each for others in alike.values() for each in others]
+
+
+def _joins(part: Part, other: Pass) -> bool:
+    first = other.parts[0]
+    if part.program and other.program and part.program.kinds == other.program.kinds:
+        both = fused((other.program, part.program))
+        if len(both.fields) > max(len(other.program.fields), len(part.program.fields)):
+            return False
+        other.program = both
+    elif not (part.aggregate.slides and first.aggregate.slides):
+        return False
+    other.parts.append(part)
+    return True
+
+
+def as_one(parts: Sequence[Part]) -> Program | str:
+    """A single program for them all, as a live window wants; or why there is none."""
+    programs = tuple([part.program for part in parts if part.program])
+    return fused(programs) if len(programs) == len(parts) else next(part.reason for part in parts if not part.program)
