@@ -20,6 +20,9 @@ State = TypeVar("State")
 Output = TypeVar("Output")
 T = TypeVar("T")
 
+TAGS = TIME, NUMBER = "time", "number"
+"""What an aggregate can ask to be told of each row: its time in nanoseconds, and its number in the whole input."""
+
 
 class Need(Enum):
     """What an aggregate must know of a column's values."""
@@ -52,6 +55,7 @@ class Aggregate(Generic[Value, State, Output]):
         inverse: `inverse(whole, oldest)` removes the oldest state exactly. Only `SubtractOnEvict` uses it.
         missing: The state of a missing row; by default `empty`.
         returns: The type of the results, for containers that must know it beforehand.
+        timed: Whether `unit` gets (value, the row's time as integer nanoseconds).
 
     >>> span = Aggregate(
     ...     empty=lambda: (float("inf"), float("-inf")),
@@ -72,6 +76,7 @@ class Aggregate(Generic[Value, State, Output]):
     picks: ClassVar[bool] = False
     """Whether a result is one of the first column's values, and so has that column's type."""
     returns: type | None = None
+    timed: bool = False
 
     def __init__(
         self,
@@ -83,6 +88,7 @@ class Aggregate(Generic[Value, State, Output]):
         *,
         missing: Callable[[], State] | None = None,
         returns: type | None = None,
+        timed: bool = False,
     ) -> None:
         required = {"empty": empty, "unit": unit, "combine": combine}
         for name, function in (required | {"finalize": finalize, "inverse": inverse, "missing": missing}).items():
@@ -90,6 +96,8 @@ class Aggregate(Generic[Value, State, Output]):
                 setattr(self, name, _checked_function(name, function))
         if returns is not None:
             self.returns = _checked_returns(returns)
+        if timed:
+            self.timed = True
 
     def empty(self) -> State:
         raise NotImplementedError
@@ -132,9 +140,13 @@ class Aggregate(Generic[Value, State, Output]):
         return all(float in (reader.takes or ()) for reader in readers(self))
 
     @property
+    def tags(self) -> tuple[str, ...]:
+        """Which of `TAGS` it reads. If any, `unit` gets (value, *those of the row) instead of the value alone."""
+        return (TIME,) if self.timed else ()
+
+    @property
     def numbered(self) -> bool:
-        """Whether `unit` gets (value, row number) instead of the value alone."""
-        return False
+        return NUMBER in self.tags
 
     @property
     def needs_values(self) -> bool:
@@ -233,8 +245,8 @@ class Wrapper(Aggregate[Value, Any, Output]):
         return self.finalize_sparing(state, math.inf)
 
     @property
-    def numbered(self) -> bool:
-        return self.inner.numbered
+    def tags(self) -> tuple[str, ...]:
+        return self.inner.tags
 
     @property
     def needs_values(self) -> bool:
@@ -293,10 +305,10 @@ class Premapped(Wrapper[Value, Output]):
         return 0.0, self.inner.missing()
 
     def unit(self, row: Any, /) -> Any:
-        numbered, (lacks, take) = self.inner.numbered, self._intake
-        if lacks(value := self.function(row[0] if numbered else row)):
+        tagged, (lacks, take) = self.inner.tags, self._intake
+        if lacks(value := self.function(row[0] if tagged else row)):
             return 1.0, self.inner.missing()
-        return 0.0, self.inner.unit((take(value), row[1]) if numbered else take(value))
+        return 0.0, self.inner.unit((take(value), *row[1:]) if tagged else take(value))
 
     def combine(self, a: Any, b: Any, /) -> Any:
         return a[0] + b[0], self.inner.combine(a[1], b[1])
@@ -335,8 +347,13 @@ class Joined(Aggregate[Any, tuple[Any, ...], Any]):
         return tuple([part.missing() for part in self.parts])
 
     def unit(self, value: Any, /) -> tuple[Any, ...]:
-        bare, parts = value[0] if self.numbered else value, zip(self.parts, self._takes, strict=True)
-        return tuple([part.unit(value if part.numbered else take(bare) if take else bare) for part, take in parts])
+        tags, states = self.tags, ()
+        for part, take in zip(self.parts, self._takes, strict=True):
+            bare = value[0] if tags else value
+            bare = take(bare) if take else bare
+            own = [value[1 + tags.index(tag)] for tag in part.tags]
+            states += (part.unit((bare, *own) if own else bare),)  # type: ignore[assignment]
+        return states
 
     @cached_property
     def _takes(self) -> tuple[Callable[[Any], Any] | None, ...]:
@@ -359,9 +376,9 @@ class Joined(Aggregate[Any, tuple[Any, ...], Any]):
         """The named tuple that holds a result."""
         return _record(self.names)
 
-    @property
-    def numbered(self) -> bool:
-        return any(part.numbered for part in self.parts)
+    @cached_property
+    def tags(self) -> tuple[str, ...]:
+        return tuple([tag for tag in TAGS if any(tag in part.tags for part in self.parts)])
 
     @property
     def needs_values(self) -> bool:

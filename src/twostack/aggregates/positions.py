@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from twostack.aggregate import Need
+from twostack.aggregate import NUMBER, Need
 from twostack.aggregates.picks import Picking, is_higher, is_lower
 from twostack.aggregates.registry import builtin
 
@@ -30,8 +30,8 @@ class ByRow(Locating):
     returns = int
 
     @property
-    def numbered(self) -> bool:
-        return True
+    def tags(self) -> tuple[str, ...]:
+        return (NUMBER,)
 
 
 class ByKey(Locating):

@@ -67,10 +67,8 @@ class AxisPlan(Plan):
     def places(self, first: int, stop: int) -> Rows:
         return self._spread(self._one.targets, self._one.windows.results, self._origins[1], first, stop)
 
-    def row_numbers(self, low: int, high: int) -> Indices:
-        rows = np.arange(low, high) % max(self._arranged, 1)
-        rows = rows if self._one.order is None else self._one.order[rows]
-        return rows if self._one.numbers is None else self._one.numbers[rows]
+    def tags(self, tag: str, low: int, high: int) -> Indices:
+        return self._one.tags(tag, 0, self._arranged)[np.arange(low, high) % max(self._arranged, 1)]
 
     def places_of(self, results: Indices) -> Indices:
         series, within = np.divmod(results, self._one.windows.results)

@@ -35,8 +35,8 @@ class Job:
     """Work on some columns that fills some outputs."""
 
     columns: Sequence[Column]
-    numbered: bool
-    """Whether `evaluate` gets one more column, of row numbers."""
+    tags: tuple[str, ...]
+    """What `evaluate` gets further columns of."""
     evaluate: Evaluate
     """From a chunk's rows and its ranges among them, its part of each output. Any thread may call it.
 
@@ -56,7 +56,7 @@ def _reader(plan: Plan, low: int, high: int, stride: int = 1) -> Callable[[Job],
             if id(column) not in gathered:
                 gathered[id(column)] = column.apply(lambda array: _rows_of(array, rows, stride))
         columns = [gathered[id(column)] for column in job.columns]
-        return [*columns, Column(plan.row_numbers(low, high).repeat(stride))] if job.numbered else columns
+        return columns + [Column(plan.tags(tag, low, high).repeat(stride)) for tag in job.tags]
 
     return read
 
@@ -173,7 +173,7 @@ def walker_for(job: Job, whole: Plan) -> "Walker":
 
     plan, stride = whole.as_panel()
     assert isinstance(job.evaluate, CompiledFold) and isinstance(plan.windows, RowWindows)
-    columns = [*job.columns, *[Column(plan.windows.offsets)] * job.numbered]
+    columns = [*job.columns, *[Column(plan.windows.offsets)] * len(job.tags)]
     return Walker(job.evaluate, columns, plan.windows.offsets, plan.windows.length, stride)
 
 

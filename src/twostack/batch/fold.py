@@ -38,16 +38,16 @@ def kernel_outputs(results: Sequence[Column]) -> list[Array]:
     return [array for each in results for array in (each.values, each.missing) if array is not None]
 
 
-def python_rows(columns: Sequence[Column], numbered: bool) -> list[Any]:
-    """Flat columns as an aggregate's values, None for a row that lacks any. If `numbered`, the last holds numbers."""
+def python_rows(columns: Sequence[Column], tags: int = 0) -> list[Any]:
+    """Flat columns as an aggregate's values, None for a row that lacks any. The last few hold `tags`."""
     lists = [column.to_list() for column in columns]
-    numbers = lists.pop() if numbered else []
+    lists, tagged = lists[: len(lists) - tags], lists[len(lists) - tags :]
     rows = (
         lists[0]
         if len(lists) == 1
         else [None if any(x is None for x in row) else row for row in zip(*lists, strict=True)]
     )
-    return [None if row is None else (row, n) for row, n in zip(rows, numbers, strict=True)] if numbered else rows
+    return [None if each[0] is None else each for each in zip(rows, *tagged, strict=True)] if tags else rows
 
 
 @dataclass
@@ -57,7 +57,7 @@ class PythonFold:
     least: float
 
     def __call__(self, columns: Sequence[Column], ranges: Ranges) -> list[Column]:
-        counted, rows = Counted(self.aggregate, self.skipna), python_rows(columns, self.aggregate.numbered)
+        counted, rows = Counted(self.aggregate, self.skipna), python_rows(columns, len(self.aggregate.tags))
         stack, marks = [None] * len(rows), [0, NO_LINE, 0]
         states = (
             total(counted, rows, stack, marks, *edges) for edges in zip(*map(np.ndarray.tolist, ranges), strict=True)

@@ -1,12 +1,15 @@
 """What all the aggregates of one call share: the order of the rows, and the windows over them."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 from fractions import Fraction
+from functools import cache
 from typing import Any
 
 import numpy as np
 
+from twostack.aggregate import TIME
 from twostack.batch.arrange import Arrangement
 from twostack.batch.bounds.calendar import dates_before, has_uneven_days, midnights
 from twostack.batch.bounds.explicit import bounded
@@ -44,6 +47,8 @@ class Plan:
     """The place in the output of each result; None if it is the result's own number."""
     numbers: Indices | None = None
     """Each input row's number in some larger input; None if this is all of it."""
+    times: Callable[[], Indices] | None = None
+    """What gives each arranged row's time in nanoseconds, if the rows have times."""
 
     @property
     def has_gaps(self) -> bool:
@@ -58,8 +63,12 @@ class Plan:
         """Where the results `first:stop` go in the output."""
         return slice(first, stop) if self.targets is None else self.targets[first:stop]
 
-    def row_numbers(self, low: int, high: int) -> Indices:
-        """What `argmin` calls the arranged rows `low:high`."""
+    def tags(self, tag: str, low: int, high: int) -> Indices:
+        """The times or the numbers of the arranged rows `low:high`."""
+        if tag == TIME:
+            if self.times is None:
+                raise InvalidValueError("this aggregate needs each row's time: pass on=")
+            return self.times()[low:high]
         rows = np.arange(low, high) if self.order is None else self.order[low:high]
         return rows if self.numbers is None else self.numbers[rows]
 
@@ -73,6 +82,13 @@ class Plan:
 
 def make_plan(options: Options, data: Arrangement, wanted: Arrangement | Grid | Kept | None = None) -> Plan:
     """The plan for a result at every row, or else at the `wanted` rows or times, whose groups are the data's."""
+    plan = _placed(options, data, wanted)
+    if (on := data.times) is not None:
+        plan.times = cache(lambda: scaled(*to_ticks(on, options.time_unit, "on")))
+    return plan
+
+
+def _placed(options: Options, data: Arrangement, wanted: Arrangement | Grid | Kept | None) -> Plan:
     size, rows, order = options.size, data.rows, data.order
     windows: Windows
     if isinstance(size, Bounds):

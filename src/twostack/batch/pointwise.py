@@ -43,7 +43,7 @@ def premapped(share: Share, native: CompiledFold | str, columns: Sequence[Column
     """The column that the share's premaps make. If it would change a value's type, Python must do all the work."""
     if not isinstance(native, str):
         return each_row(native, columns)
-    items = [None if row is None else share.premapped(row) for row in python_rows(columns, numbered=False)]
+    items = [None if row is None else share.premapped(row) for row in python_rows(columns)]
     if len(set(map(type, items)) - {type(None)}) > 1:
         raise FaultError
     return from_objects(items)

@@ -44,7 +44,7 @@ def run_one(plan: Plan, asked: Aggregation) -> Column:
         settings = column.values.dtype, nullable, window.skipna, asked.least, rows, windows.length
         is_usual = rows and column.missing is None and window.jit and policy.is_warm()
         if is_usual and (walker := _kept_walker(aggregate, *settings)):
-            job = Job([column], False, walker.fold, walker.fold.room(rows))
+            job = Job([column], (), walker.fold, walker.fold.room(rows))
             if (threads := chunks.lane_threads([walker.fold], plan, window.threads)) > 1 or windows.lead:
                 chunks.lane_chunks([job], [walker], plan, threads)
                 has_faults = bool(job.faulted)
@@ -60,7 +60,7 @@ def _kept_walker(
     aggregate: AnyAggregate, dtype: Any, nullable: bool, skipna: bool, least: float, rows: int, length: int
 ) -> Any:
     """None unless it is a fold of ours, which reads no globals, with one number for a result."""
-    if type(aggregate) not in BUILTINS.values() or aggregate.numbered or dtype.kind not in "fib":
+    if type(aggregate) not in BUILTINS.values() or aggregate.tags or dtype.kind not in "fib":
         return None
     window, plan = Options(Expanding(), int(least), skipna=skipna), Plan(RowWindows(np.array([0, rows]), length), 0)
     part = _typed(Aggregation(aggregate, [Column(np.empty(0, dtype))], window, nullable))
@@ -130,11 +130,11 @@ def _job(each: Pass, plan: Plan, is_warm: bool) -> Job:
             for kind, item in zip(each.program.results, in_tuple, strict=True)
         ]
         fold = CompiledFold(each.program, first.least, dtypes, [nullable or item for item in in_tuple])
-        return Job(columns, first.aggregate.numbered, fold, fold.room(plan.outputs, all_missing=plan.has_gaps))
+        return Job(columns, first.aggregate.tags, fold, fold.room(plan.outputs, all_missing=plan.has_gaps))
     evaluate = _interpreter(each, is_warm and not first.reason)
     dtypes = [each.dtype for each in evaluate.outputs] if isinstance(evaluate, Slide) else [object] * len(each.parts)
     outputs = [blank(plan.outputs, x, flagged=nullable and x is not object, all_missing=plan.has_gaps) for x in dtypes]
-    return Job(columns, any(part.aggregate.numbered for part in each.parts), evaluate, outputs)
+    return Job(columns, first.aggregate.tags, evaluate, outputs)
 
 
 def _interpreter(each: Pass, may_sweep: bool) -> chunks.Evaluate:
@@ -198,7 +198,7 @@ def _mended(part: Part, results: Column, job: Job, plan: Plan) -> Column:
     faults[np.concatenate(job.faulted)] = True
     numbers = np.flatnonzero(faults[plan.places(0, plan.windows.results)])
     apart = max(chunks.window_rows(plan.windows.ranges(k, k + 1)) for k in numbers[[0, -1]].tolist())
-    redo = replace(job, numbered=part.aggregate.numbered, evaluate=_interpreter(Pass([part], None), False))
+    redo = replace(job, evaluate=_interpreter(Pass([part], None), False))
     for stretch in np.split(numbers, np.flatnonzero(np.diff(numbers) > max(apart, 64)) + 1):
         for first in range(stretch[0], stop := int(stretch[-1]) + 1, size := max(chunks.CHUNK_RESULTS, 3 * apart)):
             read, ranges = chunks.chunk_of(plan, plan.windows, first, last := min(first + size, stop))

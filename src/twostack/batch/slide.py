@@ -49,7 +49,7 @@ class Slide:
         shares = self._parts.shares if is_compiled else []
         self._premaps = {id(share): compile_functions(share.premaps, kinds) for share in shares if share.premaps}
         self.outputs = [self._output(*each, kinds) for each in zip(aggregates, assemblies, strict=True)]
-        self._numbered = any(aggregate.numbered for aggregate in aggregates)
+        self._tags = len(aggregates[0].tags)
         self.holds_gil = str in kinds or any(output.dtype is object or output.caveat for output in self.outputs)
 
     def _output(self, aggregate: Any, assemble: Assemble, kinds: Kinds) -> _Output:
@@ -75,7 +75,7 @@ class Slide:
 
     def __call__(self, columns: Sequence[Column], ranges: Ranges) -> list[Column]:
         """Each aggregate's results."""
-        values = columns[: len(columns) - self._numbered]
+        values = columns[: len(columns) - self._tags]
         gaps = [flags for column in values if (flags := column.absent()) is not None]
         absent = np.logical_or.reduce(gaps) if gaps else None
         windows = ColumnWindows(values[0], absent, ranges.start, ranges.end, self.is_compiled)
@@ -128,7 +128,7 @@ class Slide:
 
     def _walk(self, share: Share, values: Sequence[Column], windows: ColumnWindows) -> list[Column]:
         slider = Slider(share.joined)
-        keys = [None if row is None else share.key(row) for row in python_rows(values, numbered=False)]
+        keys = [None if row is None else share.key(row) for row in python_rows(values)]
         keys = [None if key is None else (key,) for key in keys]
         short = self._short(replace(windows, absent=np.array([key is None for key in keys], bool)))
         held, low, high, results = slider.build(), 0, 0, []

@@ -2,7 +2,7 @@
 
 from bisect import bisect_right
 from fractions import Fraction
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -40,7 +40,7 @@ def _from_line(held: History, length: int) -> History:
 
 
 def _evaluate(lowered: Lowered, windows: Windows, order: Any, columns: Any, numbers: Any, masked: bool) -> list[Column]:
-    plan = Plan(windows, windows.results, order, order, numbers)
+    plan = Plan(windows, windows.results, order, order, numbers, lambda: cast(TimeWindows, windows).times)
     return run(plan, [Aggregation(lowered.aggregate, columns, lowered.rules.options, masked)])
 
 

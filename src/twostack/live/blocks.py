@@ -53,7 +53,7 @@ def _are_columns(values: Any) -> bool:
 
 def without(values: Any, given: list[Column], rows: Indices) -> list[Any]:
     """Values that `read_values` has read, with these rows missing."""
-    items = list(python_rows(given, False) if _is_array(values) or _are_columns(values) else values)
+    items = list(python_rows(given) if _is_array(values) or _are_columns(values) else values)
     for row in rows.tolist():
         items[row] = None
     return items
@@ -74,7 +74,7 @@ def read_values(rules: Rules, held: Kinds, values: Any) -> tuple[list[Column], K
     order = _categories(rules, values, len(given))
     if given and not order and (found := _numbers(rules, held, given)):
         return *found, given
-    rows, kinds = python_rows(given, False) if given else values, held
+    rows, kinds = python_rows(given) if given else values, held
     if set(map(type, rows)) <= {str, type(None)}:
         seen: Any = [(str,)] * any(row is not None for row in rows)
     else:

@@ -33,7 +33,7 @@ class Lowered:
         self.thins = bool(self.digest) and not rules.by_rows
         aggregate = self.digest.aggregate if self.digest else ranking(rules.aggregate, kinds)
         self.aggregate = aggregate = skipping_incomplete(aggregate) if kinds == (object,) else aggregate
-        self.numbered = aggregate.numbered
+        self.tags, self.numbered = aggregate.tags, aggregate.numbered
         self._admissions: dict[int, Admission] = dict(earlier._admissions) if earlier else {}
         fields = Aggregation(aggregate, range(len(kinds)), rules.options).fields()
         self.parts = [self._typed(at, field) for at, field in enumerate(fields)]

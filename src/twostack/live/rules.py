@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from twostack.aggregate import Joined, Mapped
+from twostack.aggregate import TIME, Joined, Mapped
 from twostack.aggregates import resolve
 from twostack.data.ticks import MOST_SLACK, slack
 from twostack.errors import InvalidTypeError, InvalidValueError, unknown_name
@@ -61,6 +61,8 @@ class Rules:
             raise InvalidValueError(
                 f"size={given.size!r} is for batch only: give rows, a Span or a duration like '30d'"
             )
+        if TIME in self.aggregate.tags and not isinstance(size, Duration):
+            raise InvalidValueError(f"{self.aggregate!r} needs each event's time: give a duration as the size")
         self.options = Options(
             size, given.min_periods, given.closed, skipna=given.skipna, time_unit=given.time_unit, jit=given.jit
         )

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from twostack.aggregate import TIME
 from twostack.batch.fold import python_rows
 from twostack.data.column import Column
 from twostack.live.clock import Clock, to_array
@@ -46,8 +47,8 @@ class Store:
         if self.lowered.thins:  # lists would be several times the size of the window
             positions, rows = history.positions, digests_of(history)
         else:
-            numbers = [Column(history.numbered())] if self.lowered.numbered else []
-            positions, rows = history.positions.tolist(), python_rows(history.columns + numbers, bool(numbers))
+            tags = [Column(history.positions if tag == TIME else history.numbered()) for tag in self.lowered.tags]
+            positions, rows = history.positions.tolist(), python_rows(history.columns + tags, len(tags))
         ends = history.ends.tolist()
         tracks = [self._track(positions[a:b], rows[a:b]) for a, b in zip([0, *ends], ends, strict=False)]
         self._tracks, self._shelved = dict(zip(history.keys, tracks, strict=True)), None
@@ -63,13 +64,15 @@ class Store:
             position = track.positions[-1] + 1 if track.positions else 0
         self._added.append((key, track))
         self._tracks[key] = track
-        track.add(lowered, position, (row, number) if lowered.numbered and row is not None else row, self._places)
+        if lowered.tags and row is not None:
+            row = row, *[position if tag == TIME else number for tag in lowered.tags]
+        track.add(lowered, position, row, self._places)
         return track.result(lowered, track.positions[-1])
 
     def extend(self, block: Block) -> list[Any]:
         keys = repeat(block.keys[0]) if block.codes is None else map(block.keys.__getitem__, block.codes.tolist())
         positions = repeat(None) if block.positions is None else block.positions.tolist()
-        events = zip(keys, positions, python_rows(block.columns, False), block.numbered().tolist(), strict=False)
+        events = zip(keys, positions, python_rows(block.columns), block.numbered().tolist(), strict=False)
         if block.dropped is None:
             return [self.add(*event) for event in events]
         horizons = repeat(None) if block.horizons is None else block.horizons.tolist()
@@ -138,7 +141,8 @@ class Store:
         positions, rows = (list(chain.from_iterable(each[side] for each in held.values())) for side in (0, 1))
         numbers = None
         if self.lowered.numbered:
-            numbers = np.array([0 if row is None else row[1] for row in rows], np.int64)
+            numbers = np.array([0 if row is None else row[-1] for row in rows], np.int64)
+        if self.lowered.tags:
             rows = [None if row is None else row[0] for row in rows]
         sizes = np.array([len(each[0]) for each in held.values()], np.int64)
         return History(list(held), sizes, to_array(positions), numbers, to_columns(rows, self.lowered.stored))

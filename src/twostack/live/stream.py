@@ -156,7 +156,7 @@ class Stream:
         old = self.store.lowered
         if kinds != old.kinds:
             history, lowered = self.store.history(horizon), Lowered(self.rules, kinds, old)
-            rows = [converted(row, lowered.stored) for row in python_rows(history.columns, False)]
+            rows = [converted(row, lowered.stored) for row in python_rows(history.columns)]
             self._replace(lowered, replace(history, columns=to_columns(rows, lowered.stored)))
 
     def _round(self, rounding: float) -> None:

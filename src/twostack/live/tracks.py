@@ -117,7 +117,7 @@ class SlidingTrack(Track):
         self.low = self.high = self.present = 0
 
     def _key(self, lowered: Lowered, row: Any) -> Any:
-        return None if row is None else lowered.slider.key(row[0] if lowered.numbered else row)
+        return None if row is None else lowered.slider.key(row[0] if lowered.tags else row)
 
     def add(self, lowered: Lowered, position: Position, row: Any, places: list[int]) -> None:
         key = self._key(lowered, row)

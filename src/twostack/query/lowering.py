@@ -77,12 +77,12 @@ def passes(parts: Iterable[Part]) -> list[Pass]:
 
 def _joins(part: Part, other: Pass) -> bool:
     first = other.parts[0]
-    if part.program and other.program and part.program.kinds == other.program.kinds:
+    if part.program and other.program and part.program.tags == other.program.tags:
         both = fused((other.program, part.program))
         if len(both.fields) > max(len(other.program.fields), len(part.program.fields)):
             return False
         other.program = both
-    elif not (part.aggregate.slides and first.aggregate.slides):
+    elif not (part.aggregate.slides and first.aggregate.slides and part.aggregate.tags == first.aggregate.tags):
         return False
     other.parts.append(part)
     return True

@@ -4,6 +4,7 @@ from collections.abc import Hashable
 from functools import lru_cache, reduce
 from typing import Any
 
+from twostack.aggregate import TAGS
 from twostack.compiler.tracing.nodes import Graph
 from twostack.compiler.tracing.program import Program
 
@@ -18,7 +19,9 @@ def fused(programs: tuple[Program, ...]) -> Program:
         return programs[0]
     kinds = [kind for program in programs for kind in program.fields]
     empty = [value for program in programs for value in program.empty]
-    columns = max((program.kinds for program in programs), key=len)  # only some may read the rows' numbers
+    width = len(programs[0].kinds) - len(programs[0].tags)
+    tags = tuple([tag for tag in TAGS if any(tag in program.tags for program in programs)])
+    columns = programs[0].kinds[:width] + (int,) * len(tags)
     twins = _first_equal(list(map(repr, empty)))
     while True:
         graph = Graph()
@@ -30,7 +33,8 @@ def fused(programs: tuple[Program, ...]) -> Program:
         faults, state_faults = [], []
         for program in programs:
             own = slice(len(units), len(units) + len(program.fields))
-            units += graph.inline(program.unit, [*row[: len(program.kinds)], row[-1]])
+            own_tags = [row[width + tags.index(tag)] for tag in program.tags]
+            units += graph.inline(program.unit, [*row[:width], *own_tags, row[-1]])
             combined += graph.inline(program.combine, older[own] + newer[own])
             fault, *found = graph.inline(program.finalize, older[own])
             faults.append(fault)
@@ -45,6 +49,7 @@ def fused(programs: tuple[Program, ...]) -> Program:
 
     return Program(
         columns,
+        tags,
         tuple(kept(kinds)),
         tuple(kept(empty)),
         graph.extract(row, kept(units)),

@@ -21,7 +21,7 @@ class Traced(NamedTuple):
 def traced(aggregate: Aggregate[Any, Any, Any], kinds: Kinds, skipna: bool, result: type | None = None) -> Traced:
     """The aggregate as its globals now stand, for columns of these kinds. Tracing loads no compiler.
 
-    A `numbered` aggregate reads one more column, of row numbers. `result` overrides the type of the results.
+    It reads one more column of integers for each of its `tags`. `result` overrides the type of the results.
     """
     try:
         memo = _memo(aggregate, kinds, skipna, result)
@@ -44,9 +44,9 @@ def trace_admitted(
     """The same with the globals that an admission has already read."""
     if other := next((kind for kind in kinds if kind not in NUMBERS), None):
         return Traced(f"the values are of type {other.__name__}, not numbers", admission)
-    counted, numbered = admission.admit(Counted(aggregate, skipna), "the aggregate"), aggregate.numbered
+    counted, tags = admission.admit(Counted(aggregate, skipna), "the aggregate"), aggregate.tags
     try:
-        program = trace(counted, kinds + (int,) * numbered, numbered, result or aggregate.result_type(kinds))
+        program = trace(counted, kinds + (int,) * len(tags), tags, result or aggregate.result_type(kinds))
     except UncompilableError as reason:
         return Traced(str(reason), admission)
     return Traced(program, admission)

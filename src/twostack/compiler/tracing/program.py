@@ -30,6 +30,8 @@ class Program:
     """A counted aggregate for columns of given kinds. A fault in any step stays with the state that it made."""
 
     kinds: Kinds
+    tags: tuple[str, ...]
+    """What the last columns hold."""
     fields: Kinds
     empty: tuple[float, ...]
     unit: Code
@@ -80,7 +82,7 @@ class Program:
             )
 
         steps = [code._replace(nodes=tuple(map(lifted, code.nodes))) for code in self._steps]
-        return Program(self.kinds, self.fields, self.empty, *steps)
+        return Program(self.kinds, self.tags, self.fields, self.empty, *steps)
 
 
 class _Fact(NamedTuple):
@@ -159,8 +161,8 @@ def _shape_of(state: Any) -> Shape:
     return None if state is None else kind_of(state)
 
 
-def trace(counted: Any, kinds: Kinds, numbered: bool, result: type | None) -> Program:
-    """The program of an admitted aggregate. If it is `numbered`, the last column holds row numbers."""
+def trace(counted: Any, kinds: Kinds, tags: tuple[str, ...], result: type | None) -> Program:
+    """The program of an admitted aggregate. The last columns hold the rows' `tags`."""
 
     def empty(path: Path) -> Any:
         return counted.empty()
@@ -169,9 +171,9 @@ def trace(counted: Any, kinds: Kinds, numbered: bool, result: type | None) -> Pr
         if not Symbol(path, path.graph.input(len(kinds), bool)):
             return counted.unit(None)
         inputs = [Symbol(path, path.graph.input(i, kind, never_nan=True)) for i, kind in enumerate(kinds)]
-        values = inputs[: len(inputs) - numbered]
+        values = inputs[: len(inputs) - len(tags)]
         value = values[0] if len(values) == 1 else tuple(values)
-        return counted.unit((value, inputs[-1]) if numbered else value)
+        return counted.unit((value, *inputs[len(values) :]) if tags else value)
 
     def combine(path: Path) -> Any:
         return counted.combine(layout.any_state(path, "older"), layout.any_state(path, "newer"))
@@ -214,6 +216,7 @@ def trace(counted: Any, kinds: Kinds, numbered: bool, result: type | None) -> Pr
     )
     return Program(
         kinds,
+        tags,
         tuple(fields.values()),
         tuple(map(graph.value_of, of_empty)),
         graph.extract([graph.input(i, kind) for i, kind in enumerate((*kinds, bool))], of_unit),

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from twostack.aggregate import TIME
 from twostack.batch.fold import FaultError
 from twostack.compiler.llvm.frame import Storage
 from twostack.compiler.llvm.loops import answer_loop, parameters_of
@@ -162,9 +163,10 @@ class Arena:
         for plane, values in zip(planes, held, strict=True):
             plane[rows] = values
         planes.append(stack := np.empty((capacity, len(self._program.fields))))
+        tags = [planes[0] if tag == TIME else planes[-2] for tag in self._program.tags]
         records = self._header[self._results :].reshape(-1, at.PLANE_WORDS)
         out = [record[word:] for record in records for word in (at.VALUE, at.MISSING)]
-        frame = self._parameters, *planes[2 : 2 + len(self._program.kinds)], planes[1], *out, stack.ravel()
+        frame = self._parameters, *planes[2:-2], *tags, planes[1], *out, stack.ravel()
         slots = dict(zip(history.keys, count())) if keyed else {None: 0}
 
         header = self._header.copy()
