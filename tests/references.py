@@ -6,33 +6,14 @@ by rounding; any other must be equal.
 
 import math
 import operator
-import statistics
-from collections import Counter
-from dataclasses import dataclass
-from decimal import MAX_EMAX, MIN_EMIN, Context, Decimal, localcontext
+from decimal import Decimal, localcontext
 from functools import reduce
 
-WIDE = Context(prec=60, Emin=MIN_EMIN, Emax=MAX_EMAX, traps=[])  # as in floats, 0 / 0 is NaN
-NAN = Decimal("nan")
+import references_order
+from near import NAN, WIDE, Near, exact
 
-
-@dataclass
-class Near:
-    """A value, to within `error` of itself or of `scale`, the size of the terms that cancel in it."""
-
-    value: Decimal
-    scale: Decimal | int = 0
-    error: float = 1e-12
-
-    def __eq__(self, found):
-        value = float(self.value)
-        if found is None or not math.isfinite(value):
-            return found == value or (value != value and found != found)
-        return abs(found - value) <= self.error * max(abs(value), float(self.scale)) + 5e-324
-
-
-def exact(values):
-    return [Decimal(value) for value in values]
+PARAMETERS = {"ewma": {"alpha": 0.3}, "concat": {"sep": "-"}, **references_order.PARAMETERS}
+"""What the table-driven tests build each with, if it needs any."""
 
 
 def mean(xs):
@@ -102,24 +83,8 @@ def zscore(window):
     return None if rows[-1] is None else Near(standardised([x for x in rows if x is not None], 1)[-1], 1)
 
 
-def rank(window):
-    newest, ordered = window[list(window)[-1]], sorted(x for x in window.values() if x is not None)
-    return None if newest is None else statistics.mean(place for place, x in enumerate(ordered, 1) if x == newest)
-
-
 def position(extreme):
     return lambda window: extreme((row for row, x in window.items() if x is not None), key=window.get)
-
-
-def quantile(values, q):
-    xs, at = sorted(exact(values)), q * (len(values) - 1)
-    below, above, part = xs[math.floor(at)], xs[math.ceil(at)], Decimal(at % 1)
-    return Near(below * (1 - part) + above * part if part else below, abs(above))
-
-
-def mode(values):
-    counts = Counter(values)
-    return min(value for value, count in counts.items() if count == max(counts.values()))
 
 
 OF_COLUMNS = {
@@ -154,14 +119,9 @@ OF_COLUMNS = {
     "max_drawdown": max_drawdown,
     "concat": lambda xs, sep: sep.join(xs),
     "collect": tuple,
-    "median": lambda xs: quantile(xs, 0.5),
-    "quantile": quantile,
-    "nunique": lambda xs: len(set(xs)),
-    "mode": mode,
-    "approx_nunique": lambda xs: Near(len(set(xs)), error=0.03),
-    "approx_quantile": lambda xs, q: Near(sorted(xs)[int(q * (len(xs) - 1))], error=0.01),
+    **references_order.OF_COLUMNS,
 }
-OF_ROWS = {"argmin": position(min), "argmax": position(max), "zscore": zscore, "rank": rank, "ewma": ewma}
+OF_ROWS = {"argmin": position(min), "argmax": position(max), "zscore": zscore, "ewma": ewma, **references_order.OF_ROWS}
 """These take {row number: value or None}, as they depend on where the values are."""
 
 

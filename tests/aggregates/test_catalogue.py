@@ -6,14 +6,13 @@ import random
 
 import numpy as np
 import pytest
-from references import OF_COLUMNS, OF_ROWS, reference
+from references import OF_COLUMNS, OF_ROWS, PARAMETERS, reference
 
 import twostack as ts
 from twostack.aggregates import BUILTINS, resolve
 from twostack.batch.fold import PythonFold
 from twostack.testing import check_laws, window_rows
 
-PARAMETERS = {"ewma": {"alpha": 0.3}, "concat": {"sep": "-"}, "quantile": {"q": 0.3}, "approx_quantile": {"q": 0.7}}
 DRAWS = {
     "noise": lambda chance: chance.gauss(0, 300),
     "ties": lambda chance: chance.choice([0.0, 0.1, 0.1, 0.1, 0.1, 2.5]),

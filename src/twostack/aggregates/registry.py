@@ -5,6 +5,7 @@ import re
 from collections.abc import Callable
 from dataclasses import dataclass, fields
 from decimal import Decimal
+from functools import lru_cache
 from typing import TYPE_CHECKING, Any, ClassVar, TypeVar, dataclass_transform
 
 from twostack.aggregate import Aggregate, Joined, Output, State, Value
@@ -62,6 +63,16 @@ def resolve(aggregate: object, **parameters: Any) -> AnyAggregate:
     except TypeError:
         wanted = ", ".join(f"{field.name}=..." for field in fields(cls))
         raise InvalidTypeError(f"wrong parameters for {aggregate!r}: write ts.{cls.__name__}({wanted})") from None
+
+
+_remembered = lru_cache(maxsize=256, typed=True)(resolve)
+
+
+def built_in(name: str, **parameters: Any) -> AnyAggregate:
+    try:
+        return _remembered(name, **parameters)
+    except TypeError:  # a parameter cannot be hashed, or is wrong: the aggregate says which
+        return resolve(name, **parameters)
 
 
 def join(**parts: AnyAggregate | str) -> Joined:

@@ -7,12 +7,12 @@ from typing import Any, NamedTuple
 from twostack.aggregate import Joined, Mapped, leaves, rejoined
 from twostack.aggregates import AnyAggregate, resolve
 from twostack.aggregates.adapting import ranking
-from twostack.aggregates.registry import Builtin
+from twostack.aggregates.registry import Builtin, built_in
 from twostack.batch.plan import Plan
 from twostack.batch.run import explain, run, run_one
 from twostack.containers.call import Call
 from twostack.containers.codes import StandIn, stand_ins, written
-from twostack.containers.methods import Result, Rolling, Table, built_in
+from twostack.containers.methods import Result, Rolling, Table
 from twostack.containers.schedule import Schedule, schedule
 from twostack.containers.source import (
     Source,

@@ -1,39 +1,20 @@
 """What `rolling` returns, whatever the container."""
 
 import re
-from collections.abc import Callable
-from functools import lru_cache, partial
-from typing import TYPE_CHECKING, Any, Generic, Literal, TypeVar, overload
+from functools import partial
+from typing import TYPE_CHECKING, Any, Generic, TypeVar, overload
 
 from twostack.aggregate import Joined
-from twostack.aggregates import BUILTINS, AnyAggregate, resolve
+from twostack.aggregates import BUILTINS, AnyAggregate
+from twostack.aggregates.registry import built_in
+from twostack.containers.order_methods import OrderMethods
+from twostack.containers.order_methods import Result as Result
 from twostack.errors import InvalidTypeError, UnknownMethodError, unknown_name
 
-Result = TypeVar("Result", covariant=True)
 Table = TypeVar("Table", covariant=True)
-R = TypeVar("R")
-
-Interpolation = Literal["linear", "lower", "higher", "nearest", "midpoint"]
-
-_remembered = lru_cache(maxsize=256, typed=True)(resolve)
 
 
-def built_in(name: str, **parameters: Any) -> AnyAggregate:
-    try:
-        return _remembered(name, **parameters)
-    except TypeError:  # a parameter cannot be hashed, or is wrong: the aggregate says which
-        return resolve(name, **parameters)
-
-
-def _percentile(name: str) -> "Callable[[Rolling[R, Any]], R]":
-    def method(self: "Rolling[R, Any]") -> R:
-        return self.agg(built_in(name))
-
-    method.__name__, method.__doc__ = name, f"The exact quantile at {name[1:]}%."
-    return method
-
-
-class Rolling(Generic[Result, Table]):
+class Rolling(OrderMethods[Result], Generic[Result, Table]):
     """Windows over some data, waiting for an aggregate.
 
     One aggregate gives a `Result`, which is of the data's own kind. Named ones give a `Table` of the same library.
@@ -205,44 +186,6 @@ class Rolling(Generic[Result, Table]):
     def collect(self) -> Result:
         """The present values, from the oldest."""
         return self.agg(built_in("collect"))
-
-    def median(self) -> Result:
-        """The exact median."""
-        return self.agg(built_in("median"))
-
-    def quantile(self, q: float, interpolation: Interpolation = "linear") -> Result:
-        """An exact quantile."""
-        return self.agg(built_in("quantile", q=q, interpolation=interpolation))
-
-    def rank(self) -> Result:
-        """The newest value's place among the window's, from 1."""
-        return self.agg(built_in("rank"))
-
-    def nunique(self) -> Result:
-        """The number of distinct values."""
-        return self.agg(built_in("nunique"))
-
-    def mode(self) -> Result:
-        """The most frequent value; the smallest on a tie."""
-        return self.agg(built_in("mode"))
-
-    def approx_nunique(self, precision: int = 14) -> Result:
-        """The number of distinct values, by HyperLogLog."""
-        return self.agg(built_in("approx_nunique", precision=precision))
-
-    def approx_quantile(self, q: float, accuracy: float = 0.01) -> Result:
-        """A quantile to within a relative error, by DDSketch."""
-        return self.agg(built_in("approx_quantile", q=q, accuracy=accuracy))
-
-    p1 = _percentile("p1")
-    p5 = _percentile("p5")
-    p10 = _percentile("p10")
-    p25 = _percentile("p25")
-    p50 = _percentile("p50")
-    p75 = _percentile("p75")
-    p90 = _percentile("p90")
-    p95 = _percentile("p95")
-    p99 = _percentile("p99")
 
     if not TYPE_CHECKING:  # so that a type checker reports a misspelt method too
 

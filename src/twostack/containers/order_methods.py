@@ -1,0 +1,64 @@
+"""The methods of `Rolling` for order statistics, counts and sketches."""
+
+from collections.abc import Callable
+from typing import Any, Generic, Literal, TypeVar
+
+from twostack.aggregates.registry import AnyAggregate, built_in
+
+Result = TypeVar("Result", covariant=True)
+R = TypeVar("R")
+
+Interpolation = Literal["linear", "lower", "higher", "nearest", "midpoint"]
+
+
+def _percentile(name: str) -> "Callable[[OrderMethods[R]], R]":
+    def method(self: "OrderMethods[R]") -> R:
+        return self.agg(built_in(name))
+
+    method.__name__, method.__doc__ = name, f"The exact quantile at {name[1:]}%."
+    return method
+
+
+class OrderMethods(Generic[Result]):
+    __slots__ = ()
+
+    def agg(self, aggregate: AnyAggregate, /, *others: Any) -> Result:
+        raise NotImplementedError
+
+    def median(self) -> Result:
+        """The exact median."""
+        return self.agg(built_in("median"))
+
+    def quantile(self, q: float, interpolation: Interpolation = "linear") -> Result:
+        """An exact quantile."""
+        return self.agg(built_in("quantile", q=q, interpolation=interpolation))
+
+    def rank(self) -> Result:
+        """The newest value's place among the window's, from 1."""
+        return self.agg(built_in("rank"))
+
+    def nunique(self) -> Result:
+        """The number of distinct values."""
+        return self.agg(built_in("nunique"))
+
+    def mode(self) -> Result:
+        """The most frequent value; the smallest on a tie."""
+        return self.agg(built_in("mode"))
+
+    def approx_nunique(self, precision: int = 14) -> Result:
+        """The number of distinct values, by HyperLogLog."""
+        return self.agg(built_in("approx_nunique", precision=precision))
+
+    def approx_quantile(self, q: float, accuracy: float = 0.01) -> Result:
+        """A quantile to within a relative error, by DDSketch."""
+        return self.agg(built_in("approx_quantile", q=q, accuracy=accuracy))
+
+    p1 = _percentile("p1")
+    p5 = _percentile("p5")
+    p10 = _percentile("p10")
+    p25 = _percentile("p25")
+    p50 = _percentile("p50")
+    p75 = _percentile("p75")
+    p90 = _percentile("p90")
+    p95 = _percentile("p95")
+    p99 = _percentile("p99")
