@@ -103,3 +103,23 @@ def test_no_values_suit_any_aggregate(name, values):
     aggregate = BUILTINS[name](0.5) if name in ("ewma", "quantile", "approx_quantile") else BUILTINS[name]()
     results = ts.rolling(values, 2, min_periods=1, masked=True).agg(aggregate, *[values] * (aggregate.arity - 1))
     assert results.tolist() == values
+
+
+@pytest.mark.parametrize(
+    ("share", "size", "rows"), [(0.75, 10, 8), (0.07, 100, 7), (5 / 6, 6, 5), (np.float32(0.1), 10, 1), (1.0, 4, 4)]
+)
+def test_a_share_of_the_rows_is_rounded_up(share, size, rows):
+    x = np.arange(120.0)
+    assert np.isnan(ts.rolling(x, size, min_periods=share).sum()).sum() == rows - 1
+    assert np.isnan(ts.Window("sum", size, min_periods=share).extend(x)).sum() == rows - 1
+
+
+def test_one_share_serves_several_sizes():
+    results = ts.rolling(np.arange(20.0), [4, 8], min_periods=0.75).max()
+    assert [np.isnan(each).sum() for each in results.values()] == [2, 5]
+
+
+@pytest.mark.parametrize(("share", "size"), [(0.5, "5s"), (-0.5, 4), (float("nan"), 4), (1.5, 4)])
+def test_a_share_is_from_0_to_1_of_some_rows(share, size):
+    with pytest.raises((TypeError, ValueError), match="min_periods"):
+        ts.Window("sum", size, min_periods=share)

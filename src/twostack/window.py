@@ -184,14 +184,26 @@ def row_extent(size: int, closed: object) -> tuple[int, int]:
 
 def parse_min_periods(min_periods: object, size: Size, closed: object, needs_values: bool) -> int:
     """The fewest present values that give a result."""
+    usual = size - (closed == "neither") if isinstance(size, int) else 1
     if min_periods is None:
-        if not needs_values:
-            return 0
-        return size - (closed == "neither") if isinstance(size, int) else 1
+        return usual if needs_values else 0
+    if isinstance(min_periods, numbers.Real) and not isinstance(min_periods, numbers.Integral):
+        return min(_share_of(size, min_periods), usual)
     if not is_integer(min_periods):
-        raise InvalidTypeError(f"min_periods={min_periods!r} must be an integer")
+        raise InvalidTypeError(f"min_periods={min_periods!r} must be an integer, or a share such as 0.75")
     if min_periods < 0:
         raise InvalidValueError(f"min_periods={min_periods} must be 0 or more")
     if isinstance(size, int) and min_periods > size + (closed == "both"):
         raise InvalidValueError(f"min_periods={min_periods} can never be met by a window of {size} rows: lower it")
     return int(min_periods)
+
+
+def _share_of(size: Size, share: Any) -> int:
+    """Rounded up, but not by the share's own rounding error: 0.07 of 100 rows is 7."""
+    if share > 1:
+        raise InvalidTypeError(f"min_periods={share} must be an integer, or a share of at most 1.0")
+    if not share >= 0:
+        raise InvalidValueError(f"min_periods={share} must be 0 or more")
+    if not isinstance(size, int):
+        raise InvalidValueError(f"min_periods={share} is a share, which needs a window of N rows: give an integer")
+    return math.ceil(Fraction(str(share)) * size * (1 - Fraction(1, 2**51)))

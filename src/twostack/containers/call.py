@@ -11,7 +11,7 @@ from twostack.window import NANOSECONDS, Calendar, Closed, Duration, Size, Span,
 class Keywords(TypedDict, total=False):
     on: Any
     by: Any
-    min_periods: int | None
+    min_periods: float | None
     closed: Closed | None
     center: bool
     shift: Any
@@ -33,7 +33,7 @@ class Call(NamedTuple):
     size: Any
     on: Any
     by: Any
-    min_periods: int | None
+    min_periods: float | None
     closed: Closed | None
     center: bool
     shift: Any

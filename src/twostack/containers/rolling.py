@@ -72,7 +72,7 @@ def rolling(
     *,
     on: Any = None,
     by: Any = None,
-    min_periods: int | None = None,
+    min_periods: float | None = None,
     closed: Closed | None = None,
     center: bool = False,
     shift: Any = None,
@@ -96,6 +96,7 @@ def rolling(
         on: The times, or their column's name. Rows are taken in this order.
         by: The key of each row's group, or a column's name; or a list of either.
         min_periods: The fewest present values that give a result. By default N for N rows, and otherwise 1.
+            A float such as 0.75 is that share of N rows, rounded up.
         closed: Which edges the window holds: "right" (the default), "left", "both" or "neither".
         center: Whether to shift the window by half its size.
         shift: Rows or a duration by which the window ends later, or earlier if negative.

@@ -10,7 +10,7 @@ from twostack.window import Size, is_integer, parse_closed, parse_min_periods, p
 @dataclass(slots=True)
 class Options:
     size: Size
-    min_periods: int | None = None
+    min_periods: float | None = None
     closed: str | None = None
     center: bool = False
     shift: Any = None
