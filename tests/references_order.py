@@ -7,7 +7,7 @@ from decimal import Decimal
 
 from near import Near, exact
 
-PARAMETERS = {"quantile": {"q": 0.3}, "approx_quantile": {"q": 0.7}}
+PARAMETERS = {"quantile": {"q": 0.3}, "approx_quantile": {"q": 0.7}, "top_k": {"k": 3}, "most_common": {"k": 3}}
 
 
 def rank(window):
@@ -26,7 +26,20 @@ def mode(values):
     return min(value for value, count in counts.items() if count == max(counts.values()))
 
 
+def mad(values):
+    """A median of floats is a float, so its rounding is in every deviation."""
+    xs = exact(values)
+    middle = quantile(xs, 0.5).value
+    if not middle.is_finite():
+        return Near(Decimal("nan"))
+    rounding = 0 if isinstance(values[0], int) else abs(middle) / 4000
+    return Near(quantile([abs(x - middle) for x in xs], 0.5).value, rounding)
+
+
 OF_COLUMNS = {
+    "mad": mad,
+    "top_k": lambda xs, k: tuple(sorted(xs, reverse=True)[:k]),
+    "most_common": lambda xs, k: tuple(Counter(sorted(xs)).most_common(k)),
     "median": lambda xs: quantile(xs, 0.5),
     "quantile": quantile,
     "nunique": lambda xs: len(set(xs)),

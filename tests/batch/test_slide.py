@@ -17,8 +17,9 @@ from twostack.testing.oracle import recompute
 pytestmark = pytest.mark.usefixtures("compiled")
 
 QUANTILES = {how: ts.Quantile(0.37, how) for how in ("linear", "midpoint", "lower", "higher", "nearest")}
-OTHERS = {name: name for name in ("median", "p0", "p100", "rank", "nunique", "mode", "approx_nunique")}
-EVERY = ts.join(**QUANTILES, **OTHERS, sketch=ts.ApproxQuantile(0.9))
+OTHERS = {name: name for name in ("median", "p0", "p100", "rank", "mad", "nunique", "mode", "approx_nunique")}
+EVERY = ts.join(**QUANTILES, **OTHERS, share=ts.Rank(pct=True), sketch=ts.ApproxQuantile(0.9))
+LISTS = ts.join(top=ts.TopK(3), common=ts.MostCommon(3))
 
 
 def sample(kind, size, seed=0):
@@ -85,7 +86,37 @@ def test_bursts_and_lulls_agree_with_numpy_and_the_standard_library(seconds):
         assert results.nunique[row] == len(counts)
         assert results.mode[row] == min(statistics.multimode(window))
         assert results.rank[row] == np.mean(np.flatnonzero(np.sort(window) == values[row]) + 1)
+        assert results.share[row] == results.rank[row] / len(window)
+        assert results.mad[row] == np.median(abs(window - np.median(window)))
         assert results.sketch[row] == pytest.approx(np.quantile(window, 0.9, method="lower"), rel=0.01)
+
+
+@pytest.mark.parametrize("kind", ["noise", "trend", "flipping", "edges"])
+@pytest.mark.parametrize("size", [1, 2, 9, 150])
+def test_lists_of_the_largest_and_the_commonest(kind, size):
+    values = sample(kind, 400)
+    results = both_ways(values, size, LISTS, min_periods=0)
+    for row in range(400):
+        window = sorted(x for x in values[max(row + 1 - size, 0) : row + 1].tolist() if x == x)
+        assert results.top[row] == tuple(window[::-1][:3])
+        assert results.common[row] == tuple(Counter(window).most_common(3))
+
+
+@pytest.mark.parametrize(
+    "values", [[3, 1, 3, None, 2], [True, False, True], ["b", None, "a", "b"], np.array([2, 1, 2], "M8[D]")], ids=str
+)
+def test_lists_keep_the_type_of_the_values(values):
+    common = ts.MostCommon(10**9)
+    results = both_ways(values, 9, ts.join(all=common, first=common.map(lambda pairs: pairs[0][1])), min_periods=1)
+    first = np.array(values).tolist()[0]
+    assert repr(results.all[-1][0]) == repr((first, 2))
+    assert results.first[-1] == 2
+
+
+@pytest.mark.parametrize("make", [lambda: ts.TopK(0), lambda: ts.MostCommon(1.5), lambda: ts.Rank(pct="no")])
+def test_bad_parameters_are_named(make):
+    with pytest.raises(ts.TwostackError, match=r"(k|pct)="):
+        make()
 
 
 def test_the_cursor_crosses_gaps_of_several_levels():
@@ -104,6 +135,7 @@ def test_integers_beyond_a_float_stay_exact():
     values = 2**62 + np.random.default_rng(2).integers(0, 40, 300)
     results = both_ways(values, 50, masked=True)
     assert results.lower[-1] == sorted(values[-50:].tolist())[18]
+    assert results.mad[-1] == ts.rolling(values - 2**62, 50).mad()[-1] > 0
     assert results.nunique[-1] == len(set(values[-50:].tolist()))
     with pytest.raises(ts.IntegerOverflowError, match="masked=True"):
         ts.rolling(values, 50).mode()

@@ -4,27 +4,31 @@ import math
 import numbers
 import sys
 from collections import Counter
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterable
+from dataclasses import field
 from datetime import UTC, datetime
 from decimal import Decimal
 from functools import cached_property
+from itertools import islice
 from typing import Any
 
 import numpy as np
 
 from twostack.aggregate import Need
 from twostack.aggregates.registry import Builtin, builtin
-from twostack.data.column import Column
+from twostack.data.column import Array, Column, objects
 from twostack.data.kinds import Kinds
 from twostack.errors import IntegerOverflowError, InvalidTypeError, InvalidValueError, unknown_name
 from twostack.structures import Sliding
 from twostack.structures.counts import Counts, Leaderboard, check_comparable
+from twostack.structures.deviation import median_deviation
 from twostack.structures.interpolation import INTERPOLATIONS, LOWER, blend, locate
 from twostack.structures.ordered import Ordered
 from twostack.structures.sweeps import tallies, wavelet
 from twostack.structures.sweeps.distinct import distinct
 from twostack.structures.sweeps.quantiles import quantiles
 from twostack.structures.sweeps.segments import ColumnWindows
+from twostack.window import is_integer
 
 
 def number(aggregate: object, value: Any) -> float:
@@ -131,25 +135,107 @@ class Quantile(Interpolating):
 class Rank(Sorting):
     """The place of the newest value among the window's, from 1. Ties share the mean of their places.
 
+    With `pct`, it is divided by the number of values.
+
     >>> ts.rolling([5, 3, 5, 1], 3).rank()
     array([nan, nan, 2.5, 1. ])
     """
 
+    pct: bool = field(default=False, metadata={"added": True})  # older snapshots do not name it
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.pct, bool | np.bool_):
+            raise InvalidTypeError(f"pct={self.pct!r} must be True or False")
+        object.__setattr__(self, "pct", bool(self.pct))
+
     def of(self, keys: list[float], newest: float | None, /) -> float | None:
         if newest is None:
             return None
-        return sum(key < newest for key in keys) + (keys.count(newest) + 1) / 2
+        rank = sum(key < newest for key in keys) + (keys.count(newest) + 1) / 2
+        return rank / len(keys) if self.pct else rank
 
     def read(self, structure: Ordered, newest: float | None, /) -> float | None:
         if newest is None:
             return None
-        return (structure.count_below(newest) + structure.count_below(newest, inclusive=True) + 1) / 2
+        rank = (structure.count_below(newest) + structure.count_below(newest, inclusive=True) + 1) / 2
+        return rank / structure.size if self.pct else rank
 
     def sweep(self, windows: ColumnWindows, /) -> Column:
-        return Column(ranks := tallies.ranks(windows), np.isnan(ranks))
+        return self._column(tallies.ranks(windows), windows)
 
     def search(self, windows: ColumnWindows, /) -> Column:
-        return Column(ranks := wavelet.ranks(windows), np.isnan(ranks))
+        return self._column(wavelet.ranks(windows), windows)
+
+    def _column(self, ranks: Array, windows: ColumnWindows) -> Column:
+        if self.pct:
+            ranks /= np.maximum(windows.counts, 1)
+        return Column(ranks, np.isnan(ranks))
+
+
+@builtin("mad")
+class Mad(Sorting):
+    """The median absolute deviation: median(|x - median|), unscaled.
+
+    >>> ts.rolling([1, 2, 4, 100, 7], 3).mad()
+    array([nan, nan,  1.,  2.,  3.])
+    """
+
+    def of(self, keys: list[float], newest: Any, /) -> float:
+        return self.read(Ordered(keys), newest)
+
+    def read(self, structure: Ordered, newest: Any, /) -> float:
+        if not structure.size:
+            return math.nan
+        middle = structure[structure.size // 2]
+        pivot = middle if type(middle) is int else 0  # integers are subtracted before they are rounded
+        return median_deviation(lambda ordered, index: float(ordered[index] - pivot), structure, structure.size, -1)[0]
+
+    def sweep(self, windows: ColumnWindows, /) -> Column | None:
+        values = windows.numbers
+        if values.dtype != float and not -(2**50) < values.min() <= values.max() < 2**50:
+            return None
+        return Column(tallies.deviations(windows))
+
+
+class Listing:
+    """For aggregates whose result is a tuple of up to k items."""
+
+    k: int
+    returns: type | None = tuple
+
+    def __post_init__(self) -> None:
+        if not is_integer(self.k):
+            raise InvalidTypeError(f"k={self.k!r} must be an integer: how many values to list")
+        if self.k < 1:
+            raise InvalidValueError(f"k={self.k} must be at least 1")
+        object.__setattr__(self, "k", int(self.k))
+
+    def longest(self, windows: ColumnWindows) -> int:
+        return min(self.k, int(windows.counts.max()))
+
+
+def _tuples(rows: Iterable[Iterable[Any]], lengths: Array) -> Column:
+    return Column(objects(list(map(tuple, map(islice, rows, lengths.tolist())))))
+
+
+@builtin("top_k")
+class TopK(Listing, Sorting):
+    """A tuple of the k largest values, the largest first; of all the values, if there are fewer.
+
+    >>> ts.rolling([3, 1, 4, 1], 3).top_k(2).tolist()
+    [None, None, (4, 3), (4, 1)]
+    """
+
+    k: int
+
+    def of(self, keys: list[float], newest: Any, /) -> tuple[float, ...]:
+        return tuple(sorted(keys, reverse=True)[: self.k])
+
+    def read(self, structure: Ordered, newest: Any, /) -> tuple[float, ...]:
+        return tuple([structure[index] for index in range(structure.size)[::-1][: self.k]])
+
+    def sweep(self, windows: ColumnWindows, /) -> Column:
+        return _tuples(tallies.largest(windows, self.longest(windows)).tolist(), windows.counts)
 
 
 class Counting(Sliding, Builtin[Any, Any, Any]):
@@ -222,3 +308,34 @@ class Mode(Counting):
 
     def sweep(self, windows: ColumnWindows, /) -> Column:
         return windows.values_of(tallies.modes(windows))
+
+
+@builtin("most_common")
+class MostCommon(Listing, Counting):
+    """A tuple of (value, count) for the k most frequent values; the smaller first on a tie.
+
+    >>> ts.rolling(["b", "a", "b", "c"], 3).most_common(2).tolist()
+    [None, None, (('b', 2), ('a', 1)), (('a', 1), ('b', 1))]
+    """
+
+    k: int
+
+    def of(self, keys: list[Any], newest: Any, /) -> tuple[tuple[Any, int], ...]:
+        return self.read(Leaderboard(keys), newest)
+
+    def structure(self, keys: list[Any], /) -> Leaderboard:
+        return Leaderboard(keys)
+
+    def read(self, structure: Leaderboard, newest: Any, /) -> tuple[tuple[Any, int], ...]:
+        return tuple(structure.leaders(self.k))
+
+    def sweep(self, windows: ColumnWindows, /) -> Column:
+        numbers, counts = tallies.commonest(windows, self.longest(windows))
+        listed = counts > 0
+        pairs = zip(windows.values_of(numbers[listed]).to_list(), counts[listed].tolist(), strict=True)
+        return _tuples([pairs] * len(counts), listed.sum(axis=1))  # each window takes its own from the one iterator
+
+    @staticmethod
+    def records(results: list[Any]) -> list[Any]:
+        """Results for a library whose lists hold one type, so that a pair must be a struct."""
+        return [None if pairs is None else [{"value": x, "count": n} for x, n in pairs] for pairs in results]

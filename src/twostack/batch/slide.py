@@ -169,7 +169,7 @@ def _flagged(result: Column, reader: Sliding, windows: ColumnWindows, short: Fla
         if (empty := reader.of([], None)) is None:
             missing = missing | (windows.counts == 0)
         else:
-            result.values[windows.counts == 0] = empty
+            result.values[windows.counts == 0] = objects([empty])  # it may be a tuple
     return Column(result.values, missing, result.zone)
 
 

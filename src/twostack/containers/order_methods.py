@@ -33,9 +33,21 @@ class OrderMethods(Generic[Result]):
         """An exact quantile."""
         return self.agg(built_in("quantile", q=q, interpolation=interpolation))
 
-    def rank(self) -> Result:
-        """The newest value's place among the window's, from 1."""
-        return self.agg(built_in("rank"))
+    def rank(self, pct: bool = False) -> Result:
+        """The newest value's place among the window's, from 1; with `pct`, over the number of values."""
+        return self.agg(built_in("rank", pct=pct))
+
+    def mad(self) -> Result:
+        """The median absolute deviation from the median, unscaled."""
+        return self.agg(built_in("mad"))
+
+    def top_k(self, k: int) -> Result:
+        """A tuple of the k largest values, the largest first."""
+        return self.agg(built_in("top_k", k=k))
+
+    def most_common(self, k: int) -> Result:
+        """A tuple of (value, count) for the k most frequent values; the smaller first on a tie."""
+        return self.agg(built_in("most_common", k=k))
 
     def nunique(self) -> Result:
         """The number of distinct values."""

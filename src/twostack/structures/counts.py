@@ -50,6 +50,11 @@ class Leaderboard(Counts):
     def leader(self) -> Any:
         return self._places[0][1] if self.counts else None
 
+    def leaders(self, most: int) -> list[tuple[Any, int]]:
+        """So many keys from the first on, each with its count."""
+        places = [self._places[index] for index in range(min(most, len(self.counts)))]
+        return [(key, -count) for count, key in places]
+
     def _move(self, key: Any, change: int) -> None:
         count = self.counts.get(key, 0)
         if count + change:
@@ -62,7 +67,7 @@ def check_comparable(a: Any, b: Any) -> None:
     try:
         _ = a < b
     except TypeError:
-        raise InvalidTypeError(f"mode cannot tell which of {a!r} and {b!r} is smaller: use one ordered type") from None
+        raise InvalidTypeError(f"a tie between {a!r} and {b!r} cannot be broken: use one ordered type") from None
 
 
 class Histogram(Counts):
