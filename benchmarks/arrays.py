@@ -14,14 +14,17 @@ from benchmarks.timing import geometric_mean, print_header, print_row, race, sec
 TARGETS = {
     **dict.fromkeys(["sum", "mean"], 1.2),
     **dict.fromkeys(["min", "max"], 1.5),
-    **dict.fromkeys(["var", "std"], 2.0),
-    **dict.fromkeys(["skew", "kurt"], 3.0),
-    **dict.fromkeys(["cov", "corr", "median", "quantile"], 2.5),
+    **dict.fromkeys(["var", "std"], 2.5),
+    **dict.fromkeys(["skew", "kurt"], 3.5),
+    **dict.fromkeys(["cov", "corr"], 2.5),
+    **dict.fromkeys(["median", "quantile"], 3.5),
     "nunique": 10.0,
-    **dict.fromkeys(["std by duration", "quantile by duration"], 3.0),
+    **dict.fromkeys(["std by duration", "quantile by duration"], 4.0),
 }
-ROWS = [100_000, 1_000_000, 10_000_000]
-WINDOWS = [3, 10, 101, 1000, 9_999, 50_000]
+_KIN = "sum mean", "min max", "var std", "skew kurt", "cov corr", "median"
+FAMILIES = {name: family for family in _KIN for name in family.split()}
+ROWS = [100_000, 300_000, 8_000_000]
+WINDOWS = [3, 14, 251, 5001, 20_001]
 SHAPES = ["trend", "ties", "missing", "float32", "integers", "columns", "series"]
 RESULTS = Path(__file__).parent / "results" / "arrays.json"
 
@@ -82,7 +85,7 @@ def measure(case, shape, rows, window, outrun):
         raise SystemExit(f"no peer agrees on {case}, {shape}, {rows} rows, window {window}")
     quickest = min(first_times.values())
     rivals = [peer for peer, took in first_times.items() if took < 3 * quickest]
-    if rows >= 1_000_000:
+    if rows >= 300_000:
         outrun.update((case, shape, window, peer) for peer in first_times if peer not in rivals)
     quick = {peer: theirs[peer] for peer in rivals if quickest < 0.3}  # one long run is steady enough
     times = first_times | race({"ours": ours, "one thread": lambda: ours(threads=1), "copy": x.copy, **quick})
@@ -96,23 +99,29 @@ def settings(arguments):
     for case in arguments.cases:
         grid = itertools.product(["noise"], arguments.rows, arguments.windows)
         shapes = [] if case.endswith("duration") else arguments.shapes
-        for shape, rows, window in [*grid, *itertools.product(shapes, [1_000_000], [20, 500])]:
+        for shape, rows, window in [*grid, *itertools.product(shapes, [1_000_000], [21])]:
             if 2 * window <= rows and (window > 4 or case not in ("skew", "kurt")):
                 yield case, shape, rows, window
 
 
 def summarize(results):
-    print_header("Case", "Target", *(f"{rows:,} rows" for rows in ROWS), "All three", "Other data", "Lost", "Worst")
+    """A family's figure is that of noise at the larger sizes, with windows of 14 rows and up."""
+    print_header("Case", "Target", "Result", *(f"{rows:,} rows" for rows in ROWS), "Other data", "Lost", "Worst")
+    families = {}
     for case, group in itertools.groupby(results, lambda result: result["case"]):
         ratios = {(r["shape"], r["rows"], r["window"]): r["theirs"] / r["ours"] for r in group}
-        noise = {rows: [v for (s, n, _), v in ratios.items() if (s, n) == ("noise", rows)] for rows in ROWS}
+        noise = [[v for (s, n, _), v in ratios.items() if (s, n) == ("noise", rows)] for rows in ROWS]
+        main = [v for (s, n, w), v in ratios.items() if s == "noise" and n > ROWS[0] and w >= 14]
         others = [ratio for (shape, _, _), ratio in ratios.items() if shape != "noise"]
-        groups = *noise.values(), list(itertools.chain(*noise.values())), others
         worst = min(ratios, key=ratios.get)
         lost = f"{sum(ratio < 1 for ratio in ratios.values())} of {len(ratios)}"
         where = "{:.2f}: {}, {:,} rows, window {:,}".format(ratios[worst], *worst)
-        print_row(case, f"{TARGETS[case]:g}", *(geometric_mean(each) if each else "" for each in groups), lost, where)
-    print(f"\nAll {len(results)} cases: {geometric_mean([r['theirs'] / r['ours'] for r in results]):.2f}x")
+        means = [geometric_mean(each) if each else "" for each in (main, *noise, others)]
+        print_row(case, f"{TARGETS[case]:g}", *means, lost, where)
+        families.setdefault(FAMILIES.get(case), []).extend(main)
+    if means := [geometric_mean(ratios) for family, ratios in families.items() if family and ratios]:
+        print(f"\nThe {len(means)} families, with equal weight: {geometric_mean(means):.2f}x")
+    print(f"Lost: {sum(r['theirs'] < r['ours'] for r in results)} of {len(results)} cases")
 
 
 def main(argv=None):

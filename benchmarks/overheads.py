@@ -54,6 +54,21 @@ def starting():
             print_row(name, in_new_process(source, cache), min(in_new_process(source, cache) for _ in range(3)))
 
 
+def compiling():
+    x = np.ones(60_000)
+    ts.rolling(x, 20).min()
+    print_header("Once the process has compiled one", "Seconds")
+    for name, theirs in USERS.items():
+        print_row(f"A user's {name}", seconds(partial(ts.rolling(x, 20).agg, theirs)))
+    print_row("`kurt`", seconds(ts.rolling(x, 20).kurt))
+    print_row("`std` of float32", seconds(ts.rolling(x.astype(np.float32), 20).std))
+    print_row("50 values of `ewma`'s `alpha`", seconds(lambda: [ts.rolling(x, 20).ewma(k / 51) for k in range(1, 51)]))
+    names = "sum mean min max var std sem skew kurt zscore rms prod count argmax median rank nunique"
+    source = f"import numpy, twostack; twostack.rolling(numpy.ones(10**5), [5, 10, 20, 30, 60]).agg({names.split()})"
+    with tempfile.TemporaryDirectory() as cache:
+        print_row("17 aggregates at 5 sizes, in a new process with an empty cache", in_new_process(source, cache))
+
+
 def small_calls():
     x = np.random.default_rng(0).normal(size=1000)
     print_header("One call on 1,000 rows (\N{MICRO SIGN}s)", "twostack", "Polars", "Bottleneck")
@@ -96,5 +111,5 @@ def growth():
 
 
 if __name__ == "__main__":
-    for part in starting, small_calls, users, growth:
+    for part in starting, compiling, small_calls, users, growth:
         part()

@@ -183,39 +183,38 @@ def lane_chunks(jobs: Sequence[Job], walkers: Sequence["Walker"], whole: Plan, t
     windows = plan.windows
     assert isinstance(windows, RowWindows)
     offsets, rows, length, lead = windows.offsets, windows.results, windows.length, windows.lead
-    in_place = not lead and isinstance(plan.places(0, 0), slice)
+    is_unmoved, needed = isinstance(plan.places(0, 0), slice), max(rows + min(lead, 0), 0)
 
     def work(task: tuple[int, int]) -> None:
+        """A window that ends with row i is the result of row i - lead. If that is another group's, it is redone."""
         first, high = task
-        low, own = 0, offsets
-        if task != (0, rows):
-            groups = slice(offsets.searchsorted(first, "right") - 1, offsets.searchsorted(high) + 1)
-            low = max(first - length, int(offsets[groups.start]))
-            own = offsets[groups].clip(low, high) - low
-        a, b = max(first - lead, 0), min(high - lead, rows)  # a window that ends at row i is the result of row i - lead
-        read, wanted = _reader(plan, low, high, stride), slice((a + lead - low) * stride, (b + lead - low) * stride)
-        for job, walker in zip(jobs, walkers, strict=True) if a < b else ():
+        groups = slice(offsets.searchsorted(first, "right") - 1, offsets.searchsorted(high) + 1)
+        low = max(first - length, int(offsets[groups.start]))
+        own, read = offsets[groups] - low, _reader(plan, low, high, stride)
+        own[0], own[-1], first_wanted = 0, high - low, max(first, lead)
+        places, in_place = _spread(plan.places(first_wanted - lead, high - lead), stride), is_unmoved and low >= lead
+        wanted = slice((first_wanted - low) * stride, None)
+        for job, walker in zip(jobs, walkers, strict=True):
             if in_place:
-                out = [each.apply(lambda array: array[low * stride : high * stride]) for each in job.outputs]
+                out = [
+                    each.apply(lambda x: _rows_of(x, slice(low - lead, high - lead), stride)) for each in job.outputs
+                ]
             else:
                 out = walker.fold.room((high - low) * stride)
-            faults = walker(read(job), out, own, first - low)
-            places = _spread(plan.places(a, b), stride)
+            if (faults := walker(read(job), out, own, first - low)) is not None:
+                _note_faults(job, places, faults[wanted])
             if not in_place:
                 _put(job, places, [each.apply(lambda array: array[wanted]) for each in out], is_clear=not plan.has_gaps)
-            if faults is not None:
-                _note_faults(job, places, faults[wanted])
 
     blocks = rows // length + len(offsets) - 1
-    rounds = min(rows * stride // TASK_VALUES[not in_place], blocks * stride // TASK_BLOCKS) // threads
-    if (tasks := max(rounds, 1) * threads) == 1:
-        work((0, rows))
-    else:  # threads on neighbouring tasks would wait for each other to fault in the same pages
-        late = min(HEAD_START // stride, rows // tasks // 4)
-        lines = {int(line_before(offsets, rows * k // tasks + late, length)) for k in range(1, tasks)}
-        cuts = list(pairwise(sorted({0, *lines, rows})))
-        apart = -(-len(cuts) // threads)
-        share(work, [task for k in range(apart) for task in cuts[k::apart]], threads)
+    rounds = min(rows * stride // TASK_VALUES[not is_unmoved], blocks * stride // TASK_BLOCKS) // threads
+    tasks = max(rounds, 1) * threads
+    cuts = [rows * k // tasks + min(HEAD_START // stride, rows // tasks // 4) for k in range(1, tasks)]
+    cuts += [lead + 3 * length] if lead > 0 and rows > 16 * (lead + length) else []  # the rest can then be in place
+    lines = sorted({0, needed, *[min(int(line_before(offsets, cut, length, cut // tasks)), needed) for cut in cuts]})
+    spans = [span for span in pairwise(lines) if span[1] > lead]
+    apart = -(-len(spans) // threads)  # threads on neighbouring tasks would wait for each other to fault in pages
+    share(work, [span for k in range(apart) for span in spans[k::apart]], threads)
     if lead:
         _overhanging(jobs, whole)
 

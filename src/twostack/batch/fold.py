@@ -21,17 +21,13 @@ class FaultError(Exception):
     """Compiled code met something that only Python gets right, such as an integer beyond 64 bits."""
 
 
-def kernel_arrays(columns: Sequence[Column]) -> list[Array]:
-    """Columns as a compiled loop reads them: their values, then their flags. It copies only what it must."""
-    arrays = [c.values if c.values.dtype in _MACHINE_TYPES else _machine_numbers(c) for c in columns]
-    return [*map(np.ascontiguousarray, arrays + [c.missing for c in columns if c.missing is not None])]
-
-
-def _machine_numbers(column: Column) -> Array:
+def _machine_numbers(column: Column, kind: type) -> Array:
+    if column.values.dtype in _MACHINE_TYPES:
+        return column.values
     values = column.values if column.missing is None else np.where(column.missing, False, column.values)
     if values.dtype.kind in "uO" and values.size and not -(2**63) <= values.min() <= values.max() < 2**63:
         raise FaultError
-    return values.astype(column.kind)
+    return values.astype(kind)
 
 
 def kernel_outputs(results: Sequence[Column]) -> list[Array]:
@@ -73,6 +69,11 @@ class CompiledFold:
     flagged: Sequence[bool]
     """For each of the program's results, whether it has flags for the missing ones."""
 
+    def arrays(self, columns: Sequence[Column]) -> list[Array]:
+        """Columns as its loops read them: their values, then their flags. It copies only what it must."""
+        flags = [column.missing for column in columns if column.missing is not None]
+        return [*map(np.ascontiguousarray, [*map(_machine_numbers, columns, self.program.kinds), *flags])]
+
     def room(self, count: int, *, all_missing: bool = False) -> list[Column]:
         pairs = zip(self.dtypes, self.flagged, strict=True)
         return [blank(count, dtype, flagged=flagged, all_missing=all_missing) for dtype, flagged in pairs]
@@ -81,7 +82,7 @@ class CompiledFold:
         """The results, and then a column that flags those which faulted."""
         from twostack.compiler.llvm import loops
 
-        program, count, arrays = self.program, len(ranges.start), kernel_arrays(columns)
+        program, count, arrays = self.program, len(ranges.start), self.arrays(columns)
         out = [*self.room(count + loops.LANES), Column(np.empty(count + loops.LANES, bool))]
         stack = np.empty(len(program.fields) * (int((ranges.line - ranges.start).max()) + 1))
         tops = np.zeros(2 * loops.HELD * len(program.fields))

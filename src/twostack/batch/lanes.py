@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from twostack.batch.bounds.rows import line_before
-from twostack.batch.fold import CompiledFold, kernel_arrays, kernel_outputs
+from twostack.batch.fold import CompiledFold, kernel_outputs
 from twostack.compiler.kernel import Kernel, jitable
 from twostack.compiler.llvm.blocks import BEHIND, COUNTS, PLACES
 from twostack.compiler.llvm.loops import BlockLoops, parameters_of, storage_of
@@ -22,7 +22,7 @@ KEPT_BYTES = 2 << 20
 """The largest stack or table that is kept between calls."""
 PLAIN_ROWS = 64, 8192
 """After a gap, the plain loop takes so many rows: the fewer at first, and twice as many for each gap that follows."""
-PANEL_ROWS = 32
+PANEL_ROWS = 128
 """A panel is done a band of about this many rows at a time, so that neighbouring columns find their lines in cache."""
 
 _AT, _LIMIT, _GROUP, _PACE, _ROWS = range(3, 8)  # further rows of the lanes' description, which only we read
@@ -82,7 +82,7 @@ def _walk_series(settings: tuple[int, ...], offsets: Indices, first: int, lanes:
     share += (72 - share) % 512 if share > 16_384 else 0  # strips a multiple of 4 KB apart compete for the cache
     for lane in range(walk.width):
         at[lane] = limits[lane - 1] if lane else first
-        limits[lane] = line_before(offsets, first + (lane + 1) * share, length)
+        limits[lane] = line_before(offsets, first + (lane + 1) * share, length, share)
         groups[lane] = np.searchsorted(offsets, at[lane], "right") - 1
     while not lanes[_PACE, _NEEDED]:
         fewest, most, busy, continuing = stop, 0, -1, 0
@@ -161,7 +161,7 @@ class Walker:
         self._length, self._has_front, self._words = length, has_front, depth * self.width
         self._settings = length, stride, self.width, int(fold.least >= length)
         self._parameters = parameters_of(program, fold.least)
-        storage = storage_of(kernel_arrays([column.apply(lambda array: array[:0]) for column in columns]), fold.room(0))
+        storage = storage_of(fold.arrays([column.apply(lambda array: array[:0]) for column in columns]), fold.room(0))
         self._loops = BlockLoops(program.general, storage, self.width, stride > 1)
 
     @cached_property
@@ -175,7 +175,7 @@ class Walker:
         """
         loops, table, lanes = self._loops, self._table, np.zeros((_ROWS, LANES), np.int64)
         own = _NO_TABLE if table is None else table, _stack(self._words), lanes.ravel()
-        frame, faults = (self._parameters, *kernel_arrays(columns), *kernel_outputs(out), *own), _NO_FAULTS
+        frame, faults = (self._parameters, *self.fold.arrays(columns), *kernel_outputs(out), *own), _NO_FAULTS
         dense = loops.of(dense=True).address if table is not None and offsets[-1] >= self._length else 0
         plain = loops.address_if_ready(dense=False)
         kernel = (_walk_panel if self._settings[1] > 1 else _walk_series).native

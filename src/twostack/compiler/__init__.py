@@ -4,7 +4,6 @@ tracing  calling the functions with symbols, which records a `Program` of straig
 llvm     the few loops around a program, emitted for each aggregate in milliseconds
 kernel   loops that are the same for every aggregate, written in Python and compiled by Numba once for a machine
 bits     counting bits, which kernels do with instructions of their own
-ranks    comparing several values at once, likewise
 numba    what it takes to compile kernels and keep them on disk
 policy   when a process begins to compile
 

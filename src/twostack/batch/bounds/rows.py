@@ -38,11 +38,15 @@ def groups_between(offsets: Indices, first: int, stop: int) -> tuple[int, Indice
 
 
 @jitable
-def line_before(offsets: Indices, row: int, length: int) -> Any:
-    """The last line of the grid of N rows that is at or before a row; or the end of the rows, if it is past that."""
+def line_before(offsets: Indices, row: int, length: int, share: int) -> Any:
+    """Where to cut the rows near `row`, for shares of about so many: on the grid of N rows, or at their end.
+
+    Short groups are kept whole, so that lanes which take groups of one size stay in step.
+    """
     if row >= offsets[-1]:
         return offsets[-1]
-    return row - (row - offsets[np.searchsorted(offsets, row, "right") - 1]) % length
+    into = row - offsets[np.searchsorted(offsets, row, "right") - 1]
+    return row - (into if 16 * into < share else into % length)
 
 
 def row_ranges(last: Indices, length: int, low: Any, high: Any) -> Ranges:

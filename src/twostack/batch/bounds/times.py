@@ -8,42 +8,82 @@ from typing import Any
 import numpy as np
 
 from twostack.batch.bounds.rows import Ranges, groups_between
-from twostack.compiler.kernel import Kernel, read_only
+from twostack.compiler.bits import unsigned
+from twostack.compiler.kernel import Kernel, jitable, read_only
 from twostack.compiler.policy import is_warm
-from twostack.compiler.ranks import FEW, MORE, rank_among
 from twostack.data.column import Array, Indices
 from twostack.data.ticks import MOST_SLACK, slack
 
 LOWEST, HIGHEST = -(2**63), 2**63 - 1
 
 
+@jitable
+def _is_before(time: Any, edge: Any, inclusive: bool) -> Any:
+    return time <= edge if inclusive else time < edge
+
+
+@jitable
+def _gallop(search: Any, i: int, stop: int, row: int) -> int:
+    """Place the edges `i:stop`, none of which is before `row`, and return the place of the last."""
+    times, end, edges, inclusive, found = search
+    for k in range(i, stop):
+        reach = 1
+        while reach:
+            if row + reach <= end and _is_before(times[row + reach - 1], edges[k], inclusive):
+                row, reach = row + reach, reach * 2
+            else:
+                reach //= 2
+        found[k] = row
+    return row
+
+
+@jitable
+def _step(search: Any, i: int, row: int) -> tuple[int, int]:
+    """Pass a row or else an edge, with no branch: with irregular times, every other one would be mispredicted."""
+    times, _, edges, inclusive, found = search
+    found[unsigned(i)] = row
+    passed = _is_before(times[unsigned(row)], edges[unsigned(i)], inclusive)
+    return i + 1 - passed, row + passed
+
+
 @Kernel
 def _merge(times: Array, low: Any, high: Any, edges: Array, cuts: Indices, inclusive: bool, found: Indices) -> None:
     """For the edges `cuts[g]:cuts[g + 1]`, the first of the rows `low[g]:high[g]` that is not before each.
 
-    With irregular times, stepping a row at a time mispredicts every other branch. So it compares several edges with
-    several times at once.
+    Each step waits for the one before, so it merges four quarters of the edges side by side.
     """
     for group in range(len(cuts) - 1):
-        i, stop, row, end = cuts[group], cuts[group + 1], low[group], high[group]
-        while i < stop:
-            if i + FEW <= stop and row + MORE <= end:
-                passed = rank_among(times, row, edges, i, inclusive, found)
-                row += passed
-                if passed < MORE:
-                    i += FEW
-                    continue
-                while found[i] < row:
-                    i += 1
-            reach = 1  # far behind, or near an end: gallop, then bisect
-            while reach:
-                probe = row + reach - 1
-                if probe < end and (times[probe] < edges[i] or (inclusive and times[probe] == edges[i])):
-                    row, reach = probe + 1, reach * 2
-                else:
-                    reach //= 2
-            found[i] = row
-            i += 1
+        first, stop, end = cuts[group], cuts[group + 1], high[group]
+        search, quarter = (times, end, edges, inclusive, found), (stop - first) // 4
+        if quarter < 8:
+            _gallop(search, first, stop, low[group])
+            continue
+        a, b, c, d = starts = first, first + quarter, first + 2 * quarter, first + 3 * quarter
+        row_a = _gallop(search, a, a + 1, low[group])
+        row_b = _gallop(search, b, b + 1, row_a)
+        row_c = _gallop(search, c, c + 1, row_b)
+        row_d = _gallop(search, d, d + 1, row_c)
+        steps = 1
+        while steps:
+            steps = min(starts[1] - a, starts[2] - b, starts[3] - c, stop - d, end - max(row_a, row_b, row_c, row_d))
+            for _ in range(steps):
+                (a, row_a), (b, row_b) = _step(search, a, row_a), _step(search, b, row_b)
+                (c, row_c), (d, row_d) = _step(search, c, row_c), _step(search, d, row_d)
+        _gallop(search, a, starts[1], row_a)
+        _gallop(search, b, starts[2], row_b)
+        _gallop(search, c, starts[3], row_c)
+        _gallop(search, d, stop, row_d)
+
+
+@Kernel
+def _place_lines(times: Array, lines: Array, start: Indices, end: Indices, found: Indices) -> None:
+    """The first row of each window that is not before its line. Most windows have the line of the one before."""
+    row = 0
+    for i in range(len(lines)):
+        row = max(row, start[i])
+        while row < end[i] and times[unsigned(row)] < lines[i]:
+            row += 1
+        found[i] = row
 
 
 def shifted(times: Array, by: int) -> Array:
@@ -101,6 +141,9 @@ class TimeWindows:
         else:
             with np.errstate(over="ignore"):
                 lines = np.minimum(np.floor((own + self.shift) / self.size) * self.size, own + self.shift)
+        if self.jit and is_warm():
+            _place_lines.native(read_only(self.times), lines, start, end, line := np.empty_like(start))
+            return Ranges(start, line, end)
         line = self.search(first, lines, inclusive=False)
         return Ranges(start, np.minimum(np.maximum(line, start, out=line), end, out=line), end)
 

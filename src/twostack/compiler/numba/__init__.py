@@ -5,5 +5,4 @@ cache              kernels on disk
 words              raw memory, CPython's functions, and calls by address
 switch             a Python function that turns into a compiled one
 bit_instructions   what `compiler.bits` becomes
-rank_instructions  what `compiler.ranks` becomes
 """

@@ -9,7 +9,7 @@ from numba.core.compiler_lock import global_compiler_lock
 from numba.extending import register_jitable
 
 from twostack.compiler.kernel import UNREGISTERED
-from twostack.compiler.numba import bit_instructions, rank_instructions  # noqa: F401  (importing them registers what they compile)
+from twostack.compiler.numba import bit_instructions  # noqa: F401  (importing it registers what it compiles)
 from twostack.compiler.numba.cache import DiskCache
 
 F = TypeVar("F", bound=Callable[..., Any])
