@@ -10,6 +10,7 @@ from benchmarks.timing import print_header, print_row, race
 from twostack.aggregates import BUILTINS, resolve
 
 PARAMETERS = {"ewma": {"alpha": 0.1}, "quantile": {"q": 0.9}, "approx_quantile": {"q": 0.9}}
+PARAMETERS |= {"top_k": {"k": 3}, "most_common": {"k": 3}}
 SEQUENCES = {"concat", "collect"}  # each result is as long as its window
 WINDOWS = [10, 1000, 50_000]
 

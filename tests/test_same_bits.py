@@ -13,6 +13,7 @@ from twostack.aggregates import BUILTINS, resolve
 
 RECORDED = Path(__file__).parent / "data" / "digests.json"
 PARAMETERS = {"ewma": {"alpha": 0.3}, "quantile": {"q": 0.3}, "approx_quantile": {"q": 0.7}}
+PARAMETERS |= {"top_k": {"k": 3}, "most_common": {"k": 3}}
 OF_THE_PLATFORM = {"logsumexp", "leq", "geomean"}  # they call its `exp` and `log`
 ROWS = 6000
 

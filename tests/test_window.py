@@ -7,6 +7,7 @@ import pandas as pd
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from references import PARAMETERS
 
 import twostack as ts
 from twostack.aggregates import BUILTINS
@@ -100,7 +101,7 @@ def test_refusals_name_the_cause(call, builtin, words):
 @pytest.mark.parametrize("name", BUILTINS)
 @pytest.mark.parametrize("values", [[], [None, None]], ids=str)
 def test_no_values_suit_any_aggregate(name, values):
-    aggregate = BUILTINS[name](0.5) if name in ("ewma", "quantile", "approx_quantile") else BUILTINS[name]()
+    aggregate = BUILTINS[name](**PARAMETERS.get(name, {}))
     results = ts.rolling(values, 2, min_periods=1, masked=True).agg(aggregate, *[values] * (aggregate.arity - 1))
     assert results.tolist() == values
 

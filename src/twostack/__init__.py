@@ -18,11 +18,14 @@ from twostack.aggregates.moments import Skew as Skew
 from twostack.aggregates.moments import Std as Std
 from twostack.aggregates.moments import Var as Var
 from twostack.aggregates.moments import ZScore as ZScore
+from twostack.aggregates.order import Mad as Mad
 from twostack.aggregates.order import Median as Median
 from twostack.aggregates.order import Mode as Mode
+from twostack.aggregates.order import MostCommon as MostCommon
 from twostack.aggregates.order import NUnique as NUnique
 from twostack.aggregates.order import Quantile as Quantile
 from twostack.aggregates.order import Rank as Rank
+from twostack.aggregates.order import TopK as TopK
 from twostack.aggregates.pairs import Corr as Corr
 from twostack.aggregates.pairs import Cov as Cov
 from twostack.aggregates.pairs import Slope as Slope

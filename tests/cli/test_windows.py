@@ -22,6 +22,7 @@ def log(rows, seed=0):
 
 def request(name):
     parameters = {"ewma": "(alpha=0.5)", "quantile": "(q=0.9)", "approx_quantile": "(q=0.9)"}.get(name, "")
+    parameters += {"top_k": "(k=2)", "most_common": "(k=2)", "rank": "(pct=True)"}.get(name, "")
     columns = (
         "user" if name == "concat" else "n" if name.startswith("bit") else "x,n" if BUILTINS[name].arity == 2 else "x"
     )

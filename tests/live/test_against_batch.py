@@ -16,6 +16,7 @@ from twostack.live import batched, digests, stream
 
 EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 PARAMETERS = {"ewma": {"alpha": 0.3}, "quantile": {"q": 0.3}, "approx_quantile": {"q": 0.3}}
+PARAMETERS |= {"top_k": {"k": 3}, "most_common": {"k": 3}}
 
 
 def bits(result):

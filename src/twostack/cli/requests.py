@@ -49,7 +49,7 @@ def _literal(text: str) -> int | float | str:
             return number(text)
         except ValueError:
             pass
-    return text
+    return {"true": True, "false": False}.get(text.lower(), text)
 
 
 def _signature(name: str) -> dict[str, Any] | None:

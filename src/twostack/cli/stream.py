@@ -7,6 +7,7 @@ import numpy as np
 import polars as pl
 
 import twostack as ts
+from twostack.aggregates.order import MostCommon
 from twostack.cli.faults import BadRow, worded
 from twostack.cli.layout import TIME, Layout, Measure
 from twostack.cli.options import Options
@@ -109,6 +110,8 @@ class Stream:
         inputs = tuple(rows[name] for name in measure.inputs)
         times = rows[TIME] if measure.size.needs_time else None
         results = window.extend(*keys, inputs if len(inputs) > 1 else inputs[0], times, masked=True)
+        if isinstance(measure.aggregate, MostCommon):
+            return pl.Series(MostCommon.records(results.tolist()))
         return _series(results, inputs[0].dtype if measure.aggregate.picks else None)
 
     def _newest(self, times: pl.Series, keys: list[pl.Series]) -> pl.Series:

@@ -9,6 +9,7 @@ import pyarrow.compute as pc
 from pyarrow import types
 
 from twostack.aggregates import AnyAggregate
+from twostack.aggregates.order import MostCommon, TopK
 from twostack.aggregates.sequences import Collect
 from twostack.batch.sorting import Groups
 from twostack.containers import typed
@@ -141,12 +142,15 @@ class ArrowSource(Source):
         return self.array.take(pa.array(rows, mask=missing))
 
     def write(self, results: Column, aggregate: AnyAggregate | None = None) -> Any:
+        if isinstance(aggregate, MostCommon):
+            pair = pa.struct({"value": self.values.type, "count": pa.int64()})
+            return pa.array(aggregate.records(results.to_list()), pa.list_(pair))
         array = to_array(results)
         if aggregate is not None and aggregate.picks and array.type != self.array.type:
             is_blank = array.null_count == len(array)  # then it may be of a type that Arrow cannot cast from
             return pa.nulls(len(array), self.array.type) if is_blank else array.cast(self.array.type)
         if aggregate is not None and types.is_null(array.type):  # there are no values to tell its type by
-            is_collected = isinstance(aggregate, Collect)
+            is_collected = isinstance(aggregate, Collect | TopK)
             return array.cast(pa.list_(self.array.type) if is_collected else _DECLARED.get(aggregate.returns, "null"))
         return array
 

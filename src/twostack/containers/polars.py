@@ -8,6 +8,7 @@ import numpy as np
 import polars as pl
 
 from twostack.aggregates import AnyAggregate
+from twostack.aggregates.order import MostCommon, TopK
 from twostack.aggregates.sequences import Collect
 from twostack.batch.sorting import Groups
 from twostack.containers import typed
@@ -90,6 +91,9 @@ class PolarsSource(Source):
         return self.native.gather(_with_nulls(pl.Series(rows), missing))
 
     def write(self, results: Column, aggregate: AnyAggregate | None = None) -> pl.Series:
+        if isinstance(aggregate, MostCommon) and self._kind is not pl.Object:
+            pair = pl.Struct({"value": self.native.dtype, "count": pl.Int64})
+            return pl.Series(self.native.name, aggregate.records(results.to_list()), pl.List(pair))
         series = to_series(results, self.native.name)
         if aggregate is not None and aggregate.picks:
             return series if type(series.dtype) is self._kind else series.cast(self.native.dtype)
@@ -99,7 +103,7 @@ class PolarsSource(Source):
 
     def _declared(self, aggregate: AnyAggregate) -> Any:
         """The type of results, when there are no values to tell it by."""
-        if isinstance(aggregate, Collect):
+        if isinstance(aggregate, Collect | TopK):
             return pl.List(self.native.dtype)
         if aggregate.returns is datetime and self._kind is pl.Datetime:
             return self.native.dtype

@@ -44,7 +44,10 @@ def _described(aggregate: Any) -> tuple[Any, ...]:
     if isinstance(aggregate, Mapped | Premapped):
         return "map" if isinstance(aggregate, Mapped) else "premap", _described(aggregate.inner)
     if type(aggregate) in BUILTINS.values():
-        return aggregate.name, *sorted((each.name, plain(getattr(aggregate, each.name))) for each in fields(aggregate))
+        named = [
+            x.name for x in fields(aggregate) if "added" not in x.metadata or getattr(aggregate, x.name) != x.default
+        ]
+        return aggregate.name, *sorted((name, plain(getattr(aggregate, name))) for name in named)
     return ("custom",)
 
 
