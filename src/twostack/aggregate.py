@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import math
+import operator
 from collections import namedtuple
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
 from decimal import Decimal
 from enum import Enum, auto
 from functools import cache, cached_property
+from itertools import pairwise
 from typing import Any, ClassVar, Generic, TypeVar
 
 from twostack.data.column import is_missing, plain
@@ -129,6 +131,10 @@ class Aggregate(Generic[Value, State, Output]):
         """`finalize`, but None for any part whose `premap`s have made more than `spare` rows missing."""
         return self.finalize(state)
 
+    def for_columns(self, count: int) -> Aggregate[Any, Any, Any]:
+        """The form to run on that many columns, in which a built-in with several results is a `Joined` of them."""
+        return self
+
     def need_of(self, place: int) -> Need:
         """What it must know of that column."""
         needs: tuple[Need, ...] = vars(type(self)).get("needs", ())
@@ -138,6 +144,16 @@ class Aggregate(Generic[Value, State, Output]):
     def computes(self) -> bool:
         """Whether all its parts are arithmetic, which takes decimals as floats, as pandas' does."""
         return all(float in (reader.takes or ()) for reader in readers(self))
+
+    @property
+    def reads_several(self) -> bool:
+        """Whether it is known to read more than one column."""
+        return (self.arity or 1) > 1
+
+    @property
+    def field_of(self) -> Aggregate[Any, Any, Any] | None:
+        """The built-in whose result its `function` picks one field of. The fields of one share a single state."""
+        return None
 
     @property
     def tags(self) -> tuple[str, ...]:
@@ -198,7 +214,7 @@ class Intake:
 
     def __init__(self, aggregate: Aggregate[Any, Any, Any], *checks: Callable[[Kinds], None]) -> None:
         self._checks, self._computes = checks, aggregate.computes
-        self._reads_several = any((reader.arity or 1) > 1 for reader in readers(aggregate))
+        self._reads_several = any(reader.reads_several for reader in readers(aggregate))
         self._accepted: set[object] = set()
 
     def take(self, value: Any, type_of: Callable[[Any], type] = type) -> Any:
@@ -287,6 +303,10 @@ class Mapped(Wrapper[Value, Output]):
     def check(self, kinds: Kinds) -> None:
         self.inner.check(kinds)
 
+    def for_columns(self, count: int) -> Aggregate[Any, Any, Any]:
+        inner = self.inner.for_columns(count)
+        return self if inner is self.inner else replace(self, inner=inner)
+
     def __repr__(self) -> str:
         return f"{self.inner!r}.map(...)"
 
@@ -341,40 +361,58 @@ class Joined(Aggregate[Any, tuple[Any, ...], Any]):
     parts: tuple[Aggregate[Any, Any, Any], ...]
 
     def empty(self) -> tuple[Any, ...]:
-        return tuple([part.empty() for part in self.parts])
+        return tuple([fold.empty() for fold in self._folds])
 
     def missing(self) -> tuple[Any, ...]:
-        return tuple([part.missing() for part in self.parts])
+        return tuple([fold.missing() for fold in self._folds])
 
     def unit(self, value: Any, /) -> tuple[Any, ...]:
         tags, states = self.tags, ()
-        for part, take in zip(self.parts, self._takes, strict=True):
+        for fold, take in zip(self._folds, self._takes, strict=True):
             bare = value[0] if tags else value
             bare = take(bare) if take else bare
-            own = [value[1 + tags.index(tag)] for tag in part.tags]
-            states += (part.unit((bare, *own) if own else bare),)  # type: ignore[assignment]
+            own = [value[1 + tags.index(tag)] for tag in fold.tags]
+            states += (fold.unit((bare, *own) if own else bare),)  # type: ignore[assignment]
         return states
 
     @cached_property
+    def _folds(self) -> tuple[Aggregate[Any, Any, Any], ...]:
+        """What has a state: each part, but one for neighbours that are fields of the same built-in."""
+        return tuple([part.field_of or part for part, is_new in zip(self.parts, self._starts, strict=True) if is_new])
+
+    @cached_property
+    def _starts(self) -> tuple[bool, ...]:
+        wholes = [part.field_of for part in self.parts]
+        return tuple([whole is None or whole != before for before, whole in pairwise([None, *wholes])])
+
+    @cached_property
     def _takes(self) -> tuple[Callable[[Any], Any] | None, ...]:
-        return tuple([Intake(part).take if part.computes else None for part in self.parts])
+        return tuple([Intake(fold).take if fold.computes else None for fold in self._folds])
 
     def combine(self, a: tuple[Any, ...], b: tuple[Any, ...], /) -> tuple[Any, ...]:
-        return tuple([part.combine(x, y) for part, x, y in zip(self.parts, a, b, strict=True)])
+        return tuple([fold.combine(x, y) for fold, x, y in zip(self._folds, a, b, strict=True)])
 
     def inverse(self, whole: tuple[Any, ...], oldest: tuple[Any, ...], /) -> tuple[Any, ...]:
-        return tuple([part.inverse(x, y) for part, x, y in zip(self.parts, whole, oldest, strict=True)])
+        return tuple([fold.inverse(x, y) for fold, x, y in zip(self._folds, whole, oldest, strict=True)])
 
     def finalize(self, state: tuple[Any, ...], /) -> Any:
         return self.finalize_sparing(state, math.inf)
 
     def finalize_sparing(self, state: tuple[Any, ...], spare: float, /) -> Any:
-        return self.record(*[part.finalize_sparing(each, spare) for part, each in zip(self.parts, state, strict=True)])
+        results, fields, at = [x.finalize_sparing(y, spare) for x, y in zip(self._folds, state, strict=True)], [], -1
+        for part, is_new in zip(self.parts, self._starts, strict=True):
+            result = results[at := at + is_new]
+            fields.append(result if part.field_of is None else part.function(result))  # type: ignore[attr-defined]
+        return self.record(*fields)
+
+    def for_columns(self, count: int) -> Joined:
+        parts = tuple([part.for_columns(count) for part in self.parts])
+        return self if all(map(operator.is_, parts, self.parts)) else Joined(self.names, parts)
 
     @property
     def record(self) -> Any:
         """The named tuple that holds a result."""
-        return _record(self.names)
+        return record(self.names)
 
     @cached_property
     def tags(self) -> tuple[str, ...]:
@@ -391,6 +429,11 @@ class Joined(Aggregate[Any, tuple[Any, ...], Any]):
     def check(self, kinds: Kinds) -> None:
         for part in self.parts:
             part.check(kinds)
+
+
+def together(parts: Sequence[Aggregate[Any, Any, Any]]) -> Joined:
+    """A join whose fields are known by their places."""
+    return Joined(tuple(f"part{number}" for number in range(len(parts))), tuple(parts))
 
 
 def leaves(aggregate: Aggregate[Any, Any, Any]) -> Iterator[Aggregate[Any, Any, Any]]:
@@ -416,11 +459,12 @@ def readers(aggregate: Aggregate[Any, Any, Any]) -> Iterator[Aggregate[Any, Any,
 
 
 @cache
-def _record(names: tuple[str, ...]) -> Any:
-    record: Any = namedtuple("Joined", names)  # type: ignore[misc]
-    record.__reduce__ = lambda self: (_rebuild, (names, tuple(self)))  # pickle cannot find the class by its name  # type: ignore[method-assign,arg-type]
-    return record
+def record(names: tuple[str, ...]) -> Any:
+    """The named tuple with these fields."""
+    cls: Any = namedtuple("Joined", names)  # type: ignore[misc]
+    cls.__reduce__ = lambda self: (_rebuild, (names, tuple(self)))  # pickle cannot find the class by its name  # type: ignore[method-assign,arg-type]
+    return cls
 
 
 def _rebuild(names: tuple[str, ...], values: tuple[Any, ...]) -> Any:
-    return _record(names)(*values)
+    return record(names)(*values)

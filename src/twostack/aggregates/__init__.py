@@ -1,6 +1,7 @@
 """The built-in aggregates, a file per family. Importing a file registers its names."""
 
 from twostack.aggregates import (
+    directions,
     levels,
     logic,
     moments,
@@ -9,16 +10,19 @@ from twostack.aggregates import (
     picks,
     positions,
     products,
+    regression,
     sequences,
     series,
     sketches,
     sums,
+    timed,
 )
 from twostack.aggregates.registry import BUILTINS, AnyAggregate, join, resolve
 
 __all__ = [
     "BUILTINS",
     "AnyAggregate",
+    "directions",
     "join",
     "levels",
     "logic",
@@ -28,9 +32,11 @@ __all__ = [
     "picks",
     "positions",
     "products",
+    "regression",
     "resolve",
     "sequences",
     "series",
     "sketches",
     "sums",
+    "timed",
 ]

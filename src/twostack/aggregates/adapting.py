@@ -34,9 +34,9 @@ def _ranking(categories: Categories, place: int, reader: AnyAggregate) -> AnyAgg
 
 def skipping_incomplete(aggregate: AnyAggregate) -> AnyAggregate:
     """The aggregate for tuples that are one value to some parts, such as `count`, and several columns to the rest."""
-    if not any(reader.arity for reader in readers(aggregate)):
+    if not any(reader.arity or reader.reads_several for reader in readers(aggregate)):
         return aggregate
-    return _with_readers(aggregate, lambda reader: reader if reader.arity else reader.premap(_if_complete))
+    return _with_readers(aggregate, lambda x: x if x.arity or x.reads_several else x.premap(_if_complete))
 
 
 def _if_complete(row: Any) -> Any:

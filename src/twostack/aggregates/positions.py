@@ -83,3 +83,49 @@ class MaxBy(ByKey, Highest):
     """
 
     needs = (Need.PRESENCE, Need.ORDER)
+
+
+Aged = tuple[float, Keyed | None]
+"""(how many rows there are with the missing ones, the extreme and how many of those follow it)."""
+
+
+class Since(Locating):
+    picks = False
+    returns = int
+
+    def empty(self) -> Aged:
+        return 0.0, None
+
+    def missing(self) -> Aged:
+        return 1.0, None
+
+    def unit(self, value: Any, /) -> Aged:
+        return 1.0, (value, 0.0)
+
+    def combine(self, a: Aged, b: Aged, /) -> Aged:
+        return a[0] + b[0], self.pick(a[1] and (a[1][0], a[1][1] + b[0]), b[1])
+
+    def finalize(self, state: Any, /) -> int | None:
+        return None if state[1] is None else int(state[1][1])
+
+
+@builtin("since_min")
+class SinceMin(Since, Lowest):
+    """How many rows before the window's newest the smallest value is. Missing rows count.
+
+    >>> ts.rolling([3, 1, 1, 5], 3).since_min()
+    array([nan, nan,  1.,  2.])
+    """
+
+    needs = (Need.ORDER,)
+
+
+@builtin("since_max")
+class SinceMax(Since, Highest):
+    """How many rows before the window's newest the largest value is. Missing rows count.
+
+    >>> ts.rolling([3, 1, 1, 5], 3).since_max()
+    array([nan, nan,  2.,  0.])
+    """
+
+    needs = (Need.ORDER,)

@@ -87,3 +87,33 @@ class Ewma(Builtin[float, Decayed, float]):
 
     def finalize(self, state: Decayed, /) -> float:
         return state[0] / positive(state[1])
+
+
+Ramped = tuple[float, float, float, float, float]
+"""(how many rows there are with the missing ones, how many values, their weights, their sum, their weighted sum)."""
+
+
+@builtin("wma")
+class Wma(Builtin[float, Ramped, float]):
+    """The mean with weights 1, 2, 3... from the window's oldest row. A missing row keeps its place, with no weight.
+
+    >>> ts.rolling([6, 3, 12, None], 3, min_periods=2).wma()
+    array([nan,  4.,  8.,  9.])
+    """
+
+    def empty(self) -> Ramped:
+        return 0.0, 0.0, 0.0, 0.0, 0.0
+
+    def missing(self) -> Ramped:
+        return 1.0, 0.0, 0.0, 0.0, 0.0
+
+    def unit(self, x: float, /) -> Ramped:
+        return 1.0, 1.0, 1.0, float(x), float(x)
+
+    def combine(self, a: Ramped, b: Ramped, /) -> Ramped:
+        rows = a[0]  # each of b's weights grows by this much
+        weighted = where(rows > 0, a[4] + b[4] + rows * b[3], b[4])  # 0 times an infinity would be NaN
+        return rows + b[0], a[1] + b[1], a[2] + b[2] + rows * b[1], a[3] + b[3], weighted
+
+    def finalize(self, state: Ramped, /) -> float:
+        return state[4] / positive(state[2])

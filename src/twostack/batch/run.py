@@ -8,9 +8,10 @@ from typing import Any
 
 import numpy as np
 
+from twostack.aggregate import together
 from twostack.aggregates import BUILTINS, AnyAggregate
 from twostack.batch import chunks
-from twostack.batch.bounds.rows import RowWindows
+from twostack.batch.bounds.rows import Ranges, RowWindows
 from twostack.batch.chunks import Job
 from twostack.batch.fold import CompiledFold, FaultError, PythonFold
 from twostack.batch.plan import Plan
@@ -142,8 +143,15 @@ def _interpreter(each: Pass, may_sweep: bool) -> chunks.Evaluate:
     first = each.parts[0]
     if first.aggregate.slides:
         return Slide([part.aggregate for part in each.parts], first.asked, first.kinds, may_sweep)
-    folds = [PythonFold(part.aggregate, first.asked.window.skipna, first.least) for part in each.parts]
-    return lambda columns, ranges: [fold(columns, ranges)[0] for fold in folds]
+    if len(each.parts) == 1:
+        return PythonFold(first.aggregate, first.asked.window.skipna, first.least)
+    fold = PythonFold(together([part.aggregate for part in each.parts]), first.asked.window.skipna, first.least)
+
+    def evaluate(columns: Sequence[Column], ranges: Ranges) -> list[Column]:
+        results = fold(columns, ranges)[0].values.tolist()
+        return [Column(objects([result and result[at] for result in results])) for at in range(len(each.parts))]
+
+    return evaluate
 
 
 def _rounds(jobs: Sequence[Job], plan: Plan, rows: int, most: int | None) -> Iterator[tuple[str, list[Job], int]]:

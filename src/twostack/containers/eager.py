@@ -141,7 +141,8 @@ class Eager(Rolling[Result, Table]):
     def agg(self, aggregate: Any = None, /, *others: Any, **named: Any) -> Any:
         plans, only = self._schedule.plans, self._only
         aggregate = built_in(aggregate) if type(aggregate) is str else aggregate
-        if only and not (others or named) and isinstance(aggregate, Builtin) and None in plans and self._is_flat(only):
+        is_simple = isinstance(aggregate, Builtin) and not (others or named) and aggregate.for_columns(1) is aggregate
+        if only and is_simple and None in plans and self._is_flat(only):
             options, plan = plans[None]  # most calls are like this, and a small one cannot afford the long way
             found = run_one(plan, Aggregation(aggregate, [only.column], options, only.nullable or self._call.masked))
             return self._as_column(only.write(found, aggregate))
@@ -216,6 +217,10 @@ class Eager(Rolling[Result, Table]):
         return written(*arguments)
 
     def _entries(self, aggregate: Any, others: Sequence[Any], named: Mapping[str, Any]) -> list[Entry]:
+        asked = self._asked(aggregate, others, named)
+        return [Entry(name, each.for_columns(len(sources)), sources, k) for name, each, sources, k in asked]
+
+    def _asked(self, aggregate: Any, others: Sequence[Any], named: Mapping[str, Any]) -> list[Entry]:
         if (aggregate is None) == (not named):
             raise InvalidTypeError(
                 "agg() takes either an aggregate, as in agg('max') or agg(ts.Std(ddof=0)), "
@@ -224,7 +229,7 @@ class Eager(Rolling[Result, Table]):
         if named:
             return [self._named_entry(name, wanted) for name, wanted in named.items()]
         if isinstance(aggregate, list) and aggregate and all(isinstance(each, str) for each in aggregate):
-            each_one = [(name, entry) for name in aggregate for entry in self._entries(name, others, {})]
+            each_one = [(name, entry) for name in aggregate for entry in self._asked(name, others, {})]
             return [entry._replace(name=joined(entry.name, name)) for name, entry in each_one]
         if isinstance(aggregate, dict) and aggregate and self.is_table and not others:  # as pandas writes it
             return [

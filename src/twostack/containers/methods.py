@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, Generic, TypeVar, overload
 from twostack.aggregate import Joined
 from twostack.aggregates import BUILTINS, AnyAggregate
 from twostack.aggregates.registry import built_in
+from twostack.aggregates.timed import Method
 from twostack.containers.order_methods import OrderMethods
 from twostack.containers.order_methods import Result as Result
 from twostack.errors import InvalidTypeError, UnknownMethodError, unknown_name
@@ -107,6 +108,14 @@ class Rolling(OrderMethods[Result], Generic[Result, Table]):
         """The input's row number of the largest value; the earliest on a tie."""
         return self.agg(built_in("argmax"))
 
+    def since_min(self) -> Result:
+        """How many rows before the window's newest the smallest value is; the earliest on a tie."""
+        return self.agg(built_in("since_min"))
+
+    def since_max(self) -> Result:
+        """How many rows before the window's newest the largest value is; the earliest on a tie."""
+        return self.agg(built_in("since_max"))
+
     def min_by(self, key: Any) -> Result:
         """The value whose key is the smallest."""
         return self.agg(built_in("min_by"), key)
@@ -151,6 +160,14 @@ class Rolling(OrderMethods[Result], Generic[Result, Table]):
         """The slope of the least-squares line of these values against `x`."""
         return self.agg(built_in("slope"), x)
 
+    def ols(self, *regressors: Any, intercept: bool = True) -> Any:
+        """Least squares on up to 10 columns: the fields intercept, beta1, beta2..., r2, residual and sigma."""
+        return self.agg(built_in("ols", intercept=intercept), *regressors)
+
+    def trend(self) -> Any:
+        """The least-squares line against the rows' places: the fields slope, r2 and residual."""
+        return self.agg(built_in("trend"))
+
     def weighted_mean(self, weight: Any) -> Result:
         """The mean, weighted by another column."""
         return self.agg(built_in("weighted_mean"), weight)
@@ -178,6 +195,30 @@ class Rolling(OrderMethods[Result], Generic[Result, Table]):
     def ewma(self, alpha: float) -> Result:
         """The mean with weights (1 - alpha) ** age."""
         return self.agg(built_in("ewma", alpha=alpha))
+
+    def wma(self) -> Result:
+        """The mean with weights 1, 2, 3... from the oldest row."""
+        return self.agg(built_in("wma"))
+
+    def circmean(self, period: float = 360) -> Result:
+        """The mean direction, in [0, period)."""
+        return self.agg(built_in("circmean", period=period))
+
+    def time_weighted_mean(self, method: Method = "hold") -> Result:
+        """The mean over time, each value being held until the next, or joined to it by a line."""
+        return self.agg(built_in("time_weighted_mean", method=method))
+
+    def integral(self, method: Method = "hold") -> Result:
+        """The area under the values, in value-seconds."""
+        return self.agg(built_in("integral", method=method))
+
+    def increase(self) -> Result:
+        """How much a counter has grown. After a fall, it has restarted from 0."""
+        return self.agg(built_in("increase"))
+
+    def rate(self) -> Result:
+        """A counter's increase per second."""
+        return self.agg(built_in("rate"))
 
     def concat(self, sep: str = "") -> Result:
         """The strings joined, from the oldest."""

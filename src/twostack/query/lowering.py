@@ -65,7 +65,10 @@ def typed(field: Aggregation, kinds: Kinds, trace: Tracer = traced) -> Part:
 
 
 def passes(parts: Iterable[Part]) -> list[Pass]:
-    """Parts that slide share a pass, and its structures. Those that fold share one if its state is no larger."""
+    """Parts that slide share a pass, and its structures. Those that fold share one if its state is no larger.
+
+    So do the fields of one built-in, on any path.
+    """
     alike: dict[Any, list[Pass]] = {}
     for part in parts:
         _, inputs, window, nullable = part.asked
@@ -77,11 +80,16 @@ def passes(parts: Iterable[Part]) -> list[Pass]:
 
 def _joins(part: Part, other: Pass) -> bool:
     first = other.parts[0]
+    whole = part.aggregate.field_of
+    is_sibling = whole is not None and any(each.aggregate.field_of == whole for each in other.parts)
     if part.program and other.program and part.program.tags == other.program.tags:
         both = fused((other.program, part.program))
-        if len(both.fields) > max(len(other.program.fields), len(part.program.fields)):
+        if not is_sibling and len(both.fields) > max(len(other.program.fields), len(part.program.fields)):
             return False
         other.program = both
+    elif is_sibling:
+        if part.program or other.program:
+            return False
     elif not (part.aggregate.slides and first.aggregate.slides and part.aggregate.tags == first.aggregate.tags):
         return False
     other.parts.append(part)

@@ -83,6 +83,9 @@ _TRACED: dict[Function, Function] = {
     math.isinf: lambda x: abs(x.as_float()) == math.inf,
     math.isfinite: Symbol.is_finite,
     math.log: _log,
+    math.atan2: lambda y, x: y.as_float().call("atan2", x.as_float()),
+    math.radians: lambda x: x.as_float() * math.radians(1),
+    math.degrees: lambda x: x.as_float() * math.degrees(1),
     **{getattr(math, name): _to_whole(name) for name in ("floor", "ceil", "trunc")},
     **{getattr(math, name): _from_libm(name) for name in _LIBM},
 }
