@@ -32,7 +32,8 @@ class Lowered:
         """The kinds of the rows that are kept, which a digest makes integers."""
         self.thins = bool(self.digest) and not rules.by_rows
         aggregate = self.digest.aggregate if self.digest else ranking(rules.aggregate, kinds)
-        self.aggregate = aggregate = skipping_incomplete(aggregate) if kinds == (object,) else aggregate
+        aggregate = skipping_incomplete(aggregate) if kinds == (object,) else aggregate
+        self.aggregate = aggregate = aggregate.for_columns(len(kinds))
         self.tags, self.numbered = aggregate.tags, aggregate.numbered
         self._admissions: dict[int, Admission] = dict(earlier._admissions) if earlier else {}
         fields = Aggregation(aggregate, range(len(kinds)), rules.options).fields()
