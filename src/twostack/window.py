@@ -4,6 +4,12 @@ A window's result is always `finalize(combine(front, back))`. The window straddl
 `back` folds the rows from the line onwards, `combine(combine(empty, first), second)`, and `front` folds the rows
 before it from the line backwards, `combine(second last, combine(last, empty))`. For a window of L rows that ends
 with row i of its group, the line is at row `i // L * L`; for one that ends at time t, it is at `t // size * size`.
+
+With a `resolution` r, the rows of each *interval*, `time // r`, are first folded from the oldest into one state. The
+result is `finalize(combine(past, newest))`. `newest` is that state for the window's last row, as far as that row.
+`past` is `combine(front, back)` as above, with the states of the window's other intervals for rows; or `empty` if it
+has none. An interval with no rows has no state. The line is before interval `t // r // n * n`, n being size / r rounded
+up. So it cannot show when an interval's rows were given up for its state, or how many of them.
 """
 
 from __future__ import annotations
@@ -158,6 +164,18 @@ def _parse_text(text: str, argument: str) -> Duration | Calendar:
     if min(ticks, default=0) < _DAY or elapsed % _DAY:
         return Duration(elapsed)
     return Duration(elapsed, "D" if _DAY in ticks or elapsed % NANOSECONDS["W"] else "W")
+
+
+def parse_resolution(resolution: object, size: Size) -> int:
+    """Its nanoseconds."""
+    if not isinstance(size, Duration):
+        raise InvalidValueError(f"resolution={resolution!r} needs a fixed duration as the size, such as '30d'")
+    if isinstance(resolution, float) or is_integer(resolution):
+        raise InvalidTypeError(f"resolution={resolution!r} has no unit: {_EXAMPLES}")
+    length = parse_duration(resolution, "resolution")
+    if not isinstance(length, Duration) or not 0 < length.nanoseconds < 2**63:
+        raise InvalidValueError(f"resolution={resolution!r} must be a fixed duration above zero, such as '1min'")
+    return length.nanoseconds
 
 
 def parse_closed(closed: object) -> tuple[bool, bool]:

@@ -14,6 +14,7 @@ from twostack.batch.arrange import Arrangement
 from twostack.batch.bounds.calendar import dates_before, has_uneven_days, midnights
 from twostack.batch.bounds.explicit import bounded
 from twostack.batch.bounds.instants import CalendarWindows, LastRows, Sampled
+from twostack.batch.bounds.intervals import CoarseWindows
 from twostack.batch.bounds.rows import RowWindows, Windows
 from twostack.batch.bounds.times import TimeWindows
 from twostack.batch.grid import Grid, Kept, check_comparable, scaled
@@ -133,7 +134,7 @@ def _between_midnights(options: Options, data: Arrangement, grid: Grid) -> Windo
     """Windows that begin as a day does, if the step and the size are both by a calendar whose days are uneven."""
     size, on, at = options.size, data.times, grid.queries
     assert on is not None and at.times is not None
-    if grid.dates is None or not has_uneven_days(on.zone):
+    if grid.dates is None or options.interval or not has_uneven_days(on.zone):
         return None
     if isinstance(size, Duration) and size.unit and isinstance(grid.step, Duration):
         rest, shift = 0, _time_shift(options.shift) + options.center * size.nanoseconds // 2
@@ -181,10 +182,13 @@ def _time_windows(options: Options, data: Arrangement, at: Arrangement | None) -
         length, shift = number(size.length), number(_span_shift(options.shift))
     else:
         assert isinstance(size, Duration | Calendar)
-        times, ends, tick = _ticks(on, own, options.time_unit, coarsest=1000 * isinstance(size, Calendar))
+        coarsest = 1000 if isinstance(size, Calendar) else options.interval
+        times, ends, tick = _ticks(on, own, options.time_unit, coarsest)
         length, shift = Fraction(size.nanoseconds, tick), Fraction(_time_shift(options.shift), tick)
     shift += length / 2 if options.center else 0
     shared = times, data.offsets, length, shift, parse_closed(options.closed), options.jit, at and (ends, at.offsets)
+    if options.interval:
+        return CoarseWindows(*shared, options.interval // tick, rounding=rounding_of(on, own))
     if not isinstance(size, Calendar):
         return TimeWindows(*shared, rounding=rounding_of(on, own))
     if on.values.dtype.kind == "m":

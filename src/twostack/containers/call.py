@@ -25,6 +25,7 @@ class Keywords(TypedDict, total=False):
     threads: int | None
     jit: bool
     tiebreak: Any
+    resolution: Any
 
 
 class Call(NamedTuple):
@@ -47,6 +48,7 @@ class Call(NamedTuple):
     threads: int | None
     jit: bool
     tiebreak: Any
+    resolution: Any = None
 
     def windows(self) -> dict[str | None, Options]:
         """The checked options for each size, by the label that its results get; None if there is no list of sizes."""
@@ -70,6 +72,7 @@ class Call(NamedTuple):
             self.time_unit,
             self.threads,
             self.jit,
+            self.resolution,
         )
 
 

@@ -3,8 +3,12 @@
 from dataclasses import dataclass
 from typing import Any
 
+from twostack.aggregate import Wrapper, leaves
+from twostack.aggregates import AnyAggregate
+from twostack.aggregates.sketches import ApproxNUnique, ApproxQuantile
 from twostack.errors import InvalidTypeError, InvalidValueError
-from twostack.window import Size, is_integer, parse_closed, parse_min_periods, parse_time_unit
+from twostack.structures.rope import Keeping
+from twostack.window import Size, is_integer, parse_closed, parse_min_periods, parse_resolution, parse_time_unit
 
 
 @dataclass(slots=True)
@@ -18,8 +22,11 @@ class Options:
     time_unit: str | None = None
     threads: int | None = None
     jit: bool = True
+    resolution: Any = None
 
     def __post_init__(self) -> None:
+        if self.resolution is not None:
+            parse_resolution(self.resolution, self.size)
         if self.closed is not None:
             parse_closed(self.closed)
         if self.min_periods is not None:
@@ -36,3 +43,28 @@ class Options:
     def least(self, needs_values: bool) -> float:
         """`min_periods`, as kernels take it."""
         return float(parse_min_periods(self.min_periods, self.size, self.closed, needs_values))
+
+    @property
+    def interval(self) -> int:
+        """The resolution in nanoseconds; 0 if there is none."""
+        return 0 if self.resolution is None else parse_resolution(self.resolution, self.size)
+
+    def check(self, aggregate: AnyAggregate) -> None:
+        """Refuse an aggregate that these windows cannot serve."""
+        if self.resolution is not None and (part := keeper(aggregate)):
+            raise InvalidValueError(
+                f"{getattr(part, 'name', part)!r} needs every value of its window, and resolution={self.resolution!r}"
+                " keeps one state for each interval: leave resolution out, or use approx_quantile or approx_nunique"
+            )
+
+
+def keeper(aggregate: AnyAggregate) -> AnyAggregate | None:
+    """A part of it whose state grows with its rows, if one is known to."""
+    for leaf in leaves(aggregate):
+        if isinstance(leaf, Wrapper) and (part := keeper(leaf.inner)):
+            return part
+        if (isinstance(leaf, Keeping) or leaf.slides) and not isinstance(
+            leaf, Wrapper | ApproxNUnique | ApproxQuantile
+        ):
+            return leaf
+    return None
