@@ -10,6 +10,7 @@ axes       the plan for the many series of an N-d array
 run        the way in: a job for each pass of a query
 chunks     feeding the jobs, on threads
 fold       two stacks over any windows, in Python or compiled
+intervals  the same for windows with a resolution
 lanes      the same for windows of N rows, in SIMD lanes
 slide      the aggregates that have a sliding structure
 pointwise  the `map` and `premap` around those

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from twostack.batch.bounds.intervals import Coarse
 from twostack.batch.bounds.rows import Ranges, RowWindows, Windows
 from twostack.batch.plan import Plan, Rows
 from twostack.data.column import Indices
@@ -31,7 +32,12 @@ class _RepeatedWindows:
         return len(self.of_one.start) * len(self.origins)
 
     def ranges(self, first: int, stop: int) -> Ranges:
-        return type(self.of_one)(*(_repeated(edge, self.origins, first, stop) for edge in self.of_one))
+        one = self.of_one
+        ranges = type(one)(*(_repeated(edge, self.origins, first, stop) for edge in one))
+        if isinstance(one, Coarse) and isinstance(ranges, Coarse):
+            origins = self.origins[first // len(one.start) : -(-stop // len(one.start))]
+            return ranges.among(np.unique(origins[:, None] + one.start[0] + one.cuts[:-1]))
+        return ranges
 
 
 class AxisPlan(Plan):

@@ -7,6 +7,8 @@ from typing import Any
 import numpy as np
 
 from twostack.aggregate import Aggregate
+from twostack.batch import intervals
+from twostack.batch.bounds.intervals import Coarse
 from twostack.batch.bounds.rows import Ranges
 from twostack.compiler.tracing.program import Program
 from twostack.counted import Counted
@@ -55,9 +57,8 @@ class PythonFold:
     def __call__(self, columns: Sequence[Column], ranges: Ranges) -> list[Column]:
         counted, rows = Counted(self.aggregate, self.skipna), python_rows(columns, len(self.aggregate.tags))
         stack, marks = [None] * len(rows), [0, NO_LINE, 0]
-        states = (
-            total(counted, rows, stack, marks, *edges) for edges in zip(*map(np.ndarray.tolist, ranges), strict=True)
-        )
+        plain = (total(counted, rows, stack, marks, *at) for at in zip(*map(np.ndarray.tolist, ranges), strict=True))
+        states = intervals.totals(counted, rows, ranges) if isinstance(ranges, Coarse) else plain
         return [Column(objects([counted.finalize(state, self.least) for state in states]))]
 
 
@@ -83,6 +84,10 @@ class CompiledFold:
         from twostack.compiler.llvm import loops
 
         program, count, arrays = self.program, len(ranges.start), self.arrays(columns)
+        if isinstance(ranges, Coarse):
+            out = [*self.room(count), Column(np.empty(count, bool))]
+            intervals.sweep(program, self.least, arrays, out, ranges)
+            return out
         out = [*self.room(count + loops.LANES), Column(np.empty(count + loops.LANES, bool))]
         stack = np.empty(len(program.fields) * (int((ranges.line - ranges.start).max()) + 1))
         tops = np.zeros(2 * loops.HELD * len(program.fields))

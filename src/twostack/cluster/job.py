@@ -43,7 +43,8 @@ def reach(options: Options) -> Reach:
     axis = Column(np.empty(0, float if isinstance(options.size, Span) else "M8[ns]"))
     windows = make_plan(options, Arrangement(_ENDLESS, None, np.array([0, 0]), axis)).windows
     if isinstance(windows, TimeWindows):
-        return Reach(max(windows.size - windows.shift, 0), max(windows.shift, 0), windows.size)
+        before = windows.size + options.interval - windows.shift
+        return Reach(max(before, 0), max(windows.shift, 0), windows.size)
     assert isinstance(windows, RowWindows)
     if windows.lead <= -_ENDLESS:  # it holds no rows
         return Reach(0, 0, 1)

@@ -86,6 +86,7 @@ def rolling(
     threads: int | None = None,
     jit: bool = True,
     tiebreak: Any = None,
+    resolution: Any = None,
 ) -> Rolling[Any, Any]:
     """Windows of `size` over `data`. Results are of the data's kind, one for each row, in its order.
 
@@ -110,12 +111,13 @@ def rolling(
         threads: The most threads to use; by default one for each core.
         jit: Whether to compile. The results are the same.
         tiebreak: A column that orders rows of the same time, in place of the input's order.
+        resolution: A duration. The older edge moves back to a multiple of it, as in a live window that has one.
 
     >>> rolling([1, 2, 10, 20], 2, by=["a", "b", "a", "b"]).sum()
     array([nan, nan, 11., 22.])
     """
     arguments = size, on, by, min_periods, closed, center, shift, step, at, skipna, time_unit, axis, dim, masked
-    call = tuple.__new__(Call, (*arguments, threads, jit, tiebreak))
+    call = tuple.__new__(Call, (*arguments, threads, jit, tiebreak, resolution))
     if type(data) is np.ndarray:
         return ArrayRolling(data, call)
     return handler(data, engines=True).rolling(data, call)  # type: ignore[no-any-return]

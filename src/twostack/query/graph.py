@@ -26,6 +26,7 @@ class Aggregation(NamedTuple):
 
     def fields(self) -> Iterator["Aggregation"]:
         """One for each column of results. The fields of a `join` share its `min_periods`, and nothing else."""
+        self.window.check(self.aggregate)
         for leaf in leaves(self.aggregate.for_columns(len(self.inputs))):
             is_alike = leaf.needs_values == self.aggregate.needs_values
             window = self.window if is_alike else replace(self.window, min_periods=int(self.least))

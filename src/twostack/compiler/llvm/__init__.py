@@ -6,5 +6,6 @@ operations  a program's arithmetic, on one state or on a vector of them
 frame       the arrays that a loop is given, and reading and writing rows and states in them
 blocks      windows of N rows, a block in each lane
 ranges      windows between any rows: many for a batch, or one for a live event
+intervals   windows with a resolution
 loops       the compiled loops, as their callers see them
 """

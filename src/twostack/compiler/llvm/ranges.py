@@ -11,7 +11,7 @@ HELD = 128
 """The stacks move a row at a time, but this many results at once are put together from their tops, in lanes."""
 
 
-class _Fold:
+class Fold:
     """A program on one state at a time. The first of the frame's own arrays is the stack."""
 
     def __init__(self, f: Function, program: Program, storage: Storage) -> None:
@@ -35,7 +35,7 @@ def emit_sweep(module: ir.Module, program: Program, storage: Storage) -> None:
     `stack[k]` is the fold of the k rows before the line, and `back` that of the rows from the line to `pushed`.
     """
     f = Function(module, "sweep", 2)
-    fold, count = _Fold(f, program, storage), f.arguments[1]
+    fold, count = Fold(f, program, storage), f.arguments[1]
     frame, stack, lanes = fold.frame, fold.stack, fold.frame.lanes(LANES)
     tops = Records(frame.array("d"), lanes, program.fields * 2)
     starts, lines, ends, faults = map(frame.array, "qqq?")
@@ -74,7 +74,7 @@ def emit_answer(module: ir.Module, program: Program, storage: Storage) -> None:
     enter the window is tried, so that a bad one is refused now. It returns whether anything faulted.
     """
     f = Function(module, "answer", 7)
-    fold, (_, start, first, line, stop, end, fresh) = _Fold(f, program, storage), f.arguments
+    fold, (_, start, first, line, stop, end, fresh) = Fold(f, program, storage), f.arguments
     front, back, stack, scalars = f.variable(*fold.empty), f.variable(*fold.empty), fold.stack, fold.scalars
     with f.when(first < line):
         front.set(stack.load(first))

@@ -6,6 +6,7 @@ functions  the builtins and `math` functions, likewise
 paths      following every branch
 nodes      the recorded operations
 program    finding the fields of the state
+states     between those fields and the state in Python
 memo       tracing each aggregate once
 fusion     several programs as one
 steps      a program as a SIMD lane takes it

@@ -39,14 +39,19 @@ def _memo(*key: object) -> list[Any]:
 
 
 def trace_admitted(
-    admission: Admission, aggregate: Aggregate[Any, Any, Any], kinds: Kinds, skipna: bool, result: type | None = None
+    admission: Admission,
+    aggregate: Aggregate[Any, Any, Any],
+    kinds: Kinds,
+    skipna: bool,
+    result: type | None = None,
+    whole: bool = False,
 ) -> Traced:
     """The same with the globals that an admission has already read."""
     if other := next((kind for kind in kinds if kind not in NUMBERS), None):
         return Traced(f"the values are of type {other.__name__}, not numbers", admission)
     counted, tags = admission.admit(Counted(aggregate, skipna), "the aggregate"), aggregate.tags
     try:
-        program = trace(counted, kinds + (int,) * len(tags), tags, result or aggregate.result_type(kinds))
+        program = trace(counted, kinds + (int,) * len(tags), tags, result or aggregate.result_type(kinds), whole)
     except UncompilableError as reason:
         return Traced(str(reason), admission)
     return Traced(program, admission)

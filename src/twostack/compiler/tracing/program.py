@@ -44,6 +44,8 @@ class Program:
     """fields -> (fault,)"""
     shape: Shape = field(default=None, repr=False)
     """How the results make up what the aggregate returns. A tuple has a result of its own, before its items'."""
+    slots: Any = field(default=None, repr=False)
+    """If it was traced `whole`: the layout of its states, and the slot that each field holds. See `states.py`."""
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Program) and self._digest == other._digest
@@ -161,8 +163,11 @@ def _shape_of(state: Any) -> Shape:
     return None if state is None else kind_of(state)
 
 
-def trace(counted: Any, kinds: Kinds, tags: tuple[str, ...], result: type | None) -> Program:
-    """The program of an admitted aggregate. The last columns hold the rows' `tags`."""
+def trace(counted: Any, kinds: Kinds, tags: tuple[str, ...], result: type | None, whole: bool = False) -> Program:
+    """The program of an admitted aggregate. The last columns hold the rows' `tags`.
+
+    If `whole`, its fields hold all of a state, even what no result depends on.
+    """
 
     def empty(path: Path) -> Any:
         return counted.empty()
@@ -210,6 +215,7 @@ def trace(counted: Any, kinds: Kinds, tags: tuple[str, ...], result: type | None
     faulted = _symbol(anywhere, layout.slot(anywhere, "older", FAULT)).node
 
     fields = {name: facts[name].kind for name in _slots_behind([*outputs, faulted], steps[-1], graph)}
+    fields |= {fact.field: fact.kind for fact in facts.values() if whole and fact.constant is None}
     older, newer = ([graph.input((side, name), kind) for name, kind in fields.items()] for side in ("older", "newer"))
     of_empty, of_unit, of_combine = (
         [step.get(name, graph.constant(kind())) for name, kind in fields.items()] for step in steps
@@ -224,6 +230,7 @@ def trace(counted: Any, kinds: Kinds, tags: tuple[str, ...], result: type | None
         graph.extract(older, outputs),
         graph.extract(older, [faulted]),
         shape,
+        (layout, tuple(fields)) if whole else None,
     )
 
 
