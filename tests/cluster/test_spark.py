@@ -15,13 +15,12 @@ from cluster.samples import (
 )
 
 import twostack as ts
-from twostack.cluster.job import Job, Wanted
 
 sql = pytest.importorskip("pyspark.sql.functions", reason="the spark extra is not installed")
 from pyspark.sql.pandas.types import from_arrow_schema  # noqa: E402
 
 from twostack.cluster.spark import split  # noqa: E402
-from twostack.cluster.spark.table import Table  # noqa: E402
+from twostack.cluster.spark.aliased import AliasedFrame  # noqa: E402
 
 WANTED = {
     "rounding": ("x", ROUNDING),
@@ -66,8 +65,10 @@ def test_one_long_series_is_split_and_its_ties_go_by_value(spark, tiny_pieces, s
     results = ts.rolling(ordered, size, on="t", center=True, min_periods=1).agg(r=("x", ROUNDING), i=("id", "last"))
     assert_same_table(found, data, results.take(np.argsort(ordered["id"])))
 
-    call = Job(ts.rolling(found, size, on="t")._sample._call._replace(by=[]), [Wanted(ts.Sum(), ("x",))])
-    pieces = (split.by_rows if size == 25 else split.by_time)(Table(shuffled(spark, data), call, [], data.column_names))
+    call = ts.rolling(found, size, on="t")._sample.job(None, (), {"sum": ("x", "sum")})
+    pieces = (split.by_rows if size == 25 else split.by_time)(
+        AliasedFrame(shuffled(spark, data), call, [], data.column_names)
+    )
     assert max(row["count"] for row in pieces.groupBy(split.PIECE).count().collect()) < 250
 
 

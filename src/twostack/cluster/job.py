@@ -1,6 +1,6 @@
 """A call as tasks get it. The eager code reads its arguments, on columns with no rows, so they mean the same here."""
 
-from collections.abc import Hashable, Iterator, Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -8,7 +8,6 @@ from uuid import uuid4
 
 import numpy as np
 
-from twostack.aggregate import leaves
 from twostack.aggregates import AnyAggregate
 from twostack.batch.arrange import Arrangement
 from twostack.batch.bounds.rows import RowWindows
@@ -20,6 +19,7 @@ from twostack.containers.schedule import Schedule
 from twostack.containers.source import Source, source_of
 from twostack.data.column import Column
 from twostack.errors import InvalidTypeError, InvalidValueError
+from twostack.query.graph import Aggregation
 from twostack.query.options import Options
 from twostack.window import Bounds, Calendar, Expanding, Span
 
@@ -51,28 +51,24 @@ def reach(options: Options) -> Reach:
     return Reach(max(windows.length - 1 - windows.lead, 0) + windows.length - 1, max(windows.lead, 0), windows.length)
 
 
-class Wanted(NamedTuple):
-    aggregate: AnyAggregate
-    columns: tuple[Hashable, ...]
-
-
 @dataclass(frozen=True)
-class Job:
+class LazyJob:
     call: Call
     """Its `on` and `tiebreak` are names of columns, and its `by` is a list of them."""
-    wanted: Sequence[Wanted]
+    query: Sequence[Aggregation]
+    """Of columns by name."""
     token: str = field(default_factory=lambda: uuid4().hex)
 
     def __dask_tokenize__(self) -> str:
         return self.token
 
     @cached_property
-    def windows(self) -> dict[str | None, Options]:
-        return self.call.windows()
+    def windows(self) -> list[Options]:
+        return list({id(each.window): each.window for each in self.query}.values())
 
     @cached_property
     def reaches(self) -> list[Reach]:
-        return [reach(options) for options in self.windows.values()]
+        return list(map(reach, self.windows))
 
     @property
     def reach(self) -> Reach:
@@ -82,11 +78,11 @@ class Job:
     @property
     def counts_rows(self) -> set[bool]:
         """Whether the sizes are numbers of rows: both answers, if only some are."""
-        return {isinstance(options.size, int) for options in self.windows.values()}
+        return {isinstance(options.size, int) for options in self.windows}
 
     @property
     def is_numbered(self) -> bool:
-        return any(each.aggregate.numbered for each in self.wanted)
+        return any(each.aggregate.numbered for each in self.query)
 
     @property
     def placing(self) -> list[Hashable]:
@@ -96,17 +92,15 @@ class Job:
 
     @property
     def values(self) -> list[Hashable]:
-        return list(dict.fromkeys(name for each in self.wanted for name in each.columns))
+        return list(dict.fromkeys(name for each in self.query for name in each.inputs))
 
     @property
     def columns(self) -> list[Any]:
         return list(dict.fromkeys([*self.placing, *self.values]))
 
-    def outputs(self) -> Iterator[Wanted]:
+    def outputs(self) -> list[Aggregation]:
         """What makes each column of results."""
-        for aggregate, columns in self.wanted:
-            for _ in self.windows:
-                yield from (Wanted(leaf, columns) for leaf in leaves(aggregate))
+        return [output for each in self.query for output in each.fields()]
 
 
 class Columns(Eager[Any, dict[Hashable, Any]]):
@@ -114,15 +108,8 @@ class Columns(Eager[Any, dict[Hashable, Any]]):
 
     __slots__ = ("_sources",)
 
-    def __init__(
-        self,
-        columns: Mapping[Hashable, Any],
-        call: Call,
-        made: Schedule | None = None,
-        own: Sequence[Hashable] | None = None,
-    ) -> None:
-        sources = {name: source_of(column, f"column {name!r}") for name, column in columns.items()}
-        self._sources = sources
+    def __init__(self, columns: Mapping[Hashable, Any], call: Call, made: Schedule | None = None, own: Any = None):
+        self._sources = sources = {name: source_of(column, f"column {name!r}") for name, column in columns.items()}
         table = columns if own is None else {name: columns[name] for name in own}
         only = sources.get(DATA) if made is None else None
         super().__init__(table, only, len(next(iter(columns.values()), ())), call, made)
@@ -143,21 +130,18 @@ class Columns(Eager[Any, dict[Hashable, Any]]):
     def _own(self, source: Source) -> Source:
         return source
 
-    def job(self, aggregate: Any, others: Sequence[Any], named: Mapping[str, Any]) -> Job:
+    def job(self, aggregate: Any, others: Sequence[Any], named: Mapping[str, Any]) -> LazyJob:
         """The job that does, a piece at a time, what `agg` does with these arguments."""
         names = {id(source): name for name, source in self._sources.items()}
-        wanted = [
-            Wanted(entry.aggregate, tuple(names[id(source)] for source in entry.sources))
-            for entry in self._entries(aggregate, others, named)
-        ]
         by = [names[id(key)] for _, key in self._schedule.by]
-        threads = self._call.threads or 1  # an engine already runs a task on each core
-        return Job(self._call._replace(by=by, threads=threads), wanted)
+        call = self._call._replace(by=by, threads=self._call.threads or 1)  # an engine already runs a task on each core
+        windows, entries = call.windows().values(), self._entries(aggregate, others, named)
+        asked = [(entry.aggregate, [names[id(source)] for source in entry.sources]) for entry in entries]
+        return LazyJob(call, [Aggregation(*each, window) for each in asked for window in windows])
 
 
 def check(call: Call, engine: str) -> None:
     """Refuse what needs more than a fixed reach from each row."""
-    instead = "compute the data first, and roll over it in memory"
     if call.at is not None:
         raise InvalidValueError(f"at= does not work on {engine}: add those times as rows with missing values")
     if call.step not in (None, 1):
@@ -167,7 +151,7 @@ def check(call: Call, engine: str) -> None:
             raise InvalidValueError(f"size={call.size!r} goes by the calendar, which {engine} cannot: write '30d'")
         if isinstance(options.size, Bounds | Expanding):
             name = "ts.Bounds" if isinstance(options.size, Bounds) else "ts.expanding"
-            raise InvalidValueError(f"{name} does not work on {engine}: {instead}")
+            raise InvalidValueError(f"{name} does not work on {engine}: compute the data, and roll over it in memory")
 
 
 def unexpected(aggregate: AnyAggregate, expected: object, found: object) -> InvalidTypeError:

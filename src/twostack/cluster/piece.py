@@ -4,7 +4,7 @@ The grid of a duration is absolute, so any piece that holds a window gives that 
 counts from each group's first row, so a piece is told how many came before it, and starts afresh on the next line.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from typing import Any
@@ -12,12 +12,11 @@ from typing import Any
 import numpy as np
 
 from twostack.batch.arrange import arrange
-from twostack.batch.bounds.rows import Ranges
 from twostack.batch.grid import Kept
 from twostack.batch.keys import group_together
-from twostack.batch.plan import Plan, make_plan
-from twostack.cluster.job import Columns, Job
-from twostack.cluster.rows import NUMBER, Rows, concatenated
+from twostack.batch.plan import make_plan
+from twostack.cluster.job import Columns, LazyJob
+from twostack.cluster.parcel import NUMBER, Parcel, concatenated, taken
 from twostack.containers.eager import flattened
 from twostack.containers.numpy import ArrayRolling
 from twostack.containers.schedule import Schedule, sortable
@@ -28,21 +27,21 @@ from twostack.query.options import Options
 
 
 class Piece:
-    def __init__(self, job: Job, rows: Rows) -> None:
+    def __init__(self, job: LazyJob, rows: Parcel) -> None:
         call, self.job, self.rows = job.call, job, rows
         sources = {name: source_of(rows.columns[name], f"column {name!r}") for name in job.placing}
         keys = [sources[name].groups(call.jit) for name in call.by]
         self._groups = group_together(keys, call.jit) if keys else None
         on = None if call.on is None else sources[call.on].column
         tiebreak = None if call.tiebreak is None else sortable(sources[call.tiebreak], call.jit)
-        self.arranged = arrange(next(iter(job.windows.values())), len(rows), on, self._groups, tiebreak)
+        self.arranged = arrange(job.windows[0], len(rows), on, self._groups, tiebreak)
         offsets = self.arranged.offsets
         self.occupied = np.flatnonzero(np.diff(offsets))
         """The groups that have rows."""
         self.begins, self.ends = offsets[self.occupied], offsets[self.occupied + 1]
 
     @classmethod
-    def in_order(cls, job: Job, parts: Sequence[Rows]) -> "Piece":
+    def in_order(cls, job: LazyJob, parts: Sequence[Parcel]) -> "Piece":
         """The piece of some parts, none of which may hold a row that belongs before those of an earlier one."""
         piece = cls(job, concatenated(parts))
         if piece.arranged.order is not None and len(parts) > 1 and len(job.placing) > len(job.call.by):
@@ -55,10 +54,10 @@ class Piece:
 
     def _disorder(self, at: int) -> InvalidValueError:
         name = self.job.call.tiebreak if self.job.call.on is None else self.job.call.on
-        pair = self.rows.select([name]).take(self.inputs(np.array([at, at + 1]))).columns[name]
+        earlier, later = taken(self.rows.columns[name], self.inputs(np.array([at, at + 1])))
         return InvalidValueError(
-            f"on={name!r} is not sorted across partitions: {next(iter(pair))} comes in a later one than "
-            f"{list(pair)[1]}. Sort the data by it first, as sort_values does"
+            f"on={name!r} is not sorted across partitions: {earlier} comes in a later one than "
+            f"{later}. Sort the data by it first, as sort_values does"
         )
 
     def inputs(self, arranged: Indices) -> Indices:
@@ -85,17 +84,14 @@ class Piece:
     def needed_by(self, probes: Indices) -> tuple[Indices, Indices]:
         """The range of arranged rows that each probe needs. No later row needs an earlier one, nor the reverse."""
         groups, start, end = self.groups_of(probes), probes, probes + 1
-        for options, (before, after, _) in zip(self.job.windows.values(), self.job.reaches, strict=True):
+        for options, (before, after, _) in zip(self.job.windows, self.job.reaches, strict=True):
             if isinstance(options.size, int):
                 start, end = np.minimum(start, probes - before), np.maximum(end, probes + after + 1)
             elif len(probes):
-                ranges = self._ranges_at(options, probes)
+                kept = Kept(probes, probes.searchsorted(self.arranged.offsets), probes, None)
+                ranges = make_plan(options, self.arranged, kept).windows.ranges(0, len(probes))
                 start, end = np.minimum(start, ranges.start), np.maximum(end, ranges.end)
         return np.maximum(start, self.begins[groups]), np.minimum(end, self.ends[groups])
-
-    def _ranges_at(self, options: Options, anchors: Indices) -> Ranges:
-        kept = Kept(anchors, anchors.searchsorted(self.arranged.offsets), anchors, None)
-        return make_plan(options, self.arranged, kept).windows.ranges(0, len(anchors))
 
     def results(self, own: slice | Flags, skipped: Indices) -> list[Any]:
         """Each column of results, for the piece's own rows."""
@@ -103,7 +99,7 @@ class Piece:
         if 2 * len(mine) >= len(self.rows):
             # It is quickest to do every row. But a neighbour's window is cut short here, and its error is no error.
             with suppress(Exception):
-                return [_chosen(column, own if isinstance(own, slice) else mine) for column in self._run(None, skipped)]
+                return [each[own] if isinstance(own, slice) else taken(each, mine) for each in self._run(None, skipped)]
         places = np.full(len(self.rows), -1)
         places[own] = np.arange(len(mine))
         places = places if self.arranged.order is None else places[self.arranged.order]
@@ -111,36 +107,27 @@ class Piece:
         kept = Kept(anchors, anchors.searchsorted(self.arranged.offsets), np.asarray(mine), places[anchors])
         return self._run(kept, skipped)
 
-    def _plan(self, options: Options, grid: int, kept: Kept | None, skipped: Indices) -> Plan:
-        arranged = self.arranged
-        if isinstance(options.size, int) and (strays := -skipped % grid).any():
+    def _run(self, kept: Kept | None, skipped: Indices) -> list[Any]:
+        found = {id(window): self._over(window, kept, skipped) for window in self.job.windows}
+        return [next(found[id(each.window)]) for each in self.job.query for _ in each.fields()]
+
+    def _over(self, window: Options, kept: Kept | None, skipped: Indices) -> Iterator[Any]:
+        """The results of the aggregations that have this window."""
+        job, columns, arranged = self.job, self.rows.columns, self.arranged
+        if isinstance(window.size, int) and (strays := -skipped % job.reaches[job.windows.index(window)].grid).any():
             lines = np.minimum(self.begins + strays, self.ends)  # the rows before them become groups of their own
             arranged = arranged._replace(offsets=np.union1d(arranged.offsets, lines))
-        return replace(make_plan(options, arranged, kept), numbers=self.rows.columns.get(NUMBER))
-
-    def _run(self, kept: Kept | None, skipped: Indices) -> list[Any]:
-        job, columns = self.job, self.rows.columns
-        plans = {
-            label: (options, self._plan(options, reach.grid, kept, skipped))
-            for (label, options), reach in zip(job.windows.items(), job.reaches, strict=True)
-        }
+        made = Schedule({None: (window, replace(make_plan(window, arranged, kept), numbers=columns.get(NUMBER)))})
+        asked = {str(k): (each.inputs, each.aggregate) for k, each in enumerate(job.query) if each.window is window}
         if not isinstance(columns[job.values[0]], np.ndarray):
-            named = {str(k): (list(names), aggregate) for k, (aggregate, names) in enumerate(job.wanted)}
-            return list(Columns(self.rows.select(job.values).columns, job.call, Schedule(plans)).agg(**named).values())
-        results = []
-        for aggregate, (first, *others) in job.wanted:
-            for plan in plans.values():
-                windows = ArrayRolling(columns[first], job.call, Schedule({None: plan}))
-                found = windows.agg(aggregate, *(columns[name] for name in others))
-                results += [column for _, column in flattened(None, found)]
-        return results
+            yield from Columns(self.rows.select(job.values).columns, job.call, made).agg(**asked).values()
+            return
+        for (first, *others), aggregate in asked.values():
+            found = ArrayRolling(columns[first], job.call, made).agg(aggregate, *map(columns.get, others))
+            yield from (column for _, column in flattened(None, found))
 
 
-def _chosen(column: Any, rows: Any) -> Any:
-    return column[rows] if isinstance(rows, slice) else column.take(rows)
-
-
-def tail(job: Job, parts: Sequence[Rows], upcoming: Rows | None = None) -> Rows:
+def tail(job: LazyJob, parts: Sequence[Parcel], upcoming: Parcel | None = None) -> Parcel:
     """The rows that later ones will need. If each group's next row is known, groups that have none are dropped."""
     rows = concatenated(parts)
     if upcoming is None:
@@ -156,7 +143,7 @@ def tail(job: Job, parts: Sequence[Rows], upcoming: Rows | None = None) -> Rows:
     return rows.take(kept[kept < len(rows)], skipped[kept < len(rows)])
 
 
-def head(job: Job, parts: Sequence[Rows], previous: Rows | None = None) -> Rows:
+def head(job: LazyJob, parts: Sequence[Parcel], previous: Parcel | None = None) -> Parcel:
     """The rows that earlier ones will need. If each group's previous row is known, those with none are dropped."""
     rows = concatenated(parts)
     if previous is None:
@@ -170,23 +157,24 @@ def head(job: Job, parts: Sequence[Rows], previous: Rows | None = None) -> Rows:
     return rows.take(kept[kept >= low] - low)
 
 
-def ends(job: Job, parts: Sequence[Rows]) -> Rows:
+def ends(job: LazyJob, parts: Sequence[Parcel]) -> Parcel:
     """Where each group's first and last rows stand."""
     piece = Piece.in_order(job, [part.select(job.placing) for part in parts])
     return piece.rows.take(piece.inputs(np.union1d(piece.begins, piece.ends - 1)))
 
 
-def firsts(job: Job, rows: Rows) -> Rows:
+def outermost(job: LazyJob, rows: Parcel, last: bool) -> Parcel:
+    """Each group's first row, or its last."""
     piece = Piece(job, rows)
-    return rows.take(piece.inputs(piece.begins))
+    return rows.take(piece.inputs(piece.ends - 1 if last else piece.begins))
 
 
-def lasts(job: Job, rows: Rows) -> Rows:
-    piece = Piece(job, rows)
-    return rows.take(piece.inputs(piece.ends - 1))
+def results(
+    job: LazyJob, before: Sequence[Parcel], own: Parcel, after: Sequence[Parcel], skipped: int, *_: Any
+) -> list[Any]:
+    """The results of a partition between its neighbours' edges. `skipped` more rows came before all of these.
 
-
-def results(job: Job, before: Sequence[Rows], own: Rows, after: Sequence[Rows], skipped: int = 0) -> list[Any]:
-    """The results of a partition between its neighbours' edges. `skipped` more rows came before all of these."""
+    Any further arguments are the results of tasks that must come first.
+    """
     piece, low = Piece.in_order(job, [*before, own, *after]), sum(map(len, before))
     return piece.results(slice(low, low + len(own)), piece.skipped() + skipped)

@@ -1,6 +1,6 @@
 """Dask's collections.
 
-graph       which partitions hand which rows to which
+handover    which partitions hand which rows to which
 frames      DataFrames and Series
 optimizer   what keeps Dask from changing their rows and partitions
 arrays      arrays, and so chunked xarray objects too

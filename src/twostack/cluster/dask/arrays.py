@@ -3,18 +3,18 @@
 import math
 from collections.abc import Hashable, Sequence
 from itertools import accumulate, pairwise
-from operator import getitem
 from typing import Any
 
 import dask.array as da
 import numpy as np
+from dask.array.utils import meta_from_array
 from dask.highlevelgraph import HighLevelGraph
 from dask.task_spec import DataNode, List, Task, TaskRef
 
 from twostack.batch.sorting import is_sorted
-from twostack.cluster.dask.graph import Graph, Node, Partitions
-from twostack.cluster.job import DATA, Columns, Job, explained, unexpected
-from twostack.cluster.rows import Rows
+from twostack.cluster.dask.handover import Handover, Node, Partitions
+from twostack.cluster.job import DATA, Columns, LazyJob, explained, unexpected
+from twostack.cluster.parcel import Parcel
 from twostack.containers.call import Call
 from twostack.containers.methods import Rolling
 from twostack.containers.numpy import ArrayRolling, from_column
@@ -57,9 +57,7 @@ class ChunkedRolling(Rolling[Any, Any]):
         return name
 
     def _empty(self, name: Hashable) -> Array:
-        column = self._columns[name]
-        is_masked = np.ma.isMaskedArray(getattr(column, "_meta", column))
-        return (np.ma.empty if is_masked else np.empty)(0, column.dtype)
+        return meta_from_array(self._columns[name], ndim=1)  # type: ignore[no-any-return]
 
     def _sample(self) -> ArrayRolling:
         call = self._call
@@ -91,7 +89,7 @@ class ChunkedRolling(Rolling[Any, Any]):
         empties, named = self._arguments(others, named, lambda given: self._empty(self._other(given)))
         return explained(self._sample().explain(aggregate, *empties, **named))
 
-    def _graph(self, job: Job) -> HighLevelGraph:
+    def _graph(self, job: LazyJob) -> HighLevelGraph:
         """The tasks that give, for each chunk, a list of its results."""
         chunks, axis, tasks = self._data.chunks[self._axis], self._axis, dict[Any, Node]()
         lengths = None if math.isnan(sum(chunks)) else chunks
@@ -109,24 +107,18 @@ class ChunkedRolling(Rolling[Any, Any]):
         extents, blocks = _extents(columns.get(job.call.on), spans), self._data.numblocks
         for k, line in enumerate(np.ndindex(*blocks[:axis], *blocks[axis + 1 :])):
             indices = [(*line[:axis], i, *line[axis:]) for i in range(len(chunks))]
-            rows = [
-                Task(None, _rows, job, axis, List(*(chunk(name, index) for name in job.columns))) for index in indices
-            ]
-            graph = Graph(f"{job.token}{k:x}", job, tasks)
+            rows = [Task(None, _rows, job, axis, List(*(chunk(name, at) for name in job.columns))) for at in indices]
+            graph = Handover(f"{job.token}{k:x}", job, tasks)
             for index, results in zip(indices, graph.results(Partitions(rows, rows, lengths, extents)), strict=True):
                 key = f"rolling-{job.token}", *index
-                tasks[key] = Task(key, _restored, results, axis)
+                tasks[key] = Task(key, list, results)
         lazy = [column for column in columns.values() if isinstance(column, da.Array)]
         return HighLevelGraph.from_collections(f"rolling-{job.token}", tasks, lazy)
 
-    def _output(self, job: Job, graph: HighLevelGraph, place: int, sample: Array) -> da.Array:
-        source, name, aggregate = f"rolling-{job.token}", f"result-{job.token}{place:x}", [*job.outputs()][place][0]
-        tasks = {
-            (name, *index): Task(
-                (name, *index), _conformed, Task(None, getitem, TaskRef((source, *index)), place), sample, aggregate
-            )
-            for index in np.ndindex(*self._data.numblocks)
-        }
+    def _output(self, job: LazyJob, graph: HighLevelGraph, place: int, sample: Array) -> da.Array:
+        source, name = f"rolling-{job.token}", f"result-{job.token}{place:x}"
+        how, indices = (place, self._axis, sample, job.outputs()[place].aggregate), np.ndindex(*self._data.numblocks)
+        tasks = {(name, *at): Task((name, *at), _delivered, TaskRef((source, *at)), *how) for at in indices}
         graph = HighLevelGraph({**graph.layers, name: tasks}, {**graph.dependencies, name: {source}})
         return da.Array(graph, name, self._data.chunks, meta=sample.reshape((0,) * self._data.ndim))
 
@@ -154,16 +146,12 @@ def _extents(times: Any, spans: Sequence[tuple[int, int]]) -> Any:
     return times[np.minimum(rows.ravel(), len(times) - 1)]
 
 
-def _rows(job: Job, axis: int, chunks: Sequence[Array]) -> Rows:
+def _rows(job: LazyJob, axis: int, chunks: Sequence[Array]) -> Parcel:
     turned = (np.moveaxis(chunk, axis, 0) if chunk.ndim > 1 else chunk for chunk in chunks)
-    return Rows(dict(zip(job.columns, turned, strict=True)))
+    return Parcel(dict(zip(job.columns, turned, strict=True)))
 
 
-def _restored(results: Sequence[Array], axis: int) -> list[Array]:
-    return [np.moveaxis(each, 0, axis) for each in results]
-
-
-def _conformed(results: Array, sample: Array, aggregate: Any) -> Array:
-    if results.dtype == object and sample.dtype != object:
+def _delivered(results: Sequence[Array], place: int, axis: int, sample: Array, aggregate: Any) -> Array:
+    if results[place].dtype == object and sample.dtype != object:
         raise unexpected(aggregate, sample.dtype, "object")
-    return results.astype(sample.dtype, copy=False)
+    return np.moveaxis(results[place], 0, axis).astype(sample.dtype, copy=False)

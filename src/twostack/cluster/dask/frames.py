@@ -10,12 +10,13 @@ from dask.base import tokenize
 from dask.dataframe.api import are_co_aligned, new_collection
 from dask.dataframe.dask_expr._expr import Blockwise, Expr
 from dask.dataframe.dask_expr.io import FromArray, FromPandas
+from dask.dataframe.utils import make_meta
 from dask.task_spec import Task, TaskRef
 
-from twostack.cluster.dask.graph import Graph, Partitions
-from twostack.cluster.dask.optimizer import Anchor, Ordered, Untuned
-from twostack.cluster.job import DATA, Columns, Job, explained, unexpected
-from twostack.cluster.rows import Rows
+from twostack.cluster.dask.handover import Handover, Partitions
+from twostack.cluster.dask.optimizer import Anchor, Unmoved, Untuned
+from twostack.cluster.job import DATA, Columns, LazyJob, explained, unexpected
+from twostack.cluster.parcel import Parcel
 from twostack.containers import pandas as eager
 from twostack.containers.call import Call
 from twostack.containers.methods import Rolling
@@ -38,7 +39,7 @@ class FrameRolling(Rolling[Any, Any]):
 
     def _empty(self, data: Any, named: object) -> Any:
         """With no values to look at, `.mean()` would take a column of objects for numbers."""
-        meta, on = data._meta, self._given.on
+        meta, on = make_meta(data), self._given.on
         if named or self._data.ndim == 1:
             return meta
         objects = [name for name, dtype in meta.dtypes.items() if dtype == "O" and not (is_name(on) and name == on)]
@@ -54,9 +55,8 @@ class FrameRolling(Rolling[Any, Any]):
         if isinstance(given, dd.Series):
             if isinstance(given, dd.Index) and tokenize(given) == tokenize(self._data.index):
                 return INDEX
-            if not (
-                are_co_aligned(given.expr, self._data.expr) or (given.known_divisions and self._data.known_divisions)
-            ):
+            are_sorted = given.known_divisions and self._data.known_divisions
+            if not (are_sorted or are_co_aligned(given.expr, self._data.expr)):
                 raise InvalidValueError(  # Dask would match them by a shuffle, which loses the order of the rows
                     f"the Series {given.name!r} is not from the same table as the data: join the two first"
                 )
@@ -73,12 +73,12 @@ class FrameRolling(Rolling[Any, Any]):
         others, named = self._named(others), {name: self._named(wanted) for name, wanted in named.items()}
         frame = self._data.to_frame(DATA) if self._data.ndim == 1 else self._data
         own = list(frame.columns)
-        names = [*own, *self._passed, *level_names(frame._meta), INDEX]
+        names = [*own, *self._passed, *level_names(make_meta(frame)), INDEX]
         sample = self._empty(frame, named).assign(**{name: _emptied(each).array for name, each in self._passed.items()})
         job = Columns(_rows(sample, names).columns, self._call, own=own).job(aggregate, others, named)
         if passed := {name: each for name, each in self._passed.items() if name in job.columns}:
             frame = frame.assign(**passed)
-        meta = _with_picked_types(meta, job, frame._meta)
+        meta = _with_picked_types(meta, job, make_meta(frame))
         inputs = frame[[name for name in job.columns if name in frame.columns]].expr
         return new_collection(Untuned(Rolled(inputs, Anchor(inputs), job, meta)))
 
@@ -87,10 +87,10 @@ class FrameRolling(Rolling[Any, Any]):
         return explained(self._sample(named).explain(aggregate, *_emptied(others), **named))
 
 
-def _with_picked_types(meta: Any, job: Job, inputs: pd.DataFrame) -> Any:
+def _with_picked_types(meta: Any, job: LazyJob, inputs: pd.DataFrame) -> Any:
     """The first or least of some strings, categories or objects has their type, which an empty sample hides."""
     names = [None] if meta.ndim == 1 else meta.columns
-    for name, (aggregate, (first, *_)) in zip(names, job.outputs(), strict=True):
+    for name, (aggregate, (first, *_), *_) in zip(names, job.outputs(), strict=True):
         if aggregate.picks and first in inputs and (dtype := inputs[first].dtype).kind in "OU":
             meta = meta.astype(dtype if meta.ndim == 1 else {name: dtype})
     return meta
@@ -99,26 +99,26 @@ def _with_picked_types(meta: Any, job: Job, inputs: pd.DataFrame) -> Any:
 def _emptied(given: Any, argument: str = "a column") -> Any:
     """An argument with no rows in its Dask collections."""
     if isinstance(given, dd.Series | dd.DataFrame):
-        return given._meta
+        return make_meta(given)
     if hasattr(given, "__array__") and np.ndim(given):
         raise InvalidValueError(f"on Dask, {argument} must be a name or a Dask Series: assign it to the data first")
     return type(given)(_emptied(each, argument) for each in given) if type(given) in (list, tuple) else given
 
 
-def _rows(partition: pd.DataFrame, names: Sequence[Hashable]) -> Rows:
+def _rows(partition: pd.DataFrame, names: Sequence[Hashable]) -> Parcel:
     def column(name: Hashable) -> pd.Series:
         if name in partition.columns:
             return partition[name].reset_index(drop=True)
         index = partition.index
         return pd.Series(index.to_flat_index() if name == INDEX else index.get_level_values(name), copy=False)
 
-    return Rows({name: column(name) for name in names})
+    return Parcel({name: column(name) for name in names})
 
 
-def _delivered(job: Job, results: Sequence[Any], partition: pd.DataFrame, meta: Any) -> Any:
+def _delivered(job: LazyJob, results: Sequence[Any], partition: pd.DataFrame, meta: Any) -> Any:
     columns = []
     dtypes = [meta.dtype] if meta.ndim == 1 else meta.dtypes
-    for found, dtype, (aggregate, _) in zip(results, dtypes, job.outputs(), strict=True):
+    for found, dtype, (aggregate, *_) in zip(results, dtypes, job.outputs(), strict=True):
         column = pd.Series(found, partition.index, copy=False)
         if column.dtype != dtype:
             if dtype.kind in "fiub" and column.dtype.kind not in "fiub" and column.notna().any():
@@ -130,7 +130,7 @@ def _delivered(job: Job, results: Sequence[Any], partition: pd.DataFrame, meta: 
     return pd.DataFrame(dict(enumerate(columns)), copy=False).set_axis(meta.columns, axis=1)
 
 
-class Rolled(Ordered):
+class Rolled(Unmoved):
     _parameters = ["frame", "anchor", "job", "meta"]  # noqa: RUF012
 
     @property
@@ -139,7 +139,7 @@ class Rolled(Ordered):
 
     def _layer(self) -> dict[Any, Any]:
         frame, job = self.frame, self.job
-        graph, count = Graph(self._name, job), frame.npartitions
+        graph, count = Handover(self._name, job), frame.npartitions
         needs_preview = bool(job.placing or job.reach.after or job.is_numbered)
         again = _reread(frame, graph) if needs_preview and count > 1 else frame._name
         rows, preview = (
@@ -154,7 +154,7 @@ class Rolled(Ordered):
         return graph.tasks
 
 
-def _reread(frame: Expr, graph: Graph) -> str:
+def _reread(frame: Expr, graph: Handover) -> str:
     """The name of a second copy of a frame that comes straight from files; of any other frame, its own."""
     steps = list(frame.walk())
     if not all(isinstance(step, Blockwise) and not isinstance(step, FromPandas | FromArray) for step in steps):

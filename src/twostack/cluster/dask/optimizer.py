@@ -9,7 +9,7 @@ from dask.dataframe.dask_expr._expr import Expr, Filter, Partitions, _DelayedExp
 from dask.task_spec import Alias
 
 
-class Ordered(CumulativeAggregations):  # type: ignore[misc]
+class Unmoved(CumulativeAggregations):  # type: ignore[misc]
     """To the optimizer, a cumulative operation is just this: aligned with its input, but not partition by partition.
 
     So no filter or choice of partitions is moved ahead of it, and assigning it to its input needs no shuffle.
@@ -62,7 +62,7 @@ class Anchor(_DelayedExpr):  # type: ignore[misc]
         return {}
 
 
-class Untuned(Ordered):
+class Untuned(Unmoved):
     """Its frame as it is. It rises to the top of the query, and there skips the stage that fuses the partitions of
     reads: that fuses each read by how many of its columns are used, and would part the results from their table."""
 

@@ -1,10 +1,10 @@
 """Spark's DataFrames, at rest or streaming. They have no row order, so they need `on` and keep their own columns.
 
-table    names, types and ties, which are the same for both
-carry    columns of types that Arrow or JSON cannot hold
-split    cutting each series into pieces, in Spark's own SQL
-batch    a shuffle of those pieces, and their results over Arrow
-stream   each key's tail in the state store
+aliased    names, types and ties, which are the same for both
+carry      columns of types that Arrow or JSON cannot hold
+split      cutting each series into pieces, in Spark's own SQL
+at_rest    a shuffle of those pieces, and their results over Arrow
+streaming  each key's tail in the state store
 """
 
 from dataclasses import replace
@@ -15,9 +15,9 @@ from pyspark.sql import DataFrame
 from pyspark.sql.pandas.types import from_arrow_type
 from pyspark.sql.types import StructField
 
-from twostack.cluster.job import Columns, Job, Wanted, check, explained
-from twostack.cluster.spark import batch, stream
-from twostack.cluster.spark.table import Table, alias, arrow_type, check_key
+from twostack.cluster.job import Columns, check, explained
+from twostack.cluster.spark import at_rest, streaming
+from twostack.cluster.spark.aliased import AliasedFrame, alias, arrow_type, check_key
 from twostack.containers.call import Call
 from twostack.containers.methods import Rolling
 from twostack.errors import InvalidTypeError, InvalidValueError
@@ -46,7 +46,7 @@ class SparkRolling(Rolling[DataFrame, DataFrame]):
             if arrow_type(kind := self._frame.schema[name].dataType) is None:
                 raise InvalidTypeError(f"column {name!r} holds {kind.simpleString()}, which Arrow cannot: cast it")
         sample, names, fields = self._sample.agg(aggregate, *others, **named), [], list[StructField]()
-        for (name, column), (leaf, _) in zip(sample.items(), job.outputs(), strict=True):
+        for (name, column), (leaf, *_) in zip(sample.items(), job.outputs(), strict=True):
             names.append(f"{name}_{getattr(leaf, 'name', 'agg')}" if name in own and not named else name)
             if names[-1] in own:
                 raise InvalidValueError(f"the table keeps its own column {names[-1]!r}: give the result another name")
@@ -54,18 +54,14 @@ class SparkRolling(Rolling[DataFrame, DataFrame]):
                 raise InvalidTypeError(f"Spark cannot tell the type of {leaf!r}: give it returns=")
             fields.append(StructField(alias(len(own) + len(fields)), from_arrow_type(column.type)))
         aliases = {name: alias(place) for place, name in enumerate(own)}
-        table = Table(self._frame.toDF(*aliases.values()), _renamed(job, aliases), fields, own)
-        return (stream if self._frame.isStreaming else batch).rolled(table).toDF(*own, *names)
+        by = [aliases[key] for key in job.call.by]
+        call = job.call._replace(on=aliases[job.call.on], by=by, tiebreak=aliases.get(job.call.tiebreak))
+        query = [each._replace(inputs=[aliases[name] for name in each.inputs]) for each in job.query]
+        table = AliasedFrame(self._frame.toDF(*aliases.values()), replace(job, call=call, query=query), fields, own)
+        return (streaming if self._frame.isStreaming else at_rest).rolled(table).toDF(*own, *names)
 
     def explain(self, aggregate: Any = None, /, *others: Any, **named: Any) -> str:
         return explained(self._sample.explain(aggregate, *others, **named))
-
-
-def _renamed(job: Job, aliases: dict[Any, str]) -> Job:
-    call = job.call
-    call = call._replace(on=aliases[call.on], by=[aliases[key] for key in call.by], tiebreak=aliases.get(call.tiebreak))
-    wanted = [Wanted(aggregate, tuple(aliases[name] for name in names)) for aggregate, names in job.wanted]
-    return replace(job, call=call, wanted=wanted)
 
 
 rolling = SparkRolling

@@ -4,19 +4,10 @@ to each other piece whose windows reach it."""
 import math
 
 import numpy as np
-from pyspark.sql import Column, DataFrame, Window
+from pyspark.sql import Column, DataFrame, Window, types
 from pyspark.sql import functions as sql
-from pyspark.sql.types import (
-    AtomicType,
-    DateType,
-    DayTimeIntervalType,
-    DecimalType,
-    NumericType,
-    TimestampNTZType,
-    TimestampType,
-)
 
-from twostack.cluster.spark.table import Table
+from twostack.cluster.spark.aliased import AliasedFrame
 from twostack.data.column import Column as Values
 from twostack.data.ticks import to_ticks
 from twostack.errors import InvalidTypeError
@@ -35,24 +26,24 @@ _CELL_BITS = 36  # above these, a cell's number says which series it is of
 _ROUTE = "home", "lowest", "highest"
 
 
-def _position(table: Table) -> tuple[Column, int]:
+def _position(table: AliasedFrame) -> tuple[Column, int]:
     """Each row's place on the axis as a double, which keeps their order, and the nanoseconds in its unit."""
     call = table.job.call
     on, kind = table.nulled(call.on), table.frame.schema[call.on].dataType
-    if isinstance(kind, TimestampType):
+    if isinstance(kind, types.TimestampType):
         return sql.unix_micros(on).cast("double"), NANOSECONDS["us"]
-    if isinstance(kind, TimestampNTZType):  # a cast would go through the session's zone, where some times never occur
+    if isinstance(kind, types.TimestampNTZType):  # a cast would use the session's zone, where some times never occur
         since = on - sql.expr("timestamp_ntz '1970-01-01 00:00:00'")
         return since.cast("decimal(20,6)").cast("double"), NANOSECONDS["s"]
-    if isinstance(kind, DateType):
+    if isinstance(kind, types.DateType):
         return sql.unix_date(on).cast("double"), NANOSECONDS["D"]
-    if isinstance(kind, DayTimeIntervalType):
-        return on.cast(DayTimeIntervalType()).cast("decimal(20,6)").cast("double"), NANOSECONDS["s"]
-    if not isinstance(kind, NumericType) or isinstance(kind, DecimalType):
+    if isinstance(kind, types.DayTimeIntervalType):
+        return on.cast(types.DayTimeIntervalType()).cast("decimal(20,6)").cast("double"), NANOSECONDS["s"]
+    if not isinstance(kind, types.NumericType) or isinstance(kind, types.DecimalType):
         raise InvalidTypeError(
             f"on={table.name_of(call.on)!r} holds {kind.simpleString()} values: cast them to times or numbers"
         )
-    is_timed = any(isinstance(options.size, Duration) for options in table.job.windows.values())
+    is_timed = any(isinstance(options.size, Duration) for options in table.job.windows)
     return on.cast("double"), to_ticks(Values(np.zeros(1, int)), call.time_unit, "on")[1] if is_timed else 1
 
 
@@ -64,7 +55,7 @@ def _copied(rows: DataFrame, home: Column, lowest: Column, highest: Column, *kep
     return copies.withColumn(OWN, sql.coalesce(sql.col(OWN) == sql.col(PIECE), sql.lit(True)))
 
 
-def by_time(table: Table) -> DataFrame:
+def by_time(table: AliasedFrame) -> DataFrame:
     """A piece is the rows between two grid lines."""
     (position, unit), (before, after, grid) = _position(table), table.job.reach
     length = grid * WINDOWS_PER_PIECE * math.ceil((before + after) / grid)
@@ -76,14 +67,14 @@ def by_time(table: Table) -> DataFrame:
     return _copied(rows, sql.floor(at), lowest, highest, *table.frame.columns)
 
 
-def by_rows(table: Table) -> DataFrame:
+def by_rows(table: AliasedFrame) -> DataFrame:
     """The grid counts each key's rows, and Spark could only number those in one task. So the times are cut into
     *cells* of a few thousand rows, which are counted, and a piece is a run of cells. A short series stays whole."""
     job, keys = table.job, [f"key{k}" for k in range(len(table.job.call.by))]
     rows = table.frame.withColumns({"at": _position(table)[0], **dict(zip(keys, table.keys(), strict=True))})
     before, after, grid = job.reach
     length = min(grid * math.ceil(max(PIECE_ROWS, WINDOWS_PER_PIECE * (before + after)) / grid), 2**62)
-    varied = [name for name in job.columns if isinstance(table.frame.schema[name].dataType, AtomicType)]
+    varied = [name for name in job.columns if isinstance(table.frame.schema[name].dataType, types.AtomicType)]
     matches = [sql.col(key).eqNullSafe(sql.col(f"long_{key}")) for key in keys] or [sql.lit(True)]
     rows = _with_cells(rows.join(sql.broadcast(_knots(rows, keys, varied, length)), matches, "left"))
     rows = rows.join(sql.broadcast(_routes(rows, before, after, length)), "cell", "left")
@@ -96,9 +87,7 @@ def _knots(rows: DataFrame, keys: list[str], varied: list[str], length: int) -> 
     sample = rows.where(sql.col("at").isNotNull() & (sql.pmod(sql.xxhash64(*varied), CELL_ROWS) == 0))
     knots = sql.percentile("at", [k / SEGMENTS for k in range(SEGMENTS + 1)])
     found = sample.groupBy(*(sql.col(key).alias(f"long_{key}") for key in keys))
-    found = found.agg(knots.alias("knots"), sql.count("at").alias("cells")).where(
-        sql.col("cells") > length // CELL_ROWS
-    )
+    found = found.agg(knots.alias("knots"), sql.count("at").alias("cells")).where(f"cells > {length // CELL_ROWS}")
     series = sql.row_number().over(Window.orderBy(*found.columns[:-2])) if keys else sql.lit(0)
     return found.withColumn("origin", sql.shiftleft(series.cast("long"), _CELL_BITS))
 
@@ -111,9 +100,8 @@ def _with_cells(rows: DataFrame) -> DataFrame:
     at, segment = sql.col("at"), sql.col("segment")
     rows = rows.withColumn("segment", sql.lit(0))
     for step in (SEGMENTS >> k for k in range(1, SEGMENTS.bit_length())):
-        rows = rows.withColumn(
-            "segment", sql.when(at >= sql.get("knots", segment + step), segment + step).otherwise(segment)
-        )
+        further = sql.when(at >= sql.get("knots", segment + step), segment + step)
+        rows = rows.withColumn("segment", further.otherwise(segment))
     rows = rows.withColumns({"low": sql.get("knots", segment), "high": sql.get("knots", segment + 1)})
     share = (at - sql.col("low")) / sql.greatest(sql.col("high") - sql.col("low"), sql.lit(1e-300))
     place = sql.least(sql.greatest(share, sql.lit(0.0)), sql.lit(1.0)) + segment

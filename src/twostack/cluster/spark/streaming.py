@@ -20,10 +20,10 @@ from pyspark.sql import functions as sql
 from pyspark.sql.streaming.state import GroupState, GroupStateTimeout
 from pyspark.sql.types import DoubleType, FloatType, LongType, StringType, StructField, StructType, TimestampType
 
+from twostack.cluster.parcel import Parcel, concatenated
 from twostack.cluster.piece import Piece, tail
-from twostack.cluster.rows import Rows, concatenated
+from twostack.cluster.spark.aliased import AliasedFrame, Worker
 from twostack.cluster.spark.carry import packed, unpacked
-from twostack.cluster.spark.table import Table, Worker
 from twostack.errors import InvalidTypeError, InvalidValueError, LateEventError
 
 WATERMARK = "spark.watermarkDelayMs"
@@ -38,7 +38,7 @@ _JSON = {
 _NEVER_LATE = datetime(2200, 1, 1, tzinfo=UTC)
 
 
-def rolled(table: Table) -> DataFrame:
+def rolled(table: AliasedFrame) -> DataFrame:
     _check(table)
     job, frame, on, worker = table.job, table.frame, table.job.call.on, table.worker([])
     drops_late = WATERMARK in frame.schema[on].metadata
@@ -54,7 +54,7 @@ def rolled(table: Table) -> DataFrame:
         sql.to_json(row, _JSON).alias("row"),
         clock.alias("clock", metadata=frame.schema[on].metadata),
     )
-    step = Step(worker, table.name_of(on), has_watermark, drops_late)
+    step = MicroBatch(worker, table.name_of(on), has_watermark, drops_late)
     timeout = GroupStateTimeout.EventTimeTimeout if has_watermark else GroupStateTimeout.NoTimeout
     schema = StructType([StructField("row", StringType())])
     for each in table.results:
@@ -66,7 +66,7 @@ def rolled(table: Table) -> DataFrame:
     return results.withColumn("row", sql.from_json("row", sent, _JSON)).select(*own, *typed)
 
 
-def _check(table: Table) -> None:
+def _check(table: AliasedFrame) -> None:
     call, schema = table.job.call, table.frame.schema
     on = table.name_of(call.on)
     if schema[call.on].dataType != TimestampType():
@@ -93,7 +93,7 @@ def _restored(column: pd.Series, kind: pa.DataType) -> pa.Array:
 
 
 @dataclass(frozen=True)
-class Step:
+class MicroBatch:
     """What a micro-batch does for one key."""
 
     worker: Worker
@@ -126,10 +126,10 @@ class Step:
         output = pa.table([table["row"], *results], ["row", *self.worker.results.names])
         yield pd.DataFrame(output.to_pydict(), dtype=object)  # Spark joins keys' frames, which changes other dtypes
 
-    def _micros(self, rows: Rows, extreme: Any) -> int | None:
+    def _micros(self, rows: Parcel, extreme: Any) -> int | None:
         return extreme(rows.columns[self.worker.job.call.on].cast(pa.int64())).as_py()  # type: ignore[no-any-return]
 
-    def _refuse_late(self, arrived: Rows, held: Rows, watermark: int) -> None:
+    def _refuse_late(self, arrived: Parcel, held: Parcel, watermark: int) -> None:
         earliest = self._micros(arrived, pc.min)
         horizon = watermark * 1000 or None if self.has_watermark else self._micros(held, pc.max)
         if not self.drops_late and earliest is not None and horizon is not None and earliest < horizon:
@@ -139,15 +139,15 @@ class Step:
                 f"withWatermark({self.on!r}, delay): Spark then drops and counts those that are later still"
             )
 
-    def _load(self, state: GroupState) -> Rows:
+    def _load(self, state: GroupState) -> Parcel:
         window, saved, skipped = state.get
         if window != self._window:
             raise InvalidValueError("the checkpoint is of another size, shift or set of columns: start a new one")
         table = pa.ipc.open_stream(pa.py_buffer(saved)).read_all()
         counts = np.where(np.arange(len(table)) == 0, skipped, 0)
-        return Rows(dict(zip(table.column_names, table.columns, strict=True)), counts)
+        return Parcel(dict(zip(table.column_names, table.columns, strict=True)), counts)
 
-    def _save(self, rows: Rows, state: GroupState, watermark: int) -> None:
+    def _save(self, rows: Parcel, state: GroupState, watermark: int) -> None:
         job, inputs = self.worker.job, self.worker.inputs
         if (newest := self._micros(rows, pc.max)) is None:
             return
@@ -155,7 +155,7 @@ class Step:
         if self.has_watermark:  # it is 0 until Spark has seen a row
             earliest = watermark * 1000 - 1 if watermark else self._micros(rows, pc.min)
             probe = pa.Table.from_pylist([{job.call.on: earliest}], inputs)
-            upcoming = Rows({name: probe[name] for name in job.placing})
+            upcoming = Parcel({name: probe[name] for name in job.placing})
         kept, sink = tail(job, [rows], upcoming), pa.BufferOutputStream()
         table = pa.table(kept.columns)
         with pa.ipc.new_stream(sink, table.schema) as writer:

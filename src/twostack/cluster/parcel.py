@@ -13,7 +13,7 @@ NUMBER = "twostack:number"
 
 
 @dataclass(frozen=True)
-class Rows:
+class Parcel:
     """Columns of one length. An array of several dimensions has its rows along the first."""
 
     columns: dict[Hashable, Any]
@@ -27,31 +27,31 @@ class Rows:
         """Dask weighs a task's result to decide when to spill it."""
         return sum(column.nbytes for column in self.columns.values())
 
-    def select(self, names: Iterable[Hashable]) -> "Rows":
-        return Rows({name: self.columns[name] for name in names}, self.skipped)
+    def select(self, names: Iterable[Hashable]) -> "Parcel":
+        return Parcel({name: self.columns[name] for name in names}, self.skipped)
 
-    def take(self, rows: Indices, skipped: Indices | None = None) -> "Rows":
+    def take(self, rows: Indices, skipped: Indices | None = None) -> "Parcel":
         """A copy, so that a few rows do not keep their partition alive."""
-        taken = {
-            name: column[rows] if isinstance(column, np.ndarray) else column.take(rows)
-            for name, column in self.columns.items()
-        }
-        return Rows(taken, skipped)
+        return Parcel({name: taken(column, rows) for name, column in self.columns.items()}, skipped)
 
-    def numbered(self, first: int) -> "Rows":
-        return Rows({**self.columns, NUMBER: np.arange(first, first + len(self))})
+    def numbered(self, first: int) -> "Parcel":
+        return Parcel({**self.columns, NUMBER: np.arange(first, first + len(self))})
 
 
-def concatenated(parts: Sequence[Rows]) -> Rows:
+def taken(column: Any, rows: Any) -> Any:
+    return column[rows] if isinstance(column, np.ndarray) else column.take(rows)
+
+
+def concatenated(parts: Sequence[Parcel]) -> Parcel:
     parts = [part for part in parts if len(part)] or parts[:1]
     if len(parts) == 1:
         return parts[0]
     columns = {name: _joined([part.columns[name] for part in parts]) for name in parts[0].columns}
     last = max((k for k, part in enumerate(parts) if part.skipped is not None), default=None)
     if last is None:
-        return Rows(columns)
+        return Parcel(columns)
     skipped = [np.zeros(len(part), np.int64) if part.skipped is None else part.skipped for part in parts[: last + 1]]
-    return Rows(columns, np.concatenate(skipped))
+    return Parcel(columns, np.concatenate(skipped))
 
 
 def _joined(columns: Sequence[Any]) -> Any:

@@ -10,9 +10,9 @@ from pyspark.sql import DataFrame
 from pyspark.sql import functions as sql
 from pyspark.sql.types import StructType
 
+from twostack.cluster.spark.aliased import AliasedFrame, Worker, arrow_type
 from twostack.cluster.spark.carry import packed, unpacked
 from twostack.cluster.spark.split import FIRST, OWN, PIECE, by_rows, by_time
-from twostack.cluster.spark.table import Table, Worker, arrow_type
 from twostack.errors import InvalidValueError
 
 CHUNK_ROWS = 1 << 18
@@ -20,7 +20,7 @@ TAG = "tag"
 """A hash of a row's key and piece, and then one bit for whether it is the piece's own."""
 
 
-def rolled(table: Table) -> DataFrame:
+def rolled(table: AliasedFrame) -> DataFrame:
     job = table.job
     if len(job.counts_rows) > 1:
         raise InvalidValueError(f"size={job.call.size!r} mixes rows and durations: on Spark, make a call for each")

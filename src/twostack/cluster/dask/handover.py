@@ -14,8 +14,8 @@ import numpy as np
 from dask.task_spec import List, Task, TaskRef
 
 from twostack.cluster import piece
-from twostack.cluster.job import Job
-from twostack.cluster.rows import Rows
+from twostack.cluster.job import LazyJob
+from twostack.cluster.parcel import Parcel
 from twostack.data.column import Indices
 
 Node = Any
@@ -27,7 +27,7 @@ Edges = dict[int, Node]
 @dataclass
 class Partitions:
     rows: Sequence[Node]
-    """What gives each partition's `Rows`."""
+    """What gives each partition's `Parcel`."""
     preview: Sequence[Node]
     """The same, read apart if possible: what must see every partition first then keeps none of them in memory."""
     lengths: Sequence[int] | None = None
@@ -36,9 +36,9 @@ class Partitions:
 
 
 @dataclass
-class Graph:
+class Handover:
     name: str
-    job: Job
+    job: LazyJob
     tasks: dict[Any, Task] = field(default_factory=dict)
 
     def add(self, step: str, i: int, function: Callable[..., Any], *arguments: Node) -> TaskRef:
@@ -50,33 +50,21 @@ class Graph:
         """For each partition, a task to nest in another, which gives its columns of results."""
         job, starts = self.job, self._starts(parts)
         if job.is_numbered:
-            rows, preview = (
-                [Task(None, Rows.numbered, *pair) for pair in zip(nodes, starts, strict=False)]
+            parts.rows, parts.preview = (
+                [Task(None, Parcel.numbered, *pair) for pair in zip(nodes, starts, strict=False)]
                 for nodes in (parts.rows, parts.preview)
             )
-            parts = replace(parts, rows=rows, preview=preview)
         if (spans := self._spans(parts, starts)) is None:
             return self._carried(parts)
         tails = [self._edge("tail", i, piece.tail, rows) for i, rows in enumerate(parts.rows[:-1])]
-        heads = {i: self._edge("head", i, piece.head, rows) for i, rows in enumerate(parts.rows) if i and self._ahead}
-        return [
-            Task(
-                None,
-                piece.results,
-                job,
-                List(*tails[first:i]),
-                parts.rows[i],
-                List(*(heads[k] for k in range(i + 1, last + 1) if self._ahead)),
-                starts[first] if True in job.counts_rows else 0,
-            )
-            for i, (first, last) in enumerate(spans.tolist())
-        ]
+        heads = [self._edge("head", i, piece.head, rows) for i, rows in enumerate(parts.rows) if i and job.reach.after]
+        tasks = []
+        for i, (first, last) in enumerate(spans.tolist()):
+            rows = List(*tails[first:i]), parts.rows[i], List(*heads[i : max(last, i)])
+            tasks.append(Task(None, piece.results, job, *rows, starts[first] if True in job.counts_rows else 0))
+        return tasks
 
-    @property
-    def _ahead(self) -> bool:
-        return bool(self.job.reach.after)
-
-    def _edge(self, step: str, i: int, function: Callable[..., Rows], rows: Node) -> TaskRef:
+    def _edge(self, step: str, i: int, function: Callable[..., Parcel], rows: Node) -> TaskRef:
         return self.add(step, i, function, self.job, List(rows))
 
     def _starts(self, parts: Partitions) -> list[Node]:
@@ -97,12 +85,12 @@ class Graph:
             last = edges[:-1].searchsorted(edges[1:] + job.reach.after) - 1
             return np.column_stack([np.minimum(first, np.arange(len(first))), last])
         if job.counts_rows == {False} and parts.extents is not None and job.call.tiebreak is None:
-            times = piece.Piece(replace(job, call=job.call._replace(by=[])), Rows({job.call.on: parts.extents}))
+            times = piece.Piece(replace(job, call=job.call._replace(by=[])), Parcel({job.call.on: parts.extents}))
             start, end = times.needed_by(np.arange(len(parts.extents)))
             return np.column_stack([start[::2] // 2, (end[1::2] - 1) // 2])
         return None
 
-    def _scan(self, step: str, merge: Callable[..., Rows], edges: Edges, probes: Edges | None = None) -> Edges:
+    def _scan(self, step: str, merge: Callable[..., Parcel], edges: Edges, probes: Edges | None = None) -> Edges:
         """Each edge merged with all that are listed before it, in a tree: a chain would leave the workers idle, and
         idle workers read partitions that cannot be used yet."""
         places, nodes = list(edges), dict(edges)
@@ -123,26 +111,16 @@ class Graph:
         if job.placing and count > 1:
             ends = {i: self._edge("ends", i, piece.ends, rows) for i, rows in enumerate(parts.preview)}
             later = self._scan("later", piece.ends, dict(reversed(ends.items())))
-            upcoming = {i: Task(None, piece.firsts, job, later[i + 1]) for i in forwards}
+            upcoming = {i: Task(None, piece.outermost, job, later[i + 1], False) for i in forwards}
             checked = [self.add("checked", 0, len, later[0])]
-            if self._ahead:
+            if job.reach.after:
                 earlier = self._scan("earlier", piece.ends, {i: ends[i] for i in forwards})
-                previous = {i: Task(None, piece.lasts, job, earlier[i - 1]) for i in backwards}
+                previous = {i: Task(None, piece.outermost, job, earlier[i - 1], True) for i in backwards}
         tails = {i: self._edge("tail", i, piece.tail, parts.preview[i]) for i in forwards}
-        heads = {i: self._edge("head", i, piece.head, parts.preview[i]) for i in backwards if self._ahead}
-        before, after = (
-            self._scan("before", piece.tail, tails, upcoming),
-            self._scan("after", piece.head, heads, previous),
-        )
+        heads = {i: self._edge("head", i, piece.head, parts.preview[i]) for i in backwards if job.reach.after}
+        before = {i + 1: List(node) for i, node in self._scan("before", piece.tail, tails, upcoming).items()}
+        after = {i - 1: List(node) for i, node in self._scan("after", piece.head, heads, previous).items()}
         return [
-            Task(None, _checked_results, job, _listed(before, i - 1), rows, _listed(after, i + 1), *checked)
+            Task(None, piece.results, job, before.get(i, ()), rows, after.get(i, ()), 0, *checked)
             for i, rows in enumerate(parts.rows)
         ]
-
-
-def _listed(edges: Edges, i: int) -> List:
-    return List(edges[i]) if i in edges else List()
-
-
-def _checked_results(job: Job, before: list[Rows], own: Rows, after: list[Rows], *_checked: object) -> list[Any]:
-    return piece.results(job, before, own, after)

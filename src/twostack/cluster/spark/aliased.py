@@ -13,9 +13,9 @@ from pyspark.sql import functions as sql
 from pyspark.sql.pandas.types import to_arrow_schema, to_arrow_type
 from pyspark.sql.types import ArrayType, DataType, DoubleType, FloatType, StructField, StructType
 
-from twostack.cluster.job import Job, unexpected
+from twostack.cluster.job import LazyJob, unexpected
+from twostack.cluster.parcel import Parcel
 from twostack.cluster.piece import Piece
-from twostack.cluster.rows import Rows
 from twostack.errors import InvalidTypeError
 
 
@@ -46,9 +46,9 @@ def check_key(frame: DataFrame, name: str) -> None:
 
 
 @dataclass(frozen=True)
-class Table:
+class AliasedFrame:
     frame: DataFrame
-    job: Job
+    job: LazyJob
     results: Sequence[StructField]
     names: Sequence[str]
     """What the user calls the frame's columns."""
@@ -74,13 +74,13 @@ class Table:
 class Worker:
     """What the executors need to know."""
 
-    job: Job
+    job: LazyJob
     inputs: pa.Schema
     results: pa.Schema
 
     def piece(self, table: pa.Table) -> Piece:
         kinds = dict(zip(self.inputs.names, self.inputs.types, strict=True))
-        return Piece(self.job, Rows({n: table[n].cast(kinds.get(n, table[n].type)) for n in self.job.columns}))
+        return Piece(self.job, Parcel({n: table[n].cast(kinds.get(n, table[n].type)) for n in self.job.columns}))
 
     def untied(self, table: pa.Table) -> tuple[pa.Table, Piece]:
         """The rows, with those of one time in order of their values: a shuffle leaves them in any order."""
@@ -100,7 +100,7 @@ class Worker:
 
     def typed(self, results: Sequence[Any]) -> list[Any]:
         columns = []
-        for column, kind, (aggregate, _) in zip(results, self.results.types, self.job.outputs(), strict=True):
+        for column, kind, (aggregate, *_) in zip(results, self.results.types, self.job.outputs(), strict=True):
             is_number = pa.types.is_integer(column.type) or pa.types.is_floating(column.type)
             if pa.types.is_floating(kind) and not (is_number or column.type in (pa.bool_(), pa.null())):
                 raise unexpected(aggregate, kind, column.type)
