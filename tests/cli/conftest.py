@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import pytest
 
 from twostack.cli import main
-from twostack.cli.reading import reader, source
+from twostack.cli.reading import inputs, reader
 
 
 @dataclass
@@ -53,8 +53,8 @@ def chunk_bytes(monkeypatch):
     """Sets how much is read at once, so that a small input has many blocks and is streamed."""
 
     def choose(size):
-        monkeypatch.setattr(source, "CHUNK_BYTES", size)
-        monkeypatch.setattr(source, "_PIPE_BYTES", size)
+        monkeypatch.setattr(inputs, "CHUNK_BYTES", size)
+        monkeypatch.setattr(inputs, "_PIPE_BYTES", size)
         monkeypatch.setattr(reader, "SAMPLE_ROWS", 2)
 
     return choose

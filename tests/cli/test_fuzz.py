@@ -9,10 +9,10 @@ import pytest
 
 from twostack import Aggregate, TwostackError
 from twostack.aggregates import BUILTINS
+from twostack.cli.agg_flag import parse_agg
 from twostack.cli.faults import BadRow
 from twostack.cli.reading.delimited import _Splitter
-from twostack.cli.reading.table import LINE, Header
-from twostack.cli.requests import parse_request
+from twostack.cli.reading.header import LINE, Header
 
 SAMPLES = [
     b"time,k,x\n2025-03-11 09:05:00,a,1.5\n2025-03-11 09:06:00,b,2\n2025-03-11 09:07:00,a,NA\n",
@@ -111,7 +111,7 @@ def test_any_request_is_parsed_or_refused():
             chance.choice(names) + chance.choice([f"({parameters})", "", "("]) + chance.choice([":x", ":a):b", ":", ""])
         )
         try:
-            parsed += isinstance(parse_request(text).aggregate, Aggregate)
+            parsed += isinstance(parse_agg(text).aggregate, Aggregate)
         except TwostackError as error:
             assert str(error)
     assert parsed > 500

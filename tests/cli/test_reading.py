@@ -11,7 +11,7 @@ import openpyxl
 import polars as pl
 import pytest
 
-from twostack.cli.reading.table import MAX_COLUMNS
+from twostack.cli.reading.header import MAX_COLUMNS
 from twostack.cli.reading.text import MAX_LINE_BYTES
 
 TIMES = [datetime(2025, 3, 11, 9, 5) + timedelta(hours=13 * row) for row in range(6)]

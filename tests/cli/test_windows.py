@@ -7,7 +7,7 @@ from datetime import datetime, timedelta
 import pytest
 
 from twostack.aggregates import BUILTINS
-from twostack.cli import run
+from twostack.cli import pipeline
 
 
 def log(rows, seed=0):
@@ -37,7 +37,7 @@ def test_every_aggregate_gives_the_same_text_by_every_route(command, chunk_bytes
     whole = command(log(100), *job).rows
     assert len(whole) == 101
     chunk_bytes(1500)
-    monkeypatch.delattr(run, "answer_whole")  # a file in time order is never held whole
+    monkeypatch.delattr(pipeline, "answer_whole")  # a file in time order is never held whole
     assert command(log(100), *job).rows == whole
     assert command(log(100), *job, stdin=True).rows == whole
 

@@ -1,4 +1,4 @@
-"""The `twostack` command: `arguments` become options, and `run` takes rows from `reading` to `output`."""
+"""The `twostack` command: `arguments` become `settings`, and the `pipeline` takes rows from `reading` to `output`."""
 
 import os
 import signal
@@ -7,26 +7,25 @@ from collections.abc import Sequence
 
 from twostack import TwostackError
 from twostack.cli.arguments import parse
-from twostack.cli.faults import printable, worded
+from twostack.cli.faults import tell, worded
 
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Run the command, and return its exit status."""
     terminate = signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))  # leave no temporary file
     try:
-        options = parse(argv)
-        from twostack.cli.run import run  # Polars takes longer to load than --help should
+        settings = parse(argv)
+        from twostack.cli.pipeline import run  # Polars takes longer to load than --help should
 
         signal.signal(signal.SIGINT, signal.getsignal(signal.SIGINT))  # Polars' handler cannot end a wait on a pipe
-        run(options)
+        run(settings)
     except KeyboardInterrupt:
         return 128 + signal.SIGINT
     except BrokenPipeError:
         pass
-    except TwostackError as error:
-        return _refuse(worded(error))
-    except OSError as error:
-        return _refuse(f"{error.filename}: {error.strerror}" if error.filename else str(error))
+    except (TwostackError, OSError) as error:
+        tell(worded(error))
+        return 2
     finally:
         signal.signal(signal.SIGTERM, terminate)
         _drop_unwritable_output()
@@ -40,8 +39,3 @@ def _drop_unwritable_output() -> None:
     except OSError:
         with open(os.devnull, "wb") as nowhere:
             os.dup2(nowhere.fileno(), sys.stdout.fileno())
-
-
-def _refuse(message: str) -> int:
-    print(f"twostack: {printable(message)}", file=sys.stderr)
-    return 2

@@ -6,16 +6,16 @@ import os
 import re
 import sys
 from collections.abc import Sequence
-from dataclasses import fields
+from importlib.metadata import version
 from itertools import combinations
-from typing import Any, NoReturn, get_args
+from typing import NoReturn, get_args
 
-from twostack import Span
+from twostack.cli.agg_flag import catalogue, parse_agg
 from twostack.cli.faults import Refusal, quoted
-from twostack.cli.options import Dialect, Options, Size
-from twostack.cli.requests import catalogue, parse_request
+from twostack.cli.settings import Settings
 from twostack.errors import unknown_name
-from twostack.window import Calendar, Closed, TimeUnit, parse_size
+from twostack.query.options import Options
+from twostack.window import Closed, Expanding, Size, Span, TimeUnit, parse_size
 
 _DESCRIPTION = "Aggregate a sliding window over the rows of a table or a live pipe, and print one result per row."
 _EXAMPLES = """\
@@ -32,14 +32,6 @@ class _Parser(argparse.ArgumentParser):
         raise Refusal(f"{message}: see twostack --help")
 
 
-class _Show(argparse.Action):
-    """Prints what `const` returns, and exits."""
-
-    def __call__(self, parser: argparse.ArgumentParser, *_: Any, **__: Any) -> None:
-        print(self.const(), end="", flush=True)
-        parser.exit()
-
-
 def _parser() -> _Parser:
     parser = _Parser(
         prog="twostack",
@@ -52,8 +44,8 @@ def _parser() -> _Parser:
     add = parser.add_argument
     add("input", metavar="FILE", help="CSV, TSV or JSON Lines (gzipped too), Parquet, xlsx, or - for stdin")
     add("--agg", action="append", required=True, metavar="NAME:COLUMN", help="what to compute; repeats")
-    add("--list", action=_Show, nargs=0, const=catalogue, help="list the aggregates and exit")
-    add("--version", action=_Show, nargs=0, const=_version, help="show the version and exit")
+    add("--list", action="version", version=catalogue().replace("%", "%%"), help="list the aggregates and exit")
+    add("--version", action="version", version=f"twostack {version('twostack')}")
 
     add = parser.add_argument_group("the window").add_argument
     add("--window", action="append", metavar="SIZE", help="rows (100), a duration (30s, 1h30m, 1mo) or all; repeats")
@@ -98,61 +90,34 @@ def _parser() -> _Parser:
     return parser
 
 
-def parse(argv: Sequence[str] | None) -> Options:
+def parse(argv: Sequence[str] | None) -> Settings:
     parser = _parser()
     words: list[str] = []
     for word in sys.argv[1:] if argv is None else argv:  # so that --shift -5min and --below -1e3 are values
         attached = words and re.fullmatch(r"--[\w-]+", words[-1]) and re.match(r"-\.?\d", word)
         words.append(f"{words.pop()}={word}" if attached else word)
-    given, unknown = parser.parse_known_args(words)
+    given, unknown = parser.parse_known_args(words, Settings())
     if unknown and unknown[0].startswith("--"):
-        raise unknown_name(
-            "flag", unknown[0].partition("=")[0], dict.fromkeys(re.findall(r"--[\w-]+", parser.format_help()))
-        )
+        raise unknown_name("flag", unknown[0].partition("=")[0], re.findall(r"--[\w-]+", parser.format_help()))
     if unknown:
         raise Refusal(f"{quoted(unknown[0])} is one argument too many: give one file, and quote names with spaces")
     if (given.window is None) == (given.span is None):
         raise Refusal("give either --window, as in --window 15min or --window 100, or --span")
-
-    def keywords(*names: str) -> dict[str, Any]:
-        return {name: value for name in names if (value := getattr(given, name)) is not None}
-
-    options = Options(
-        input=given.input,
-        requests=[parse_request(text) for text in given.agg],
-        sizes=[_size(text) for text in given.window or ()] + [Size(str(x), Span(x)) for x in given.span or ()],
-        on=given.on,
-        by=given.by,
-        at=given.at,
-        shared=keywords("min_periods", "closed", "skipna", "time_unit", "jit"),
-        batch=keywords("center", "shift", "step", "threads"),
-        live=keywords("on_late", "algorithm")
-        | {name: limit for name in ("lateness", "max_ahead") if (limit := getattr(given, name)) is not ...},
-        dialect=Dialect(**{field.name: getattr(given, field.name) for field in fields(Dialect)}),
-        output=None if given.output == "-" else given.output,
-        plot=given.plot,
-        state=given.state,
-        above=given.above,
-        below=given.below,
-        verbatim=given.verbatim,
-    )
-    _check_paths(keywords("input", "at", "output", "plot", "state"))
-    return options
-
-
-def _check_paths(paths: dict[str, str]) -> None:
-    for (_, path), (flag, other) in combinations(paths.items(), 2):
+    given.agg = list(map(parse_agg, vars(given)["agg"]))
+    given.output = None if given.output == "-" else given.output
+    sizes = [(text.strip(), _size(text)) for text in given.window or ()] + [(str(x), Span(x)) for x in given.span or ()]
+    shared = given.given("min_periods", "closed", "center", "shift", "skipna", "time_unit", "threads", "jit")
+    given.windows = {text: Options(size, **shared) for text, size in sizes}
+    for (_, path), (flag, other) in combinations(given.given("input", "at", "output", "plot", "state").items(), 2):
         if flag != "at" and path != "-" and os.path.realpath(path) == os.path.realpath(other):
             raise Refusal(f"--{flag} would overwrite {quoted(path)}: give it a file of its own")
+    return given
 
 
 def _size(text: str) -> Size:
-    if text == "all":
-        return Size(text, None)
     if re.fullmatch(r"[0-9]*\.[0-9]+", text):
         raise Refusal(f"--window {text} is neither whole rows nor a duration: add a unit, or use --span {text}")
-    value = _length(text)
-    return Size(text.strip(), value, isinstance(parse_size(value), Calendar))
+    return Expanding() if text == "all" else parse_size(_length(text))
 
 
 def _length(text: str) -> int | str:
@@ -160,13 +125,9 @@ def _length(text: str) -> int | str:
     return int(text) if re.fullmatch(r"\s*[-+]?[0-9]{1,100}\s*", text) else text
 
 
-def _distance(text: str) -> float | str:
-    """A length along a column of numbers, or a duration."""
-    return _number(text) if re.fullmatch(r"[-+.0-9]+", text) else text
-
-
 def _limit(text: str) -> float | str | None:
-    return None if text.lower() in ("any", "none") else _distance(text)
+    """A length along a column of numbers, a duration, or none."""
+    return None if text.lower() in ("any", "none") else _number(text) if re.fullmatch(r"[-+.0-9]+", text) else text
 
 
 def _number(text: str) -> float:
@@ -192,9 +153,3 @@ def _separator(text: str) -> str:
     if len(char) != 1 or not char.isascii() or char.isalnum() or char in '"\r\n\0':
         raise argparse.ArgumentTypeError(f"{quoted(text)} is not one mark such as ';' or tab")
     return char
-
-
-def _version() -> str:
-    from importlib.metadata import version
-
-    return f"twostack {version('twostack')}\n"

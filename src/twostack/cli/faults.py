@@ -1,6 +1,7 @@
 """What the command refuses."""
 
 import re
+import sys
 
 from twostack import TwostackError
 
@@ -42,7 +43,9 @@ def worded(error: Exception) -> str:
         name = "window" if match[1] == "size" else match[1].replace("_", "-")
         return f"--{name}" if match[2] is None else f"--{name} " + match[2].strip("'")
 
-    return str(error) if isinstance(error, Refusal) else _QUOTED_OR_KEYWORD.sub(flag, str(error))
+    if isinstance(error, OSError) and error.filename:
+        return f"{error.filename}: {error.strerror}"
+    return str(error) if isinstance(error, Refusal | OSError) else _QUOTED_OR_KEYWORD.sub(flag, str(error))
 
 
 def cause(error: BaseException) -> str:
@@ -59,3 +62,7 @@ def quoted(text: object) -> str:
 def printable(text: str) -> str:
     """The text on one line, with nothing that a terminal would act on."""
     return "".join(char if char.isprintable() else repr(char)[1:-1] for char in text)
+
+
+def tell(message: str) -> None:
+    print(f"twostack: {printable(message)}", file=sys.stderr)

@@ -1,13 +1,15 @@
 """Which columns of the input are read, and which the output has."""
 
 from collections import Counter
-from dataclasses import dataclass, replace
 from enum import Enum, auto
+from typing import NamedTuple
 
 from twostack.aggregate import Need
 from twostack.aggregates import AnyAggregate
 from twostack.cli.faults import Refusal, quoted
-from twostack.cli.options import Options, Request, Size
+from twostack.cli.settings import Settings
+from twostack.query.graph import Aggregation
+from twostack.query.options import Options
 
 TIME = "time"
 
@@ -26,9 +28,9 @@ class Use(Enum):
     """Only told apart: text, in which NA is missing if all else are numbers."""
 
 
-def uses(request: Request) -> tuple[Use, ...]:
-    """One for each column that the aggregate reads."""
-    return tuple([_use(request.aggregate, place) for place in range(request.aggregate.arity or 1)])
+def uses(aggregate: AnyAggregate) -> list[Use]:
+    """One for each column that it reads."""
+    return [_use(aggregate, place) for place in range(aggregate.arity or 1)]
 
 
 def _use(aggregate: AnyAggregate, place: int) -> Use:
@@ -40,8 +42,7 @@ def _use(aggregate: AnyAggregate, place: int) -> Use:
     return Use.LABEL if aggregate.picks or need is Need.VALUE else Use.IDENTITY
 
 
-@dataclass(frozen=True)
-class Field:
+class Field(NamedTuple):
     """A column that is read: one of the input's, or a date and a time of day joined."""
 
     title: str
@@ -49,22 +50,14 @@ class Field:
     use: Use
 
 
-@dataclass(frozen=True)
-class Measure:
-    """A column of results."""
-
-    title: str
-    aggregate: AnyAggregate
-    size: Size
-    inputs: tuple[str, ...]
-
-
-@dataclass(frozen=True)
-class Layout:
+class Layout(NamedTuple):
     """Columns by the names that they go by on the way: TIME, "key0", "value0", "result0". Titles are the user's."""
 
     fields: dict[str, Field]
-    measures: dict[str, Measure]
+    windows: dict[str, Options]
+    query: dict[str, Aggregation]
+    titles: dict[str, str]
+    """Of the output's columns."""
 
     @property
     def time(self) -> str | None:
@@ -79,36 +72,22 @@ class Layout:
         """The columns that say what a result belongs to."""
         return [TIME] * (TIME in self.fields) + self.keys
 
-    @property
-    def titles(self) -> dict[str, str]:
-        """The output's columns."""
-        titles = {name: self.fields[name].title for name in self.labels}
-        return titles | {name: measure.title for name, measure in self.measures.items()}
 
-
-def lay_out(options: Options, time: Field | None, keys: list[Field], inputs: list[list[Field]]) -> Layout:
-    """`inputs` has the fields of each request."""
-    values: dict[tuple[tuple[int, ...], Use], tuple[str, Field]] = {}
-    measures: dict[str, Measure] = {}
-    numbers = {field.places for each in inputs for field in each if field.use is Use.NUMBER}
-    inputs = [[_shared(field, numbers) for field in each] for each in inputs]
-    stems = [
-        "_".join([*(field.title for field in each), r.name]) for r, each in zip(options.requests, inputs, strict=True)
-    ]
-    for request, fields, stem in zip(options.requests, inputs, stems, strict=True):
-        names = tuple(values.setdefault((f.places, f.use), (f"value{len(values)}", f))[0] for f in fields)
-        for size in options.sizes:
-            parts = [stem, *request.parameters.values()] if stems.count(stem) > 1 else [stem]
-            title = "_".join(map(str, parts + [size.text] * (len(options.sizes) > 1)))
-            measures[f"result{len(measures)}"] = Measure(title, request.aggregate, size, names)
+def lay_out(settings: Settings, time: Field | None, keys: list[Field], inputs: list[list[Field]]) -> Layout:
+    """`inputs` has the fields of each --agg. A column that one needs as numbers is numbers for all."""
     labels = ({TIME: time} if time else {}) | {f"key{index}": key for index, key in enumerate(keys)}
-    layout = Layout(labels | dict(values.values()), measures)
-    [(title, count)] = Counter(layout.titles.values()).most_common(1)
+    titles, query = {name: field.title for name, field in labels.items()}, dict[str, Aggregation]()
+    values: dict[tuple[tuple[int, ...], Use], tuple[str, Field]] = {}
+    numbers = {field.places for each in inputs for field in each if field.use is Use.NUMBER}
+    stems = ["_".join([*(f.title for f in each), agg.name]) for agg, each in zip(settings.agg, inputs, strict=True)]
+    for agg, fields, stem in zip(settings.agg, inputs, stems, strict=True):
+        fields = [f._replace(use=Use.NUMBER) if f.places in numbers and f.use is not Use.TEXT else f for f in fields]
+        names = [values.setdefault((f.places, f.use), (f"value{len(values)}", f))[0] for f in fields]
+        parts = [stem, *map(str, agg.parameters.values())] if stems.count(stem) > 1 else [stem]
+        for size, window in settings.windows.items():
+            query[name := f"result{len(query)}"] = Aggregation(agg.aggregate, names, window)
+            titles[name] = "_".join(parts + [size] * (len(settings.windows) > 1))
+    [(title, count)] = Counter(titles.values()).most_common(1)
     if count > 1:
         raise Refusal(f"the output would have two columns named {quoted(title)}: ask for each once")
-    return layout
-
-
-def _shared(field: Field, numbers: set[tuple[int, ...]]) -> Field:
-    """A column that one aggregate needs as numbers is numbers for all."""
-    return replace(field, use=Use.NUMBER) if field.places in numbers and field.use is not Use.TEXT else field
+    return Layout(labels | dict(values.values()), settings.windows, query, titles)

@@ -9,8 +9,9 @@ import sys
 import tempfile
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
+from functools import partial
 from pathlib import Path
-from typing import IO, cast
+from typing import IO, Any, cast
 
 import polars as pl
 
@@ -48,7 +49,7 @@ def writing(path: str | None, titles: dict[str, str], *, at_once: bool, verbatim
         if suffix == ".parquet":
             write = stack.enter_context(_parquet(file, list(titles.values())))
         elif suffix in _JSON_LINES:
-            write = _json_lines(file)
+            write = partial(_json_lines, file)
         else:
             terminal = path is None and sys.stdout.isatty()
             write = _csv(file, list(titles.values()), _SEPARATORS[suffix], verbatim, terminal)
@@ -68,14 +69,9 @@ def _csv(file: IO[bytes], titles: list[str], separator: str, verbatim: bool, ter
 
     def write(block: pl.DataFrame) -> None:
         columns = [guarded(_flat(column)).alias(str(index)) for index, column in enumerate(block)]
-        buffer = io.BytesIO()
-        pl.DataFrame(columns).write_csv(
-            buffer,
-            include_header=False,
-            separator=separator,
-            datetime_format=_time_format(block),
-            null_value='""' if block.width == 1 else "",  # a blank line is no row
-        )
+        empty = '""' if block.width == 1 else ""  # a blank line is no row
+        style: Any = {"separator": separator, "datetime_format": _time_format(block), "null_value": empty}
+        pl.DataFrame(columns).write_csv(buffer := io.BytesIO(), include_header=False, **style)
         file.write(buffer.getvalue())  # not a view, which a traceback would keep alive past its buffer
         file.flush()
 
@@ -104,16 +100,13 @@ def _flat(column: pl.Series) -> pl.Series:
     return pl.Series(cells, dtype=pl.String)
 
 
-def _json_lines(file: IO[bytes]) -> Write:
-    def write(block: pl.DataFrame) -> None:
-        if not any(_holds_infinity(column) or _holds_decimals(column) for column in block):
-            file.write(block.write_ndjson().encode())  # four times as fast
-            return
-        fields = [pl.lit(json.dumps(column.name, ensure_ascii=False) + ":") + _json(column) for column in block]
-        lines = pl.select(pl.concat_str(pl.lit("{"), pl.concat_str(fields, separator=","), pl.lit("}")))
-        file.write(lines.write_csv(include_header=False, quote_style="never").encode())
-
-    return write
+def _json_lines(file: IO[bytes], block: pl.DataFrame) -> None:
+    if not any(_holds_infinity(column) or _holds_decimals(column) for column in block):
+        file.write(block.write_ndjson().encode())  # four times as fast
+        return
+    fields = [pl.lit(json.dumps(column.name, ensure_ascii=False) + ":") + _json(column) for column in block]
+    lines = pl.select(pl.concat_str(pl.lit("{"), pl.concat_str(fields, separator=","), pl.lit("}")))
+    file.write(lines.write_csv(include_header=False, quote_style="never").encode())
 
 
 def _json(column: pl.Series) -> pl.Series:

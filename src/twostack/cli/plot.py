@@ -2,8 +2,6 @@
 
 import textwrap
 import warnings
-from collections.abc import Iterator
-from contextlib import contextmanager
 from importlib.util import find_spec
 from pathlib import Path
 from typing import IO, Any
@@ -11,9 +9,8 @@ from typing import IO, Any
 import polars as pl
 
 from twostack.cli.faults import Refusal, printable, quoted
-from twostack.cli.files import blaming
 from twostack.cli.layout import Layout
-from twostack.cli.reading.table import LINE
+from twostack.cli.reading.header import LINE
 
 MAX_KEYS = 8
 _BUCKETS = 2_000  # more than a panel has pixels across
@@ -91,12 +88,12 @@ class Plot:
             figure.suptitle(self._heading(), x=0.01, ha="left")
             figure.supxlabel(self._title(self._layout.time) if self._layout.time else "line", fontsize="medium")
             figure.savefig(file, format=form, dpi=150)
+        file.flush()
 
     def _panels(self) -> list[list[str]]:
         """A result that stays within its input's range shares its panel."""
         panels: dict[str, list[str]] = {}
-        for name, measure in self._layout.measures.items():
-            source = measure.inputs[0]
+        for name, (_, (source, *_), *_) in self._layout.query.items():
             if source in self._points:
                 panels.setdefault(self._title(source), [source])
             if name in self._points:
@@ -110,7 +107,7 @@ class Plot:
         return bool(inner.is_between(outer.min(), outer.max()).all())
 
     def _draw_panel(self, axes: Any, names: list[str], key: int) -> None:
-        results, lines = list(self._layout.measures), []
+        results, lines = list(self._layout.query), []
         for name in names:
             points = self._points[name].filter(key=key).sort("x", maintain_order=True)
             x = points["x"].dt.replace_time_zone(None) if points["x"].dtype == pl.Datetime else points["x"]
@@ -126,23 +123,13 @@ class Plot:
                 text.set_text(self._title(name))
 
     def _title(self, name: str) -> str:
-        return _label((self._layout.measures.get(name) or self._layout.fields[name]).title)
+        return _label(self._layout.titles.get(name) or self._layout.fields[name].title)
 
     def _heading(self) -> str:
-        sizes = dict.fromkeys(each.size for each in self._layout.measures.values())
-        heading = "Window: " + ", ".join(size.text + " rows" * isinstance(size.value, int) for size in sizes)
+        heading = "Window: " + ", ".join(size + " rows" * size.isdigit() for size in self._layout.windows)
         if self._layout.keys:
             heading += ", by " + ", ".join(map(self._title, self._layout.keys))
         return heading + f" (the first {MAX_KEYS} keys)" * self._more_keys
-
-
-@contextmanager
-def plotting(file: IO[bytes], path: str, layout: Layout) -> Iterator[Plot]:
-    """The picture is in the file when the block ends."""
-    yield (plot := Plot(layout))
-    with blaming(path):
-        plot.draw(file, plot_format(path))
-        file.flush()
 
 
 def _thinned(points: pl.DataFrame) -> pl.DataFrame:

@@ -11,14 +11,14 @@ from contextlib import contextmanager
 
 from twostack import TwostackError
 from twostack.cli.faults import Refusal
+from twostack.cli.feed import Feed
 from twostack.cli.files import replacing, settle
-from twostack.cli.stream import Stream
 
 _ABOUT = "twostack.json"
 
 
-def resume(path: str, stream: Stream) -> None:
-    """Restore the stream, unless this is its first run."""
+def resume(path: str, feed: Feed) -> None:
+    """Restore the feed, unless this is its first run."""
     if not os.path.exists(path):
         return
     fix = "name another file, or delete this one to start afresh"
@@ -26,11 +26,11 @@ def resume(path: str, stream: Stream) -> None:
         # In memory, a damaged offset is a ValueError, and no OSError that could be the disk's.
         with open(path, "rb") as file, zipfile.ZipFile(io.BytesIO(file.read())) as archive:
             about = json.loads(archive.read(_ABOUT))
-            if about["job"] != stream.job:
+            if about["job"] != feed.job:
                 raise Refusal(f"it was saved for {about['job']}")
-            for name, window in stream.windows.items():
+            for name, window in feed.windows.items():
                 window.restore(archive.read(name))
-            stream.resume_at(about["clock"])
+            feed.resume_at(about["clock"])
     except TwostackError as error:
         raise Refusal(f"--state {path} does not fit these options ({error}): {fix}") from None
     except (zipfile.BadZipFile, zlib.error, KeyError, ValueError, EOFError, RuntimeError):
@@ -38,15 +38,15 @@ def resume(path: str, stream: Stream) -> None:
 
 
 @contextmanager
-def saving(path: str, stream: Stream) -> Iterator[None]:
-    """Save the stream as it is now, if the block, which gives out its results, succeeds.
+def saving(path: str, feed: Feed) -> Iterator[None]:
+    """Save the feed as it is now, if the block, which gives out its results, succeeds.
 
     The slow part comes first, so that even a kill can hardly fall between the results and the state.
     """
     with _uninterrupted(), replacing(path) as file:
         with zipfile.ZipFile(file, "w") as archive:
-            archive.writestr(_ABOUT, json.dumps({"job": stream.job, "clock": stream.clock}))
-            for name, window in stream.windows.items():
+            archive.writestr(_ABOUT, json.dumps({"job": feed.job, "clock": feed.clock}))
+            for name, window in feed.windows.items():
                 archive.writestr(name, window.snapshot())
         settle(file)
         yield

@@ -1,1 +1,1 @@
-"""From bytes to typed rows: `source`, then `text`, a format's blocks of cells, and `reader`'s columns."""
+"""From bytes to typed rows: `inputs`, then `text`, a format's blocks of cells, and `reader`'s columns."""

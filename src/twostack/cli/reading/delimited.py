@@ -5,37 +5,34 @@ import io
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from itertools import chain, islice
+from typing import Any
 
 import polars as pl
 
-from twostack.cli.faults import BadRow, Refusal
-from twostack.cli.reading.table import (
-    MAX_COLUMNS,
+from twostack.cli.faults import BadRow
+from twostack.cli.reading.header import (
     MAX_TITLE_ROWS,
-    TOO_WIDE,
     Header,
-    Table,
+    RawTable,
     choose_header,
+    gathered,
     numbered,
     refuse_header,
-    text_block,
 )
 from twostack.cli.reading.text import MAX_LINE_BYTES
 
 _SEPARATORS = "\t;,|"  # a file of one column gets the first, which leaves its decimal commas alone
 
 
-def read_delimited(blocks: Iterator[bytes], wanted: Sequence[str], separator: str | None) -> Table:
+def read_delimited(blocks: Iterator[bytes], wanted: Sequence[str], separator: str | None) -> RawTable:
     csv.field_size_limit(MAX_LINE_BYTES)
     top, rows = b"", []
     for block in blocks:
         top += block
         rows = _top_rows(top, separator or _SEPARATORS)
-        if header := choose_header([row for row in rows if len(row.names) <= MAX_COLUMNS], wanted):
+        if header := choose_header(rows, wanted):
             body = b"".join(top.split(b"\n", header.line)[header.line :])
-            return Table(header, _Splitter(header).blocks(chain([body], blocks)))
-        if any(len(row.names) > MAX_COLUMNS for row in rows):
-            raise Refusal(TOO_WIDE)
+            return RawTable(header, _Splitter(header).blocks(chain([body], blocks)))
         if top.count(b"\n") > MAX_TITLE_ROWS or len(top) > MAX_LINE_BYTES or any(row.is_data for row in rows):
             break  # without waiting for an open pipe to end
     raise refuse_header(rows, wanted)
@@ -70,7 +67,7 @@ class _Splitter:
                 yield numbered(block, self.line)
                 self.line += block.height
             else:
-                yield from self._irregular(self.unfinished + text)
+                yield from gathered(self._irregular(self.unfinished + text), self.width)
         if self.unfinished:
             raise BadRow(self.line, "a quote is opened and never closed: close it, or remove it")
 
@@ -91,26 +88,20 @@ class _Splitter:
             surplus -= sum(int(cells.str.count_matches(self.separator, literal=True).sum()) for cells in block)
         return None if surplus or block.height != text.count(b"\n") or _has_blank_row(block) else block
 
-    def _irregular(self, text: bytes) -> Iterator[pl.DataFrame]:
-        lines = io.StringIO(text.decode(), newline="\n").readlines()
+    def _irregular(self, text: bytes) -> Iterator[list[Any]]:
+        lines, done = io.StringIO(text.decode(), newline="\n").readlines(), 0
         reader = csv.reader(lines, delimiter=self.separator, skipinitialspace=True, strict=True)
-        rows, numbers, done, fault = [], [], 0, None
         try:
             for cells in reader:
                 if "".join(cells).strip() or (self.width == 1 and '"' in lines[done]):
-                    rows.append(self._fitted(cells, self.line + done))
-                    numbers.append(self.line + done)
+                    yield [*self._fitted(cells, self.line + done), self.line + done]
                 done = reader.line_num
-        except BadRow as error:
-            fault = error
         except csv.Error as error:
             if "end of data" not in str(error) or sum(map(len, lines[done:])) > MAX_LINE_BYTES:
-                fault = BadRow(self.line + done, 'its quotes do not pair up: inside a quoted cell, write " as ""')
+                fix = 'inside a quoted cell, write " as ""'
+                raise BadRow(self.line + done, f"its quotes do not pair up: {fix}") from None
         self.line += done
         self.unfinished = "".join(lines[done:]).encode()
-        yield text_block(rows, numbers, self.width)
-        if fault:
-            raise fault
 
     def _fitted(self, cells: list[str], line: int) -> list[str]:
         """Empty cells at the end may differ from the header's, but only as the first row's do."""

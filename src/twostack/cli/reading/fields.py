@@ -2,35 +2,32 @@
 
 import polars as pl
 
+from twostack.cli.agg_flag import AggFlag
 from twostack.cli.faults import Refusal, quoted
 from twostack.cli.layout import Field, Layout, Use, lay_out, uses
-from twostack.cli.options import Options, Request
 from twostack.cli.reading.cells import Cells
+from twostack.cli.reading.columns import holds_dates
+from twostack.cli.reading.dates import MIDNIGHT, is_clock, spelling
+from twostack.cli.reading.header import LINE, Header
 from twostack.cli.reading.numbers import LOOKS_NUMERIC
-from twostack.cli.reading.table import LINE, Header
-from twostack.cli.reading.times import MIDNIGHT, is_clock, spelling
-from twostack.cli.reading.values import holds_dates
+from twostack.cli.settings import Settings
+from twostack.window import Span
 
 
-def wanted(options: Options) -> list[str]:
-    """The names that the header must have."""
-    return [request.columns for request in options.requests] + options.by + ([options.on] if options.on else [])
-
-
-def find_layout(options: Options, header: Header, sample: pl.DataFrame) -> Layout:
+def find_layout(settings: Settings, header: Header, sample: pl.DataFrame) -> Layout:
     """`sample` is the first rows, if there are any."""
-    texts = {header.find(name) for listed in options.dialect.text for name in header.split(listed)}
+    texts = {header.find(name) for name in header.split(*settings.text)}
     texts |= {place for place, dtype in enumerate(sample.dtypes) if dtype.is_decimal()}  # exact, even beside a sum
-    inputs = [_inputs(request, header, texts) for request in options.requests]
-    keys = [Field(name, (header.find(name),), Use.TEXT) for listed in options.by for name in header.split(listed)]
-    return lay_out(options, _time(options, header, sample), keys, inputs)
+    inputs = [_inputs(agg, header, texts) for agg in settings.agg]
+    keys = [Field(name, (header.find(name),), Use.TEXT) for name in header.split(*settings.by)]
+    return lay_out(settings, _time(settings, header, sample), keys, inputs)
 
 
-def _inputs(request: Request, header: Header, texts: set[int]) -> list[Field]:
-    names, needed = header.split(request.columns), uses(request)
+def _inputs(agg: AggFlag, header: Header, texts: set[int]) -> list[Field]:
+    names, needed = header.split(agg.columns), uses(agg.aggregate)
     if len(names) != len(needed):
-        usage = f"{request.name}:{','.join(['COLUMN'] * len(needed))}"
-        raise Refusal(f"--agg {request.name} is given {quoted(request.columns)}: write {usage}, an --agg for each")
+        usage = f"{agg.name}:{','.join(['COLUMN'] * len(needed))}"
+        raise Refusal(f"--agg {agg.name} is given {quoted(agg.columns)}: write {usage}, an --agg for each")
     places = map(header.find, names)
     return [
         Field(name, (place,), Use.TEXT if place in texts and use is not Use.NUMBER else use)
@@ -38,20 +35,19 @@ def _inputs(request: Request, header: Header, texts: set[int]) -> list[Field]:
     ]
 
 
-def _time(options: Options, header: Header, sample: pl.DataFrame) -> Field | None:
-    if options.on is not None:
-        names = header.split(options.on) if options.on else []
+def _time(settings: Settings, header: Header, sample: pl.DataFrame) -> Field | None:
+    if settings.on is not None:
+        names = header.split(settings.on) if settings.on else []
         places = [header.find(name) for name in names]
     else:
         columns = [_present(sample, place) for place in range(len(header.names))]
-        places = _dated(header, columns, options.dialect.time_format)
+        places = _dated(header, columns, settings.time_format)
         names = [header.names[place].strip() or "time" for place in places]
     if len(places) > 2:
-        raise Refusal(f"--on {quoted(options.on)} names too many columns: give the time, or date,time")
+        raise Refusal(f"--on {quoted(settings.on)} names too many columns: give the time, or date,time")
     if places:
-        return Field("_".join(names), tuple(places), _time_use(options, names[0], _present(sample, places[0])))
-    needed = options.needs_duration or options.at or any(size.needs_time for size in options.sizes)
-    if needed and sample.height:
+        return Field("_".join(names), tuple(places), _time_use(settings, names[0], _present(sample, places[0])))
+    if settings.needs_time and sample.height:
         raise Refusal(
             "no column holds dates in a known spelling: name the time with --on,"
             " and add --time-format, or --time-unit for numbers"
@@ -72,7 +68,7 @@ def _dated(header: Header, columns: list[pl.Series], time_format: str | None) ->
         raise Refusal(f"{listed} hold dates: choose one with --on, or give --on '' to take the rows as they come")
     if not dates or (_has_clock(days := columns[dates[0]]) and not days.cast(pl.String).str.contains(MIDNIGHT).all()):
         return dates
-    clocks = [place for place, cells in enumerate(columns) if len(cells) and is_clock(_first(cells))]
+    clocks = [place for place, cells in enumerate(columns) if len(cells) and is_clock(str(cells[0]))]
     if len(clocks) == 1 and names[clocks[0]].lower() == "time":
         return dates + clocks
     if clocks and not _has_clock(days):
@@ -81,25 +77,21 @@ def _dated(header: Header, columns: list[pl.Series], time_format: str | None) ->
     return dates
 
 
-def _first(cells: pl.Series) -> str:
-    return str(cells[0])
-
-
 def _has_clock(dates: pl.Series) -> bool:
-    return ":" in _first(dates) or "%H" in (spelling(_first(dates)) or "")
+    return ":" in str(dates[0]) or "%H" in (spelling(str(dates[0])) or "")
 
 
-def _time_use(options: Options, name: str, cells: pl.Series) -> Use:
+def _time_use(settings: Settings, name: str, cells: pl.Series) -> Use:
     """Times are dates, or else numbers: of a unit, along an axis, or just in order."""
-    if options.dialect.time_format:
+    if settings.time_format:
         return Use.TIME
-    if "time_unit" in options.shared or any(size.needs_time and not size.is_duration for size in options.sizes):
+    if settings.time_unit or settings.has_size(Span):
         return Use.TIME if holds_dates(cells) else Use.NUMBER
-    if cells.is_empty() or holds_dates(cells) or not pl.Series([_first(cells)]).str.contains(LOOKS_NUMERIC)[0]:
+    if cells.is_empty() or holds_dates(cells) or not pl.Series([str(cells[0])]).str.contains(LOOKS_NUMERIC)[0]:
         return Use.TIME
-    if not options.needs_duration:
+    if not settings.needs_duration:
         return Use.NUMBER
-    if spelling(_first(cells)):
+    if spelling(str(cells[0])):
         return Use.TIME
     raise Refusal(
         f"column {quoted(name)} holds numbers such as {cells[0]}: give --time-unit s, ms, us or ns if they count from"

@@ -9,26 +9,24 @@ from typing import Any
 import polars as pl
 
 from twostack.cli.faults import BadRow, Refusal, quoted
-from twostack.cli.options import Dialect
 from twostack.cli.reading import text
 from twostack.cli.reading.delimited import read_delimited
-from twostack.cli.reading.source import chunks
-from twostack.cli.reading.table import (
-    MAX_COLUMNS,
+from twostack.cli.reading.header import (
     MAX_TITLE_ROWS,
-    TOO_WIDE,
     Header,
-    Table,
+    RawTable,
     choose_header,
+    gathered,
     numbered,
     refuse_header,
-    text_block,
 )
+from twostack.cli.reading.inputs import chunks
+from twostack.cli.settings import Settings
 
 _WORKBOOKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 
 
-def read_table(stream: io.BufferedReader, wanted: Sequence[str], dialect: Dialect) -> Table:
+def read_table(stream: io.BufferedReader, settings: Settings) -> RawTable:
     """The table that has the wanted columns."""
     start = stream.peek(5)[:5]
     parquet = start.startswith(b"PAR1") and not start[4:].decode("latin-1").isprintable()
@@ -36,11 +34,11 @@ def read_table(stream: io.BufferedReader, wanted: Sequence[str], dialect: Dialec
         if not stream.seekable():
             raise Refusal("Parquet and workbooks cannot be read from a pipe: give the file's name")
         if not parquet:
-            return _read_workbook(stream, wanted, dialect.sheet)
+            return _read_workbook(stream, settings.wanted, settings.sheet)
         from twostack.cli.reading.parquet import read_parquet  # PyArrow is slow to load
 
         return read_parquet(stream)
-    blocks = text.lines(chunks(stream), dialect.encoding)
+    blocks = text.lines(chunks(stream), settings.encoding)
     top = b""
     while not top.strip() and (block := next(blocks, None)):
         top += block
@@ -49,10 +47,10 @@ def read_table(stream: io.BufferedReader, wanted: Sequence[str], dialect: Dialec
         raise Refusal("this is one JSON array: give JSON Lines, an object to a line, as jq -c '.[]' writes")
     if opening.startswith((b'{"', b"{}")):
         return _read_json_lines(top, blocks)
-    return read_delimited(chain([top], blocks), wanted, dialect.separator)
+    return read_delimited(chain([top], blocks), settings.wanted, settings.separator)
 
 
-def _read_json_lines(top: bytes, rest: Iterator[bytes]) -> Table:
+def _read_json_lines(top: bytes, rest: Iterator[bytes]) -> RawTable:
     records = (_record(line, number) for number, line in enumerate(io.BytesIO(top), 1) if line.strip())
     names: dict[str, Any] = {}
     try:
@@ -61,9 +59,9 @@ def _read_json_lines(top: bytes, rest: Iterator[bytes]) -> Table:
     except BadRow:
         if not names:  # or else it is reported in its turn
             raise
-    if len(names) > MAX_COLUMNS:
-        raise Refusal(TOO_WIDE)
-    return Table(Header(list(names)), _json_blocks(chain([top], rest), list(names)))
+    if not choose_header([Header(list(names))], []):
+        raise refuse_header([Header(list(names))], [])
+    return RawTable(Header(list(names)), _json_blocks(chain([top], rest), list(names)))
 
 
 def _json_blocks(texts: Iterator[bytes], names: list[str]) -> Iterator[pl.DataFrame]:
@@ -76,24 +74,10 @@ def _json_blocks(texts: Iterator[bytes], names: list[str]) -> Iterator[pl.DataFr
         if block.height == lines.count(b"\n"):
             block.columns = [str(index) for index in range(len(names))]
             yield numbered(block, line)
-        else:
-            yield from _irregular_json(lines, line, names)
+        else:  # it has blank lines, NaN or a fault
+            records = ((_record(each, at), at) for at, each in enumerate(io.BytesIO(lines), line) if each.strip())
+            yield from gathered(([*map(_as_text, map(each.get, names)), at] for each, at in records), len(names))
         line += lines.count(b"\n")
-
-
-def _irregular_json(lines: bytes, first_line: int, names: list[str]) -> Iterator[pl.DataFrame]:
-    """A block with blank lines, NaN or a fault."""
-    rows, numbers, fault = [], [], None
-    try:
-        for number, line in enumerate(io.BytesIO(lines), first_line):
-            if line.strip():
-                rows.append([_as_text(value) for value in map(_record(line, number).get, names)])
-                numbers.append(number)
-    except BadRow as error:
-        fault = error
-    yield text_block(rows, numbers, len(names))
-    if fault:
-        raise fault
 
 
 def _record(line: bytes, number: int) -> dict[str, Any]:
@@ -115,7 +99,7 @@ def _as_text(value: object) -> str | None:
     return None if value is None else str(value)
 
 
-def _read_workbook(stream: io.BufferedReader, wanted: Sequence[str], sheet: str | None) -> Table:
+def _read_workbook(stream: io.BufferedReader, wanted: Sequence[str], sheet: str | None) -> RawTable:
     sheets = _sheets(stream, sheet)
     tops = {
         name: [Header(row, line) for line, row in enumerate(rows[: MAX_TITLE_ROWS + 1], 1)]
@@ -127,8 +111,8 @@ def _read_workbook(stream: io.BufferedReader, wanted: Sequence[str], sheet: str 
     if len(found) > 1:
         raise Refusal(f"the sheets {', '.join(map(quoted, found))} all have these columns: choose one with --sheet")
     [(name, header)] = found.items()
-    body = {line: row for line, row in enumerate(sheets[name], 1) if line > header.line and "".join(row).strip()}
-    return Table(header, iter([text_block(list(body.values()), list(body), len(header.names))]), "row")
+    body = ([*row, line] for line, row in enumerate(sheets[name], 1) if line > header.line and "".join(row).strip())
+    return RawTable(header, gathered(body, len(header.names)), "row")
 
 
 def _sheets(stream: io.BufferedReader, only: str | None) -> dict[str, list[list[str]]]:
@@ -138,14 +122,9 @@ def _sheets(stream: io.BufferedReader, only: str | None) -> dict[str, list[list[
         book = CalamineWorkbook.from_filelike(stream)
         if only is not None and only not in book.sheet_names:
             raise Refusal(f"there is no sheet {quoted(only)}: choose from {', '.join(map(quoted, book.sheet_names))}")
-        return {
-            name: [
-                [_as_text(cell) or "" for cell in row]
-                for row in book.get_sheet_by_name(name, load_merged_cells=False).to_python(
-                    skip_empty_area=False, preserve_errors=True
-                )
-            ]
-            for name in (book.sheet_names if only is None else [only])
-        }
+        names = book.sheet_names if only is None else [only]
+        sheets = (book.get_sheet_by_name(name, load_merged_cells=False) for name in names)
+        cells = {sheet.name: sheet.to_python(skip_empty_area=False, preserve_errors=True) for sheet in sheets}
+        return {name: [[_as_text(cell) or "" for cell in row] for row in rows] for name, rows in cells.items()}
     except CalamineError as error:
         raise Refusal(f"this is not a workbook that can be read ({error}): unzip it, or save it as xlsx") from None

@@ -8,9 +8,7 @@ from twostack.cli.reading.cells import Cells, Choice, first
 LOOKS_NUMERIC = r"(?i)^[-+\u2212]?(([0-9]+([.,'\s][0-9]{3})*([.,][0-9]*)?|[.,][0-9]+)(e[-+]?[0-9]+)?|inf|infinity)$"
 _GAPS = " '\N{NO-BREAK SPACE}\N{NARROW NO-BREAK SPACE}\N{THIN SPACE}\N{RIGHT SINGLE QUOTATION MARK}"
 _OTHER = {".": ",", ",": "."}
-_TRUTHS = {
-    spelling: str(int(word == "True")) for word in ("True", "False") for spelling in (word, word.lower(), word.upper())
-}
+_TRUTHS = dict.fromkeys(["True", "true", "TRUE"], "1") | dict.fromkeys(["False", "false", "FALSE"], "0")
 
 
 class Numbers:

@@ -12,12 +12,12 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from twostack.cli.faults import Refusal, quoted
-from twostack.cli.reading.table import SAMPLE_ROWS, Header, Table, numbered
+from twostack.cli.reading.header import SAMPLE_ROWS, Header, RawTable, numbered
 
 BLOCK_ROWS = 500_000
 
 
-def read_parquet(stream: io.BufferedReader) -> Table:
+def read_parquet(stream: io.BufferedReader) -> RawTable:
     with _decoding():
         try:
             file = pq.ParquetFile(stream, buffer_size=1 << 16, pre_buffer=False)
@@ -25,10 +25,10 @@ def read_parquet(stream: io.BufferedReader) -> Table:
             stream.seek(0)
             frame = pl.read_parquet(stream)
             names, frame.columns = frame.columns, list(map(str, range(frame.width)))
-            return Table(Header(names), iter([numbered(frame, 1)]), "row")
+            return RawTable(Header(names), iter([numbered(frame, 1)]), "row")
         names = file.schema_arrow.names
     top = map(_without_orders, _blocks(file, SAMPLE_ROWS, range(len(names))))
-    return Table(Header(names), top, "row", file.metadata.num_rows, partial(_blocks, file, BLOCK_ROWS))
+    return RawTable(Header(names), top, "row", file.metadata.num_rows, partial(_blocks, file, BLOCK_ROWS))
 
 
 def _without_orders(block: pl.DataFrame) -> pl.DataFrame:
@@ -79,18 +79,14 @@ def _series(array: pa.Array) -> pl.Series:
         return pl.repeat(None, len(array), dtype=pl.List(pl.Null), eager=True)
     if pa.types.is_decimal(kind) and kind.precision > 38:
         return pl.Series(array.cast(pa.string()))
-    if pa.types.is_timestamp(kind) and kind.tz and not _is_known(kind.tz):
-        return pl.Series(array.view(pa.timestamp(kind.unit, "UTC")))
+    if pa.types.is_timestamp(kind) and kind.tz:
+        utc = pl.Series(array.view(pa.timestamp(kind.unit, "UTC")))
+        try:
+            return utc.dt.convert_time_zone(kind.tz)
+        except pl.exceptions.ComputeError:
+            return utc
     series = pl.Series(array)
     return _spelt(series, _as_text) if series.dtype == pl.Binary else series
-
-
-def _is_known(zone: str) -> bool:
-    try:
-        pl.Series(dtype=pl.Datetime).dt.convert_time_zone(zone)
-    except pl.exceptions.ComputeError:
-        return False
-    return True
 
 
 def _spelt(cells: pl.Series, spell: Callable[[bytes], str]) -> pl.Series:

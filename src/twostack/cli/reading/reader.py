@@ -11,15 +11,15 @@ import polars as pl
 from twostack import TwostackError
 from twostack.cli.faults import BadRow, Refusal, Reread, cause, quoted, worded
 from twostack.cli.layout import TIME, Field, Layout, Use, uses
-from twostack.cli.options import Options
 from twostack.cli.reading.cells import Cells
-from twostack.cli.reading.fields import find_layout, wanted
+from twostack.cli.reading.columns import ColumnReader
+from twostack.cli.reading.dates import MIDNIGHT, Dates, spelling
+from twostack.cli.reading.fields import find_layout
 from twostack.cli.reading.formats import read_table
+from twostack.cli.reading.header import FIGURE, LINE, SAMPLE_ROWS, Header, RawTable, row_of_an_earlier_table, text_block
+from twostack.cli.reading.inputs import Input
 from twostack.cli.reading.numbers import Numbers, likely_mark
-from twostack.cli.reading.source import Source
-from twostack.cli.reading.table import FIGURE, LINE, SAMPLE_ROWS, Header, Table, row_of_an_earlier_table, text_block
-from twostack.cli.reading.times import MIDNIGHT, Times, spelling
-from twostack.cli.reading.values import Values
+from twostack.cli.settings import Settings
 
 _TEXTUAL = (pl.Categorical, pl.Time)
 _SUMMARY = r"(?i)^\s*(grand )?(totals?|sum|summe|gesamt|average|mean)\s*:?\s*$"
@@ -31,28 +31,27 @@ class Reader:
     A file's blocks all have the same types, or `Reread` is raised; a pipe's may widen.
     """
 
-    def __init__(self, source: Source, options: Options) -> None:
+    def __init__(self, source: Input, settings: Settings) -> None:
         self.source = source
         self.notes: dict[str, str] = {}
         """What the user should know at the end, by its subject."""
         self.row_count: int | None = None
-        self._options = options
-        self._values: dict[str, Values] = {}
+        self._settings = settings
+        self._values: dict[str, ColumnReader] = {}
         self._unit = "line"
 
     def read(self, stream: io.BufferedReader) -> tuple[Layout, Iterator[pl.DataFrame]]:
         with self.blame():
-            table = read_table(stream, wanted(self._options), self._options.dialect)
+            table = read_table(stream, self._settings)
             self._unit, self.row_count = table.unit, table.row_count
-            for listed in wanted(self._options):  # before waiting for a first row
-                for name in table.header.split(listed):
-                    table.header.find(name)
+            for name in table.header.split(*self._settings.wanted):  # before waiting for a first row
+                table.header.find(name)
             self._look_above(table.header)
             sample, blocks = _peek(table, SAMPLE_ROWS if self.source.is_file else 1)
             if skipped := int(_starts_with_units(sample)):
                 self.notes["units"] = f"{table.unit} {sample[LINE][0]} was taken for a row of units, and skipped"
                 sample = sample[1:]
-            layout = find_layout(self._options, table.header, sample)
+            layout = find_layout(self._settings, table.header, sample)
             self._values = self._values or self._new_values(layout, table.header, sample)
             if table.narrowed:
                 blocks = table.narrowed(_needed(layout, sample))
@@ -75,8 +74,8 @@ class Reader:
 
     def _look_above(self, header: Header) -> None:
         """Only titles are skipped in silence."""
-        of_words = not {Use.NUMBER, Use.ORDER} & {use for request in self._options.requests for use in uses(request)}
-        if row := row_of_an_earlier_table(header, wanted(self._options), of_words=of_words):
+        of_words = not {Use.NUMBER, Use.ORDER} & {use for each in self._settings.agg for use in uses(each.aggregate)}
+        if row := row_of_an_earlier_table(header, self._settings.wanted, of_words=of_words):
             fix = "give each table a file of its own, or remove what is above this one"
             raise BadRow(header.line, f"a second header, below what may be data on {self._unit} {row.line}: {fix}")
         if row := next((row for row in header.above if row.is_data), None):
@@ -85,12 +84,14 @@ class Reader:
                 f" {self._unit} {header.line}"
             )
 
-    def _new_values(self, layout: Layout, header: Header, sample: pl.DataFrame) -> dict[str, Values]:
-        dialect = self._options.dialect
-        marks = [""] if header.separator is None else [dialect.decimal] if dialect.decimal else [".", ","]
+    def _new_values(self, layout: Layout, header: Header, sample: pl.DataFrame) -> dict[str, ColumnReader]:
+        settings = self._settings
+        marks = [""] if header.separator is None else [settings.decimal] if settings.decimal else [".", ","]
         likely = likely_mark(sample, header.separator)
         return {
-            name: Values(field.use, Numbers(marks, likely), Times(dialect.time_format), rereads=self.source.is_file)
+            name: ColumnReader(
+                field.use, Numbers(marks, likely), Dates(settings.time_format), rereads=self.source.is_file
+            )
             for name, field in layout.fields.items()
         }
 
@@ -124,8 +125,8 @@ class Reader:
     def _cells(self, name: str, field: Field, block: pl.DataFrame) -> Cells:
         parts = [Cells(field.title, block[str(place)], block[LINE]) for place in field.places]
         parts = [part.as_text() if len(parts) > 1 or part.text.dtype in _TEXTUAL else part for part in parts]
-        if self._options.dialect.missing and not name.startswith("key"):
-            parts = [part.without(self._options.dialect.missing) for part in parts]
+        if self._settings.missing and not name.startswith("key"):
+            parts = [part.without(self._settings.missing) for part in parts]
         if name == TIME and len(parts) == 2:
             date, clock = (part.present().text for part in parts)
             date = date.str.replace(MIDNIGHT, "")
@@ -138,10 +139,10 @@ class Reader:
                 raise doubt
 
 
-def _peek(table: Table, enough: int) -> tuple[pl.DataFrame, Iterator[pl.DataFrame]]:
+def _peek(table: RawTable, enough: int) -> tuple[pl.DataFrame, Iterator[pl.DataFrame]]:
     """The first rows, and all the blocks, of which the first holds those."""
     seen: list[pl.DataFrame] = []
-    sample = text_block([], [], len(table.header.names))
+    sample = text_block([], len(table.header.names))
     while sample.height < enough and (block := next(table.blocks, None)) is not None:
         seen = [pl.concat([*seen, block])]
         sample = seen[0].head(SAMPLE_ROWS)

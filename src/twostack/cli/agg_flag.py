@@ -2,25 +2,32 @@
 
 import inspect
 import re
+from contextlib import suppress
 from dataclasses import MISSING, fields
-from typing import Any
+from typing import Any, NamedTuple
 
-from twostack.aggregates import BUILTINS, resolve
+from twostack.aggregates import BUILTINS, AnyAggregate, resolve
 from twostack.cli.faults import Refusal, quoted
-from twostack.cli.options import Request
 from twostack.errors import unknown_name
 
-_REQUEST = re.compile(r"(?P<name>[^:(]+)(?:\((?P<parameters>.{0,1000}?)\)\s*)?:(?P<columns>.*\S.*)", re.DOTALL)
+_FLAG = re.compile(r"(?P<name>[^:(]+)(?:\((?P<parameters>.{0,1000}?)\)\s*)?:(?P<columns>.*\S.*)", re.DOTALL)
 _PARAMETER = re.compile(r"""\s*(\w+)\s*=\s*(?:"([^"]*)"|'([^']*)'|([^,]*?))\s*(?:,|\Z)""")
 
 
-def parse_request(text: str) -> Request:
+class AggFlag(NamedTuple):
+    name: str
+    parameters: dict[str, Any]
+    aggregate: AnyAggregate
+    columns: str
+
+
+def parse_agg(text: str) -> AggFlag:
     """NAME:COLUMN, or NAME(PARAMETER=VALUE,...):COLUMN,COLUMN.
 
-    >>> parse_request("var(ddof=0):Speed (km/h)")
-    Request(name='var', parameters={'ddof': 0}, aggregate=Var(ddof=0), columns='Speed (km/h)')
+    >>> parse_agg("var(ddof=0):Speed (km/h)")
+    AggFlag(name='var', parameters={'ddof': 0}, aggregate=Var(ddof=0), columns='Speed (km/h)')
     """
-    match = _REQUEST.fullmatch(text)
+    match = _FLAG.fullmatch(text)
     if not match:
         raise Refusal(f"--agg {quoted(text)} is not NAME:COLUMN: write it as in max:db or 'ewma(alpha=0.1):db'")
     name, parameters = match["name"].strip().lower(), _parameters(match["parameters"] or "")
@@ -30,7 +37,7 @@ def parse_request(text: str) -> Request:
             raise unknown_name(f"parameter of {name}", given, known or ["none"])
         if name in BUILTINS and any(known[each] is MISSING for each in known.keys() - parameters.keys()):
             raise Refusal(f"--agg {quoted(text)} lacks a parameter: write '{_usage(name)}'")
-    return Request(name, parameters, resolve(name, **parameters if known else {}), match["columns"].strip())
+    return AggFlag(name, parameters, resolve(name, **parameters if known else {}), match["columns"].strip())
 
 
 def _parameters(text: str) -> dict[str, Any]:
@@ -45,10 +52,8 @@ def _parameters(text: str) -> dict[str, Any]:
 
 def _literal(text: str) -> int | float | str:
     for number in (int, float):
-        try:
+        with suppress(ValueError):
             return number(text)
-        except ValueError:
-            pass
     return {"true": True, "false": False}.get(text.lower(), text)
 
 

@@ -5,10 +5,11 @@ import unicodedata
 from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 import polars as pl
 
-from twostack.cli.faults import Refusal, quoted
+from twostack.cli.faults import BadRow, Refusal, quoted
 from twostack.errors import unknown_name
 
 MAX_COLUMNS = 20_000
@@ -58,9 +59,14 @@ class Header:
         """How many names both have."""
         return len(self._places.keys() & other._places.keys())
 
-    def split(self, listed: str) -> list[str]:
-        """The names in "a,b", unless a column has that very name."""
-        return [name.strip() for name in ([listed] if _folded(listed) in self._places else listed.split(","))]
+    def split(self, *lists: str) -> list[str]:
+        """The names in each "a,b", unless a column has that very name."""
+        return [
+            name.strip() for each in lists for name in ([each] if _folded(each) in self._places else each.split(","))
+        ]
+
+    def unknown(self, name: str) -> Exception:
+        return unknown_name("column", name, [each.strip()[:60] for each in self.names if each.strip()])
 
     def has(self, listed: str) -> bool:
         return all(_folded(name) in self._places for name in self.split(listed))
@@ -69,7 +75,7 @@ class Header:
         """A column's place, whatever its letter case and spaces."""
         places = self._places.get(_folded(name))
         if not places:
-            raise unknown_name("column", name, [each.strip()[:60] for each in self.names if each.strip()])
+            raise self.unknown(name)
         if len(places) > 1:
             places = [index for index in places if self.names[index].strip() == name] or places
         if len(places) > 1:
@@ -79,7 +85,7 @@ class Header:
 
 
 @dataclass(frozen=True)
-class Table:
+class RawTable:
     """Blocks of rows, whose columns are named "0", "1", ... and `LINE`.
 
     A format that is stored by column also has `narrowed`: the rows again, with only the columns in the given places.
@@ -95,10 +101,8 @@ class Table:
 def choose_header(rows: Sequence[Header], wanted: Sequence[str]) -> Header | None:
     """The first row that names every wanted column, unless a fuller row of names below shows it to be a title."""
     best = None
-    for row in rows:
-        if all(map(row.has, wanted)) and (
-            best is None or (row.named > best.named and (row.line == best.line or not any(row.figures)))
-        ):
+    for row in (row for row in rows if len(row.names) <= MAX_COLUMNS and all(map(row.has, wanted))):
+        if best is None or (row.named > best.named and (row.line == best.line or not any(row.figures))):
             best = row
     return best and replace(best, above=[row for row in rows if row.line < best.line and row.named])
 
@@ -116,6 +120,8 @@ def row_of_an_earlier_table(header: Header, wanted: Sequence[str], *, of_words: 
 
 def refuse_header(rows: Sequence[Header], wanted: Sequence[str]) -> Exception:
     """Why no row would do, judged by the one most like a header."""
+    if any(len(row.names) > MAX_COLUMNS for row in rows):
+        return Refusal(TOO_WIDE)
     if not any(row.named for row in rows):
         return Refusal("the input is empty: it needs at least a row of column names")
     likeliest = max(rows, key=lambda row: (sum(map(row.has, wanted)), row.named - sum(row.figures)))
@@ -125,15 +131,23 @@ def refuse_header(rows: Sequence[Header], wanted: Sequence[str]) -> Exception:
         return Refusal("JSON Lines must start with an object: remove the lines above the first")
     if 2 * sum(likeliest.figures) >= likeliest.named:
         return Refusal(f"no row names the column {quoted(wanted[0])}: add a header, or keep it with tail -n +1")
-    absent = next(name for listed in wanted for name in likeliest.split(listed) if not likeliest.has(name))
-    return unknown_name("column", absent, [name.strip()[:60] for name in likeliest.names if name.strip()])
+    return likeliest.unknown(next(name for name in likeliest.split(*wanted) if not likeliest.has(name)))
 
 
-def text_block(rows: Sequence[Sequence[str | None]], lines: Sequence[int], width: int) -> pl.DataFrame:
-    """Rows that all have this many cells."""
-    columns = zip(*rows, strict=True) if rows else [()] * width
-    cells = [pl.Series(str(index), column, pl.String) for index, column in enumerate(columns)]
-    return pl.DataFrame([*cells, pl.Series(LINE, lines, pl.Int64)])
+def text_block(rows: Sequence[Sequence[Any]], width: int) -> pl.DataFrame:
+    """Rows that all have this many cells, and then their line."""
+    return pl.DataFrame(rows, dict.fromkeys(map(str, range(width)), pl.String) | {LINE: pl.Int64}, orient="row")
+
+
+def gathered(rows: Iterator[Sequence[Any]], width: int) -> Iterator[pl.DataFrame]:
+    """Such rows as a block. If one is at fault, those above it come first."""
+    found: list[Sequence[Any]] = []
+    try:
+        found.extend(rows)
+    except BadRow:
+        yield text_block(found, width)
+        raise
+    yield text_block(found, width)
 
 
 def numbered(block: pl.DataFrame, first_line: int) -> pl.DataFrame:

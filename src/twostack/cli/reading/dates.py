@@ -9,7 +9,7 @@ from functools import cache
 
 import polars as pl
 
-from twostack.cli.faults import Refusal
+from twostack.cli.faults import Refusal, cause
 from twostack.cli.reading.cells import Cells, Choice
 
 _DATES = [
@@ -86,7 +86,7 @@ def _is_zoned(form: str) -> bool:
     return form.endswith(tuple(_ZONES)) or bool(re.search("%[:#]*z", form))
 
 
-class Times:
+class Dates:
     """Reads a column as dates until a cell has a time of day. Times with an offset become UTC."""
 
     def __init__(self, form: str | None) -> None:
@@ -95,10 +95,9 @@ class Times:
         self.choice = Choice(["dmy"] if self._given else ["dmy", "mdy", "ymd"])
 
     def read(self, cells: Cells) -> pl.Series:
-        if self._forms and not self._order_is_open():
-            values = self.parse(cells.text, self.choice.options[0])
-            if cells.first_unread(values) is None:
-                return values
+        is_settled = self._forms and not self._order_is_open()
+        if is_settled and cells.first_unread(values := self.parse(cells.text, self.choice.options[0])) is None:
+            return values
         cells = cells.present()
         if not self._given:
             self._learn(cells)
@@ -147,7 +146,7 @@ class Times:
                 if re.search("%[.9]+f", form) and text.str.contains("[.,][0-9]{7}").any():
                     values = text.str.to_datetime(form, time_unit="ns", strict=False, cache=False)
         except pl.exceptions.PolarsError as error:
-            raise Refusal(f"--time-format {form!r} cannot be used: {str(error).splitlines()[0]}") from None
+            raise Refusal(f"--time-format {form!r} cannot be used: {cause(error)}") from None
         values = _only(values, sound)
         return values.cast(pl.Datetime("ns", "UTC" if _is_zoned(form) else None)) if clocked else values
 
@@ -155,9 +154,8 @@ class Times:
         form = spelling(cells.text[index]) or ""
         cell = cells.text[index : index + 1]
         forms = [_reordered(form, order) for order in self.choice.options if not self.parse(cell, order).has_nulls()]
-        return "is ambiguous: say which is the day and which the month, with " + " or ".join(
-            f"--time-format {form!r}" for form in forms
-        )
+        fixes = " or ".join(f"--time-format {form!r}" for form in forms)
+        return f"is ambiguous: say which is the day and which the month, with {fixes}"
 
     def _complaint(self, cell: str) -> str:
         form = spelling(cell)

@@ -21,7 +21,7 @@ _PIPE_BYTES = 1 << 16
 
 
 @dataclass(frozen=True)
-class Source:
+class Input:
     """A path, or "-" for standard input."""
 
     path: str

@@ -9,10 +9,11 @@ import polars as pl
 import twostack as ts
 from twostack.aggregates.order import MostCommon
 from twostack.cli.faults import BadRow, worded
-from twostack.cli.layout import TIME, Layout, Measure
-from twostack.cli.options import Options
-from twostack.cli.reading.table import LINE
-from twostack.window import NANOSECONDS
+from twostack.cli.layout import TIME, Layout
+from twostack.cli.reading.header import LINE
+from twostack.cli.settings import Settings
+from twostack.containers.source import source_of
+from twostack.data.ticks import to_ticks
 
 _NEWEST = "newest"
 
@@ -21,34 +22,24 @@ class OutOfOrder(Exception):
     """A file's rows must be sorted before the batch rules can apply."""
 
 
-class Stream:
+class Feed:
     """One window for each result. Unless it is `live`, it stands in for a batch, and takes rows in order only."""
 
-    def __init__(self, layout: Layout, options: Options, *, live: bool) -> None:
-        self._layout, self._live = layout, live
-        timed = any(size.needs_time for size in options.sizes)
-        self._resumed = False
-        self._dropped_before = 0
+    def __init__(self, layout: Layout, settings: Settings, *, live: bool) -> None:
+        self._layout, self._live, self._resumed, self._dropped_before = layout, live, False, 0
         self.clock: Any = None
         """The newest time so far, in nanoseconds unless times are numbers."""
-
-        kind = ts.KeyedWindow if layout.keys else ts.Window
-        first = next((size for size in options.sizes if size.needs_time), options.sizes[0])
-        rules: dict[str, Any] = ({"lateness": first.value} if timed and len(options.sizes) > 1 else {}) | options.live
-        # The first window judges the times for all, and none judges a file's.
-        trusting: dict[str, Any] = {"max_ahead": None} | rules
-        self.windows: dict[str, Any] = {
-            name: kind(
-                measure.aggregate,
-                measure.size.value,
-                **options.shared,
-                **rules if live and name == "result0" else trusting,
-            )
-            for name, measure in layout.measures.items()
-        }
-        if live and timed:  # the time that a result belongs to, by the windows' own rules
-            shared = {name: value for name, value in options.shared.items() if name in ("time_unit", "jit")}
-            self.windows[_NEWEST] = kind("max", first.value, **shared, **trusting)
+        kind: Any = ts.KeyedWindow if layout.keys else ts.Window
+        first = next((each.size for each in layout.windows.values() if not isinstance(each.size, int)), None)
+        rules = ({"lateness": first} if first and len(layout.windows) > 1 else {}) | settings.live_rules
+        rules |= settings.given("time_unit", "jit")
+        trusting = {"max_ahead": None} | rules  # the first window judges the times for all, and none judges a file's
+        self.windows: dict[str, Any] = {}
+        for name, (aggregate, _, window, _) in layout.query.items():
+            own = {each: getattr(window, each) for each in ("size", "min_periods", "closed", "skipna")}
+            self.windows[name] = kind(aggregate, **own, **rules if live and name == "result0" else trusting)
+        if live and first:  # the time that a result belongs to, by the windows' own rules
+            self.windows[_NEWEST] = kind("max", first, **trusting)
 
     @property
     def job(self) -> str:
@@ -76,19 +67,20 @@ class Stream:
 
     def _extend(self, rows: pl.DataFrame) -> pl.DataFrame:
         layout = self._layout
-        times = rows[TIME].drop_nulls() if layout.time else pl.Series()
-        self._admit(rows, times)
-        keys = [_keys(rows[layout.keys])] if layout.keys else []
+        known = rows[TIME].drop_nulls() if layout.time else pl.Series()
+        self._admit(rows, known)
+        keys = [_numbered(rows[layout.keys])] if layout.keys else []
+        times = source_of(rows[TIME], "times").column if layout.time else None
         columns = {name: rows[name] for name in (*layout.labels, LINE)}
-        for name, measure in layout.measures.items():
+        for name in layout.query:
             try:
-                columns[name] = self._results(self.windows[name], measure, rows, keys)
+                columns[name] = self._results(name, rows, keys, times)
             except (ts.LateEventError, ts.InvalidValueError) as error:
                 raise (_Untimely(error) if name == "result0" and self._live else error) from None
         if _NEWEST in self.windows:
-            columns[TIME] = self._newest(rows[TIME], keys)
-        if len(times):
-            newest = _position(times.top_k(1))
+            columns[TIME] = self._newest(rows[TIME], keys, times)
+        if len(known):
+            newest = _position(known.top_k(1))
             self.clock, self._resumed = newest if self.clock is None else max(self.clock, newest), False
         return pl.DataFrame(columns)
 
@@ -100,24 +92,25 @@ class Stream:
             line = rows[LINE].filter(rows[TIME].is_not_null())[0]
             raise BadRow(line, f"{times[0]} is before the clock saved in --state: give only new rows")
 
-    def _results(self, window: Any, measure: Measure, rows: pl.DataFrame, keys: list[pl.Series]) -> pl.Series:
-        if self._layout.time and not measure.size.needs_time and rows[TIME].has_nulls():
-            if measure.aggregate.numbered and not self._live:
+    def _results(self, name: str, rows: pl.DataFrame, keys: list[pl.Series], times: Any) -> pl.Series:
+        aggregate, names, window, _ = self._layout.query[name]
+        by_rows = isinstance(window.size, int)
+        if self._layout.time and by_rows and rows[TIME].has_nulls():
+            if aggregate.numbered and not self._live:
                 raise OutOfOrder  # a window of rows would not count those that it is not given
             timed = rows[TIME].is_not_null()  # a row with no time is in no window
-            results = self._results(window, measure, rows.filter(timed), [each.filter(timed) for each in keys])
+            results = self._results(name, rows.filter(timed), [each.filter(timed) for each in keys], None)
             return results.gather((timed.cum_sum().cast(pl.Int64) - 1).set(~timed, None))
-        inputs = tuple(rows[name] for name in measure.inputs)
-        times = rows[TIME] if measure.size.needs_time else None
-        results = window.extend(*keys, inputs if len(inputs) > 1 else inputs[0], times, masked=True)
-        if isinstance(measure.aggregate, MostCommon):
+        values = tuple(rows[each] for each in names) if len(names) > 1 else rows[names[0]]
+        results = self.windows[name].extend(*keys, values, None if by_rows else times, masked=True)
+        if isinstance(aggregate, MostCommon):
             return pl.Series(MostCommon.records(results.tolist()))
-        return _series(results, inputs[0].dtype if measure.aggregate.picks else None)
+        return _series(results, rows[names[0]].dtype if aggregate.picks else None)
 
-    def _newest(self, times: pl.Series, keys: list[pl.Series]) -> pl.Series:
+    def _newest(self, times: pl.Series, keys: list[pl.Series], converted: Any) -> pl.Series:
         """Each row's own time, or its key's newest if the row is late."""
         axis = times.dt.epoch("ns") if times.dtype.is_temporal() else times
-        newest = _series(self.windows[_NEWEST].extend(*keys, axis, times, masked=True), axis.dtype)
+        newest = _series(self.windows[_NEWEST].extend(*keys, axis, converted, masked=True), axis.dtype)
         if not (late := (newest > axis).fill_null(False)).any():
             return times
         if times.dtype.is_temporal():
@@ -130,15 +123,17 @@ class _Untimely(Exception):
 
 
 def _position(times: pl.Series) -> Any:
-    """The first of them, as `Stream.clock` holds it."""
+    """The first of them, as `Feed.clock` holds it."""
     if not times.dtype.is_temporal():
         return times[0]
-    return times.to_physical()[0] * NANOSECONDS[getattr(times.dtype, "time_unit", "D")]
+    ticks, tick = to_ticks(source_of(times[:1], "times").column, None, "times")
+    return int(ticks[0]) * tick
 
 
-def _keys(keys: pl.DataFrame) -> pl.Series:
-    """One value for each row's keys."""
-    return keys.to_series() if keys.width == 1 else keys.to_struct().struct.json_encode()
+def _numbered(keys: pl.DataFrame) -> pl.Series:
+    """One value for each row's keys. Text is numbered here, once for all the windows."""
+    key = keys.to_series() if keys.width == 1 else keys.to_struct().struct.json_encode()
+    return key.cast(pl.Categorical(pl.Categories.random())) if key.dtype == pl.String else key
 
 
 def _series(results: Any, dtype: pl.DataType | None) -> pl.Series:

@@ -5,16 +5,16 @@ import polars as pl
 from twostack.cli.faults import BadRow, Reread
 from twostack.cli.layout import Use
 from twostack.cli.reading.cells import Cells, first
+from twostack.cli.reading.dates import Dates, spelling
 from twostack.cli.reading.numbers import LOOKS_NUMERIC, Numbers
-from twostack.cli.reading.times import Times, spelling
 
 _IDENTIFIER = r"^(0[0-9]|[+]|[0-9]{19}|([0-9]+\.){2})"  # such as a postcode, a phone number or an address
 
 
-class Values:
+class ColumnReader:
     """Reads one column for one use, block after block."""
 
-    def __init__(self, use: Use, numbers: Numbers, times: Times, *, rereads: bool) -> None:
+    def __init__(self, use: Use, numbers: Numbers, times: Dates, *, rereads: bool) -> None:
         self._use, self._numbers, self._times, self._rereads = use, numbers, times, rereads
         self._kind = use if use in (Use.NUMBER, Use.TIME, Use.TEXT) else None
         self._started = False
@@ -22,9 +22,7 @@ class Values:
 
     @property
     def doubt(self) -> BadRow | None:
-        if self._kind is Use.TEXT:
-            return None
-        return self._numbers.choice.doubt or self._times.choice.doubt
+        return None if self._kind is Use.TEXT else self._numbers.choice.doubt or self._times.choice.doubt
 
     def read(self, cells: Cells) -> pl.Series:
         if cells.text.dtype == pl.Enum:
@@ -82,7 +80,7 @@ def holds_dates(cells: pl.Series, form: str | None = None) -> bool:
         return cells.dtype in (pl.Date, pl.Datetime)
     top = cells.drop_nulls().head(100)
     if form is not None:
-        return 2 * Times(form).parse(top).count() > len(top)
+        return 2 * Dates(form).parse(top).count() > len(top)
     return 2 * sum(not cell.isdigit() and spelling(cell) is not None for cell in top) > len(top)
 
 
