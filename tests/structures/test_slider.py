@@ -61,7 +61,7 @@ def test_the_parts_that_do_not_slide_are_left_to_the_caller():
 def test_a_push_that_raises_changes_nothing():
     slider = Slider(ts.join(kinds="nunique", most="mode"))
     held = slider.build(map(slider.key, "abb"))
-    with pytest.raises(ts.InvalidTypeError, match="smaller"):
+    with pytest.raises(ts.InvalidTypeError, match="tie"):
         slider.push(held, slider.key(3))
     assert slider.eval(held, None) == (2, "b")
 
