@@ -59,6 +59,8 @@ from twostack.aggregates.timed import Increase as Increase
 from twostack.aggregates.timed import Integral as Integral
 from twostack.aggregates.timed import Rate as Rate
 from twostack.aggregates.timed import TimeWeightedMean as TimeWeightedMean
+from twostack.containers.ewm import Ewm as Ewm
+from twostack.containers.ewm import ewm as ewm
 from twostack.containers.methods import Rolling as Rolling
 from twostack.containers.rolling import expanding as expanding
 from twostack.containers.rolling import rolling as rolling

@@ -1,6 +1,7 @@
 """The built-in aggregates, a file per family. Importing a file registers its names."""
 
 from twostack.aggregates import (
+    decay,
     directions,
     levels,
     logic,
@@ -22,6 +23,7 @@ from twostack.aggregates.registry import BUILTINS, AnyAggregate, join, resolve
 __all__ = [
     "BUILTINS",
     "AnyAggregate",
+    "decay",
     "directions",
     "join",
     "levels",

@@ -7,6 +7,7 @@ import numpy as np
 
 from twostack.aggregate import Need
 from twostack.aggregates import AnyAggregate
+from twostack.aggregates.decay import EwmSumNow
 from twostack.batch.keys import members
 from twostack.containers.source import Source
 from twostack.data.column import Column, Indices
@@ -23,6 +24,8 @@ class StandIn(NamedTuple):
 
 def stand_ins(aggregate: AnyAggregate, sources: Sequence[Source], jit: bool, made: dict[Any, StandIn]) -> list[StandIn]:
     """What to run one of the `leaves` on. `made` keeps them for the call's other aggregates."""
+    if isinstance(aggregate, EwmSumNow):
+        return list(map(StandIn, aggregate.columns(sources[0].for_arithmetic())))
     found = []
     for place, source in enumerate(sources):
         if source.is_number:
