@@ -3,7 +3,7 @@
 windows    the public classes
 stream     what a call does, all or nothing
 locks      one call at a time, across a fork too
-rules      the arguments, checked, and where a window's edges fall
+rules      the arguments, checked; `data.edges` says where they put a window's edges
 clock      reading times, and which events are too late or too early
 values     the type of the values, and widening it
 lowered    the window's query, lowered for values of one type

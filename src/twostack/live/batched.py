@@ -11,8 +11,8 @@ from twostack.batch.bounds.times import TimeWindows
 from twostack.batch.plan import Plan
 from twostack.batch.run import run
 from twostack.batch.sorting import Groups, deal, is_sorted
-from twostack.data.column import Array, Column, Indices, runs
-from twostack.live.history import Block, History
+from twostack.data.column import Array, Column, runs
+from twostack.live.history import Block, History, first_needed
 from twostack.live.lowered import Lowered
 from twostack.live.rules import Rules
 from twostack.query.graph import Aggregation
@@ -47,12 +47,8 @@ def _evaluate(lowered: Lowered, windows: Windows, order: Any, columns: Any, numb
 def through_batch(lowered: Lowered, held: History, block: Block, masked: bool) -> tuple[Any, History] | None:
     """The block's results, and the rows to hold after it. None if an event is older than its key's newest."""
     rules = lowered.rules
-    if (
-        rules.keyed
-        or lowered.slider
-        or not block.in_order
-        or LONG_BLOCK * (reach := _reach(rules, held, block)) >= len(block)
-    ):
+    reach = len(block) if rules.keyed or lowered.slider or not block.in_order else _reach(rules, held, block)
+    if LONG_BLOCK * reach >= len(block):
         return _behind(lowered, held, block, masked)
     # Copying a long block to put rows in front costs as much as folding it. So fold it alone, and mend its start.
     nothing = held.where(np.zeros(len(held.positions), bool))
@@ -88,14 +84,13 @@ def _behind(lowered: Lowered, held: History, block: Block, masked: bool) -> tupl
         order, offsets, times = deal(Groups(codes, len(keys)), times, True, None)
     ends = offsets[1:]
     if rules.by_rows:
-        lead = rules.holds_newer - 1
-        windows: Windows = RowWindows(offsets, min(rules.length, int(ends[-1]) + 1), lead)
+        windows: Windows = RowWindows(offsets, min(rules.length, int(ends[-1]) + 1), -rules.lag)
         firsts = np.maximum(ends - min(rules.rows_kept, int(ends[-1])), offsets[:-1])
     elif block.in_order or is_sorted(times, offsets):
         number: Any = Fraction if times.dtype.kind == "i" else float
         closed = rules.holds_older, rules.holds_newer
         windows = TimeWindows(times, offsets, number(rules.length), number(0), closed, True, rounding=rules.rounding)
-        firsts = _first_needed(lowered, times, offsets)
+        firsts = first_needed(rules, times, offsets[:-1], ends)
     else:
         return None
     results = _evaluate(lowered, windows, order, columns, numbers, masked)
@@ -119,7 +114,7 @@ def _rows_alone(lowered: Lowered, held: History, block: Block, masked: bool) -> 
     """The rows before the first grid line are a group of their own, which puts batch's grid on the window's."""
     rules, count = lowered.rules, len(block)
     line = -block.first_number % rules.length
-    windows = RowWindows(np.unique([0, line, count]), rules.length, rules.holds_newer - 1)
+    windows = RowWindows(np.unique([0, line, count]), rules.length, -rules.lag)
     results = _evaluate(lowered, windows, None, block.columns, block.numbered() if lowered.numbered else None, masked)
     numbers = block.first_number + np.arange(count - rules.rows_kept, count)
     tails = [column.apply(lambda array: array[-rules.rows_kept :].copy()) for column in block.columns]
@@ -131,14 +126,3 @@ def _mended(results: Column, head: Column) -> Column:
     if results.missing is not None:
         results.missing[: len(head.values)] = head.missing
     return results
-
-
-def _first_needed(lowered: Lowered, times: Array, offsets: Indices) -> Indices:
-    """A bisection of every key at once."""
-    low, high = offsets[:-1], offsets[1:] - 1
-    edges = lowered.rules.first_kept(times[high])
-    while (low < high).any():
-        middle = (low + high) // 2
-        is_before = (times[middle] < edges) & (low < high)
-        low, high = np.where(is_before, middle + 1, low), np.where(is_before, high, middle)
-    return low

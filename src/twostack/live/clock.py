@@ -3,18 +3,18 @@
 import math
 import time
 from dataclasses import dataclass
-from datetime import UTC, datetime
+from datetime import datetime
 from typing import Any
 
 import numpy as np
 
-from twostack.data.column import Array, Column, Flags, from_objects, is_missing, objects
-from twostack.data.ticks import DOUBLE, rounding_of, to_positions, to_ticks
+from twostack.data.column import Array, Column, Flags, from_objects, is_missing
+from twostack.data.edges import back, for_each
+from twostack.data.ticks import to_positions, to_ticks
+from twostack.data.times import from_datetime, from_float, in_nanoseconds, to_time
 from twostack.errors import InvalidTypeError, InvalidValueError, LateEventError
 from twostack.live.rules import Position, Rules
 from twostack.window import NANOSECONDS, Span
-
-_EPOCHS = {False: datetime(1970, 1, 1), True: datetime(1970, 1, 1, tzinfo=UTC)}
 
 WALL_IS_ZONED = bool(time.timezone or time.daylight)
 """Whether a naive `datetime.now()` would be hours away from the wall clock, and so must not be mixed with it."""
@@ -59,21 +59,15 @@ class Clock:
         if isinstance(rules.size, Span):
             if type(given) is int or (type(given) is float and math.isfinite(given)):
                 return float(given) if rules.on_floats else given
-        elif type(given) is datetime:
-            if (zoned := given.utcoffset() is not None) is not self.zoned:
-                self._note_zone(zoned)
-            since = given - _EPOCHS[zoned]
-            return (since.days * 86_400 + since.seconds) * 10**9 + since.microseconds * 1000
+        elif isinstance(given, datetime) and given == given:
+            self._note_zone(given.utcoffset() is not None)
+            return from_datetime(given)
         elif (unit := rules.given.time_unit) and type(given) is int:
             return given * NANOSECONDS[unit]
         elif unit and type(given) is float and abs(given) * NANOSECONDS[unit] < 9e18:
-            whole = math.floor(given)
-            return whole * NANOSECONDS[unit] + round((given - whole) * NANOSECONDS[unit])
+            return from_float(given, NANOSECONDS[unit])
         if is_missing(given):
             return None
-        if isinstance(given, datetime) and hasattr(given, "asm8") and not isinstance(rules.size, Span):  # pandas'
-            self._note_zone(given.tzinfo is not None)
-            return int(given.asm8.view(np.int64)) * NANOSECONDS[given.unit]  # type: ignore[attr-defined]
         return self.read_all(rules, from_objects([given]), "the time").item()
 
     def read_all(self, rules: Rules, times: Column, argument: str) -> Array:
@@ -85,10 +79,7 @@ class Clock:
         ticks, tick = to_ticks(times, rules.given.time_unit, argument)
         if times.zone is not None:
             self._note_zone(True)
-        if tick == 1 or not len(ticks):
-            return ticks
-        ticks = ticks if absent is None else np.where(absent, 0, ticks)
-        return (ticks if max(-int(ticks.min()), int(ticks.max())) * tick < 2**63 else ticks.astype(object)) * tick
+        return in_nanoseconds(ticks if absent is None else np.where(absent, 0, ticks), tick)
 
     def note_naive(self, given: Any) -> None:
         """An array does not say whether its times are UTC, but Python's datetimes do."""
@@ -176,7 +167,7 @@ class Clock:
             np.maximum.accumulate(line, out=line)
             none = np.zeros(len(positions), bool)
             ahead = none | self._is_too_far(rules, line[:-1], positions)
-            late = none if rules.lateness is None else positions < rules.back(line[:-1], rules.lateness)
+            late = none if rules.lateness is None else positions < for_each(back, rules, line[:-1], rules.lateness)
             for row in np.flatnonzero(ahead if rules.drops else ahead | late):
                 Clock(line[row : row + 1].item(), self.zoned).admits(rules, positions[row : row + 1].item())
             clocks, late = positions if in_order else line[1:], late if late.any() else None
@@ -185,27 +176,6 @@ class Clock:
         return clocks, late
 
 
-def rounding_in(given: Any) -> float:
-    """`rounding_of` for one time."""
-    if not isinstance(given, float | np.floating) or given != given:
-        return 0.0
-    return DOUBLE if isinstance(given, float) else rounding_of(Column(np.array([given])))
-
-
 def shown(rules: Rules, position: Position) -> Any:
-    """A position as the user would write it: a number if the axis has them, else a `datetime64` in UTC."""
-    if isinstance(rules.size, Span):
-        return position
-    if unit := rules.given.time_unit:
-        return position / NANOSECONDS[unit] if position % NANOSECONDS[unit] else position // NANOSECONDS[unit]
-    coarsest: Any = next(each for each in ("s", "ms", "us", "ns") if position % NANOSECONDS[each] == 0)
-    ticks = position // NANOSECONDS[coarsest]
-    return np.datetime64(ticks, coarsest) if abs(ticks) < 2**63 else position
-
-
-def to_array(positions: list[Position]) -> Array:
-    """As `read_all` would hold them."""
-    try:
-        return np.array(positions, float if float in set(map(type, positions)) else np.int64)
-    except OverflowError:
-        return objects(positions)
+    """A position as the user would write it."""
+    return position if isinstance(rules.size, Span) else to_time(position, rules.given.time_unit)

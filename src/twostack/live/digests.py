@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from twostack.data.column import Array, Flags
-from twostack.live.clock import to_array
+from twostack.data.times import to_array
 from twostack.live.history import History
 from twostack.live.lowered import Lowered
 from twostack.live.rules import Position
@@ -20,11 +20,7 @@ def _useful(lowered: Lowered, positions: Array, digests: Array) -> Flags:
     """Which of a key's rows can affect a later result. A digest of 0 is a missing row."""
     assert lowered.digest
     kept = np.zeros(len(digests), bool)
-    entered = (
-        len(digests)
-        if lowered.rules.holds_newer
-        else positions.searchsorted(lowered.rules.beyond(positions[-1:].item()))
-    )
+    entered = positions.searchsorted(lowered.rules.beyond(positions[-1:].item()))
     for part in slice(entered), slice(entered, None):  # a row that has yet to enter stands in for none that has
         present, own = np.flatnonzero(digests[part]), kept[part]
         own[present] = lowered.digest.needed(digests[part][present])

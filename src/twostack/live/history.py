@@ -6,7 +6,21 @@ from typing import Any
 import numpy as np
 
 from twostack.data.column import Array, Column, Flags, Indices, runs
+from twostack.data.edges import first_kept, for_each, oldest
 from twostack.live.rules import Position, Rules
+
+
+def first_needed(rules: Rules, positions: Array, begins: Indices, ends: Indices, horizon: Position = None) -> Indices:
+    """The first of each key's rows that a later result can hold. A `horizon` rules out more of them."""
+    low, high = begins, ends - 1
+    edges = for_each(first_kept, rules, positions[high])
+    if horizon is not None:
+        edges = np.maximum(edges, np.minimum(for_each(oldest, rules, positions[high]), np.array([horizon])))
+    while (low < high).any():  # a bisection of every key at once
+        middle = (low + high) // 2
+        is_before = (positions[middle] < edges) & (low < high)
+        low, high = np.where(is_before, middle + 1, low), np.where(is_before, high, middle)
+    return low
 
 
 @dataclass
@@ -41,13 +55,9 @@ class History:
         return self.take(rows, np.diff(rows.searchsorted(self.ends), prepend=0))
 
     def needed(self, rules: Rules, horizon: Position | None = None) -> "History":
-        """Without the rows that have left their key's windows for good, of which a `horizon` shows more."""
-        newest = self.positions[self.ends - 1]
-        oldest = newest + 1 - rules.rows_kept if rules.by_rows else np.minimum(rules.first_kept(newest), newest)
-        if horizon is not None:
-            own = np.minimum(rules.oldest(newest), newest)
-            oldest = np.maximum(oldest, np.minimum(own, np.array([horizon])))
-        return self.where(self.positions >= np.repeat(oldest, self.sizes))
+        """Without the rows that have left their key's windows for good."""
+        firsts = first_needed(rules, self.positions, (ends := self.ends) - self.sizes, ends, horizon)
+        return self if (ends - firsts == self.sizes).all() else self.take(runs(firsts, ends - firsts), ends - firsts)
 
     def alive(self, horizon: Position | None) -> "History":
         """Without the keys that are forgotten."""

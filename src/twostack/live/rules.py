@@ -1,4 +1,4 @@
-"""A live window's arguments, checked, and where they put its edges."""
+"""A live window's arguments, checked."""
 
 import copy
 import math
@@ -9,7 +9,8 @@ import numpy as np
 
 from twostack.aggregate import TIME, Joined, Mapped
 from twostack.aggregates import resolve
-from twostack.data.ticks import MOST_SLACK, slack
+from twostack.data import edges
+from twostack.data.edges import Position as Position
 from twostack.errors import InvalidTypeError, InvalidValueError, unknown_name
 from twostack.live.values import parse_dtype
 from twostack.query.options import Options
@@ -24,9 +25,6 @@ from twostack.window import (
     parse_time_unit,
     row_extent,
 )
-
-Position = Any
-"""A place on the axis: nanoseconds since the epoch, a `Span`'s own number, or a row's number within its key."""
 
 
 @dataclass(frozen=True)
@@ -48,10 +46,10 @@ class Arguments:
 
 
 class Rules:
-    """`length`, `lateness` and `max_ahead` are distances along the axis; the last two are None for no limit."""
+    """It has the fields of an `edges.Extent`. The distances `lateness` and `max_ahead` are None for no limit."""
 
     rounding = 0.0
-    """That of the coarsest time so far: see `ticks.slack`."""
+    oldest, line, beyond, back, first_kept = edges.oldest, edges.line, edges.beyond, edges.back, edges.first_kept
 
     def __init__(self, given: Arguments, keyed: bool) -> None:
         self.given, self.keyed = given, keyed
@@ -67,8 +65,9 @@ class Rules:
             size, given.min_periods, given.closed, skipna=given.skipna, time_unit=given.time_unit, jit=given.jit
         )
         self.least = self.options.least(self.aggregate.needs_values)
-        self.holds_older, self.holds_newer = parse_closed(given.closed)
         self.by_rows = isinstance(size, int)
+        older, self.holds_newer = parse_closed(given.closed)
+        self.holds_older, self.lag = older and not self.by_rows, int(self.by_rows and not self.holds_newer)
         self.length: Any = row_extent(size, given.closed)[0] if isinstance(size, int) else self._distance(size, "size")
         self.dtype = parse_dtype(given.dtype, _width(self.aggregate))
         self.drops = _choice("on_late", given.on_late, "raise", "drop") == "drop"
@@ -82,7 +81,6 @@ class Rules:
         self.leap = behind if given.max_ahead is ... and isinstance(size, Duration) else None
         """A time further than this past the clock is checked against the machine's. None if none is."""
         self.look_back = 0 if self.by_rows or digest(self.aggregate) else behind
-        """How far behind a key's newest position a window can end and still find all its rows."""
 
     def rounded(self, rounding: float) -> "Rules":
         rules = copy.copy(self)
@@ -116,65 +114,15 @@ class Rules:
             raise InvalidValueError(f"{argument}={value!r} must be 0 or more, or None for no limit")
         return distance
 
-    def past(self, instant: Position, offset: Any, inclusive: bool) -> Position:
-        """The first position that is not before the edge at `instant + offset`, nor on it if `inclusive`.
-
-        It takes an array of instants too, as do the methods that are built on it.
-        """
-        if type(instant) is np.ndarray:
-            return self._all_past(instant, offset, inclusive)
-        if self.rounding:
-            near = min(slack(self.rounding, instant, offset), MOST_SLACK * self.length)
-            near = near if type(instant) is float else int(near)
-            offset += near if inclusive else -near
-        edge = instant + offset
-        return edge if not inclusive else edge + 1 if type(edge) is int else math.nextafter(edge, math.inf)
-
-    def _all_past(self, instants: Any, offset: Any, inclusive: bool) -> Any:
-        if (
-            instants.dtype != float
-            and max(-int(instants.min(initial=0)), int(instants.max(initial=0))) - offset > 2**62
-        ):
-            return np.array([self.past(each, offset, inclusive) for each in instants.tolist()], object)
-        if self.rounding:
-            near = np.minimum(slack(self.rounding, instants, offset), MOST_SLACK * self.length).astype(instants.dtype)
-            offset += near if inclusive else -near
-        edges = instants + offset
-        return edges if not inclusive else np.nextafter(edges, math.inf) if edges.dtype == float else edges + 1
-
-    def oldest(self, instant: Position) -> Position:
-        """The first position inside the window that ends at `instant`."""
-        return self.past(instant, -self.length, not self.holds_older)
-
-    def back(self, instant: Position, distance: Any) -> Position:
-        """The first position that is no more than `distance` behind."""
-        return self.past(instant, -distance, False) if distance else instant
-
-    def first_kept(self, newest: Position) -> Position:
-        """No later result can hold an older row of a key that has reached `newest`."""
-        return self.oldest(self.back(newest, self.look_back))
-
     def horizon(self, clock: Position | None) -> Position | None:
-        """A key with no row as new as this is forgotten. None if any row can matter."""
-        if clock is None or self.lateness is None:
-            return None
-        return self.back(self.back(clock, self.lateness), self.length)
-
-    def beyond(self, instant: Position) -> Position:
-        """The first position after the window that ends at `instant`."""
-        return self.past(instant, 0, self.holds_newer)
-
-    def line(self, instant: Position) -> Position:
-        """Where that window's two stacks meet."""
-        if type(instant) is int and type(self.length) is int:
-            return instant - instant % self.length
-        blocks = instant / self.length
-        return min((blocks // 1 if math.isfinite(blocks) else blocks) * self.length, instant)
+        """A key with no row as new as this is forgotten. None if keys are kept."""
+        forgets = self.keyed and clock is not None and self.lateness is not None
+        return edges.horizon(self, clock, self.lateness) if forgets else None
 
     @property
     def rows_kept(self) -> int:
         """How many of a key's newest rows a window of rows needs."""
-        return int(self.length + (not self.holds_newer))
+        return int(self.length + self.lag)
 
 
 def _width(aggregate: Any) -> int:

@@ -8,7 +8,8 @@ import numpy as np
 from twostack.aggregate import TIME
 from twostack.batch.fold import python_rows
 from twostack.data.column import Column
-from twostack.live.clock import Clock, to_array
+from twostack.data.times import to_array
+from twostack.live.clock import Clock
 from twostack.live.digests import ThinTrack, digests_of
 from twostack.live.history import Block, History
 from twostack.live.lowered import Lowered

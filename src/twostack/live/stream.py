@@ -11,13 +11,15 @@ from twostack.batch.fold import FaultError, python_rows
 from twostack.batch.slide import can_sweep
 from twostack.compiler import policy
 from twostack.compiler.numba.switch import Switch
+from twostack.data import edges
 from twostack.data.column import Column, plain
 from twostack.data.kinds import Kinds
 from twostack.data.ticks import rounding_of
+from twostack.data.times import rounding_in
 from twostack.errors import InvalidTypeError, InvalidValueError, LateEventError
 from twostack.live import blocks
 from twostack.live.batched import through_batch
-from twostack.live.clock import Clock, rounding_in, shown
+from twostack.live.clock import Clock, shown
 from twostack.live.digests import thinned
 from twostack.live.history import Block, History
 from twostack.live.locks import new_lock
@@ -134,8 +136,7 @@ class Stream:
 
     @property
     def _horizon(self) -> Any:
-        rules = self.rules
-        return rules.horizon(self.clock.now) if rules.keyed else None
+        return self.rules.horizon(self.clock.now)
 
     def _key(self, key: Any) -> Any:
         if key is None or type(key) is str:
@@ -298,7 +299,7 @@ class Stream:
             block.in_order = clocks is positions
             if block.dropped is not None:
                 block.numbers = block.numbered() - np.cumsum(block.dropped) + block.dropped
-                block.horizons = rules.horizon(clocks) if rules.keyed else None
+                block.horizons = edges.for_each(edges.horizon, rules, clocks, rules.lateness) if rules.keyed else None
                 clock.events -= int(block.dropped.sum())
         return block, untimed
 

@@ -23,9 +23,6 @@ from twostack.stacks import NO_LINE, make_way, shift, total
 
 def edges(rules: Rules, positions: Any, instant: Position) -> tuple[int, int]:
     """Where the window that ends at `instant` starts and ends."""
-    if rules.by_rows:
-        end = len(positions) - (not rules.holds_newer)
-        return max(end - rules.length, 0), end
     holds_all = rules.holds_newer and instant >= positions[-1]
     end = len(positions) if holds_all else bisect_left(positions, rules.beyond(instant))
     return bisect_left(positions, rules.oldest(instant), 0, end), end
@@ -33,8 +30,6 @@ def edges(rules: Rules, positions: Any, instant: Position) -> tuple[int, int]:
 
 def first_needed(rules: Rules, positions: Any) -> int:
     """The first row that a later result can hold."""
-    if rules.by_rows:
-        return max(len(positions) - rules.rows_kept, 0)
     return bisect_left(positions, rules.first_kept(positions[-1]), 0, len(positions) - 1)
 
 
@@ -56,10 +51,8 @@ class Track:
         """Appends the row's place to `places`."""
         positions = self.positions
         at = bisect_right(positions, position) if positions and position < positions[-1] else len(positions)
-        if (
-            lowered.counted and not lowered.rules.holds_newer
-        ):  # refuse a bad value now, not at every call after this one
-            lowered.counted.unit(row)
+        if lowered.counted and not lowered.rules.holds_newer:
+            lowered.counted.unit(row)  # refuse a bad value now, not at every call after this one
         positions[at:at], self.rows[at:at] = self._singly(position, row)
         places += [at]
         if self.marks:
@@ -77,10 +70,7 @@ class Track:
         return lowered.finish(self._total(lowered, instant, *edges(lowered.rules, self.positions, instant)))
 
     def _total(self, lowered: Lowered, instant: Position, start: int, end: int) -> Any:
-        if (rules := lowered.rules).by_rows:
-            line = max(end - 1 - (instant - (not rules.holds_newer)) % (rules.length or 1), start)
-        else:
-            line = bisect_left(self.positions, rules.line(instant), start, end)
+        line = bisect_left(self.positions, lowered.rules.line(instant), start, end)
         if not self.marks:
             self.stack, self.marks = [None] * len(self.rows), [0, NO_LINE, 0]  # type: ignore[assignment]
         return total(lowered.counted, self.rows, self.stack, self.marks, start, line, end)
@@ -219,7 +209,7 @@ class DabaTrack:
     def result(self, lowered: Lowered, instant: Position) -> Any:
         rules, inside, waiting = lowered.rules, self.inside, self.waiting
         queue = self.queue = _queue(lowered.counted) if self.queue is None else self.queue
-        oldest = instant + 1 - rules.rows_kept if rules.by_rows else rules.oldest(instant)
+        oldest = rules.oldest(instant)
         while inside and inside[0][0] < oldest:
             queue.pop()
             self.gone += [inside[0]]

@@ -12,7 +12,7 @@ from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 from numba.core.ccallback import CFunc
-from numba.extending import intrinsic
+from numba.extending import intrinsic, overload
 
 from twostack.compiler.llvm.machine import CHECKS_BOUNDS
 from twostack.compiler.numba.cache import DiskCache
@@ -39,6 +39,15 @@ def address_of(function: Callable[..., int]) -> int:
 def from_python(function: Callable[..., int]) -> Callable[..., int]:
     """The compiled function, to call from Python. It runs without the GIL."""
     return ctypes.CFUNCTYPE(*[ctypes.c_int64] * (function.__code__.co_argcount + 1))(address_of(function))
+
+
+def compile_as(function: Callable[..., Any], of_ints: Callable[..., Any], of_floats: Callable[..., Any]) -> None:
+    """What compiled code does for a function that asks the type of its first argument."""
+
+    def choose(first: Any, *others: Any) -> Any:
+        return of_floats if isinstance(first, types.Float) else of_ints
+
+    overload(function, strict=False, jit_options={"forceinline": True, "error_model": "numpy"})(choose)
 
 
 def _operation(returns: Any, takes: Any, emit: Callable[..., Any]) -> Any:

@@ -18,7 +18,7 @@ from twostack.data.column import Array, Column, Indices, runs
 from twostack.live.clock import Clock
 from twostack.live.compiled import driver, entry
 from twostack.live.compiled import layout as at
-from twostack.live.compiled.events import ManyEvents, OneEvent, address
+from twostack.live.compiled.events import ManyEvents, address
 from twostack.live.history import Block, History
 from twostack.live.lowered import Lowered
 from twostack.live.rules import Position
@@ -56,9 +56,8 @@ class Arena:
         self.entry, self.address = address_of(entry.update), address(self._header)
         if rules.by_rows and rules.holds_newer and lowered.kinds == (float,) and not (rules.keyed or self._record):
             self._words[at.GENERAL], self.entry = self.entry, address_of(entry.update_floats)
-        self._feed = from_python(driver.feed)
+        self._feed, self._step = from_python(driver.feed), from_python(driver.step)
         self._write_rules(distances)
-        self._one = OneEvent(lowered.kinds, program.results)
         self._horizon: Position | None = None
         self._before: History | None = None
         self._is_changed = False
@@ -68,15 +67,13 @@ class Arena:
     def _write_rules(self, distances: tuple[Any, ...]) -> None:
         h, rules = self._words, self.lowered.rules
         h[at.BY_ROWS], h[at.KEYED], h[at.ON_FLOATS] = rules.by_rows, rules.keyed, self._on_floats
-        for word, distance in zip(
-            (at.LENGTH, at.LATENESS, at.MAX_AHEAD, at.LOOK_BACK, at.LEAP), distances, strict=True
-        ):
+        for word, distance in enumerate(distances, at.LENGTH):
             if self._on_floats:
                 self._floats[word] = math.inf if distance is None else distance
             else:
                 h[word] = 2**63 - 1 if distance is None else min(distance, 2**63 - 1)
         self._floats[at.ROUNDING] = rules.rounding
-        h[at.LACKS_OLDER], h[at.LACKS_NEWER] = not rules.holds_older, not rules.holds_newer
+        h[at.LAG], h[at.OLDER], h[at.NEWER] = rules.lag, rules.holds_older, rules.holds_newer
         h[at.TAKES_DATES] = is_time = isinstance(rules.size, Duration)
         h[at.TICK] = NANOSECONDS.get(rules.given.time_unit or "", 0) if is_time else 1
         h[at.SLACK] = 0 if rules.keyed else SPARE_ROWS
@@ -145,13 +142,8 @@ class Arena:
         h, sizes, keyed = self._words, history.sizes, self.lowered.rules.keyed
         rooms = sizes + sizes // 2 + h[at.SLACK]
         begins, top = np.cumsum(rooms) - rooms, int(rooms.sum())
-        capacity = (
-            top
-            + keyed * (top // 2 + 3 * (len(history.positions) - len(sizes)))
-            + 2 * more_rows
-            + h[at.SLACK]
-            + SPARE_ROWS // 4
-        )
+        growth = keyed * (top // 2 + 3 * (len(history.positions) - len(sizes)))
+        capacity = top + growth + 2 * more_rows + h[at.SLACK] + SPARE_ROWS // 4
         slot_count = (len(sizes) + more_keys) * 3 // 2 + 16 if keyed else 1
         tracks = np.zeros((slot_count, at.TRACK_WORDS), np.int64)
         tracks[:, at.MARKS + LINE] = NO_LINE
@@ -209,39 +201,38 @@ class Arena:
         slots = self._slots
         return [slots.setdefault(key, len(slots)) for key in keys]
 
-    def _run(self, block: Indices, keys: list[Any], slots: Indices) -> None:
-        done, total = 0, block[at.COUNT]
-        while True:
-            slots[:] = self._slots_of(keys)
-            done = self._feed(self.address, address(block), done)
-            if self._words[at.FAULT]:
-                raise FaultError
-            if done == total:
-                return
-            # Each of these tracks may move, to twice the room of its rows and its new ones, and all must then fit.
-            held = int((self._tracks[slots, at.HIGH] - self._tracks[slots, at.BEGIN]).sum())
-            self._repack(held + (int(total) if block[at.WANTED] else len(keys)), len(keys))
+    def _make_room(self, slots: Any, more_rows: int) -> None:
+        """After compiled code has stopped short. Each of these tracks may move, to twice the room that it needs."""
+        if self._words[at.FAULT]:
+            raise FaultError
+        self._repack(int((self._tracks[slots, at.HIGH] - self._tracks[slots, at.BEGIN]).sum()) + more_rows, len(slots))
 
-    def _for_one(self, key: Any, position: Position | None, horizon: int | None) -> Any:
-        """An event if there is no `horizon`, and else a question."""
-        one = self._one
-        one.set(self._word(position), horizon)
-        self._run(one.block, [key], one.slot)
-        first, *items = one.results()
+    def _answer(self, key: Any, position: Position | None, is_missing: bool = False, number: int = -1) -> Any:
+        while not self._step(self.address, *(slots := self._slots_of([key])), self._word(position), is_missing, number):
+            self._make_room(slots, 1)
+        h, floats = self._words, self._floats
+        first, *items = [
+            None if h[k + at.MISSING] else floats[k + at.VALUE] if kind is float else kind(h[k + at.VALUE])
+            for k, kind in zip(count(self._results, at.PLANE_WORDS), self._program.results)
+        ]
         return first if first is None or not self._record else tuple.__new__(self._record, items)
 
     def add(self, key: Any, position: Position | None, row: Any, number: int) -> Any:
-        self._one.fill(row, number)
+        items = () if row is None else row if len(self.lowered.kinds) > 1 else [row]
+        for word, item in zip(count(at.COLUMNS + at.VALUE, at.PLANE_WORDS), items):
+            if type(item) is int and not -(2**63) <= item < 2**63:
+                raise FaultError
+            (self._floats if type(item) is float else self._words)[word] = item
         self._is_changed = True
-        return self._for_one(key, position, None)
+        return self._answer(key, position, row is None, number)
 
     def result(self, key: Any, instant: Position | None, horizon: Position | None) -> Any:
-        if key not in self._slots:
+        if (newest := self.newest(key)) is None or (horizon is not None and newest < horizon):
             return self.lowered.of_nothing()
-        return self._for_one(key, instant, self._word(None if horizon is None or horizon <= -at.REACH else horizon))
+        return self._answer(key, instant)
 
     def newest(self, key: Any) -> Position | None:
-        begin, high = self._tracks[self._slots[key], [at.BEGIN, at.HIGH]] if key in self._slots else (0, 0)
+        begin, high = self._tracks[self._slots[key], : at.HIGH + 1].tolist() if key in self._slots else (0, 0)
         return self._unpacked(self._planes[0][high - 1 : high]).item() if begin < high else None
 
     def extend(self, block: Block) -> list[Column]:
@@ -261,8 +252,11 @@ class Arena:
             wanted = np.array([size]) if codes is None else np.bincount(codes, minlength=len(block.keys))
         arrays = {at.CODES: codes, at.WANTED: wanted, at.TIMES: times, at.HORIZONS: horizons}
         events = ManyEvents(block, self._program.results, arrays)
-        self._is_changed = True
-        self._run(events.block, block.keys, events.slots)
+        self._is_changed, done = True, 0
+        events.slots[:] = self._slots_of(block.keys)
+        while (done := self._feed(self.address, address(events.block), done)) < size:
+            self._make_room(events.slots, len(block.keys) if wanted is None else size)
+            events.slots[:] = self._slots_of(block.keys)
         return events.results()
 
     def commit(self, horizon: Position | None) -> None:

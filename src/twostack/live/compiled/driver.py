@@ -2,17 +2,20 @@
 
 from typing import Any
 
-import numpy as np
-
 from twostack.compiler.kernel import jitable
-from twostack.compiler.numba.words import as_float, as_word, call, move, octets, require, words
-from twostack.data.ticks import MOST_SLACK, slack
+from twostack.compiler.numba.words import as_float, as_word, call, compile_as, move, octets, require, words
+from twostack.data import edges
+from twostack.data.ticks import slack
 from twostack.live.compiled import layout as at
 from twostack.stacks import cover, make_way, shift
 
 _MAGNITUDE = 2**63 - 1
 
-jitable(slack)
+for shared in slack, edges.past, edges.oldest, edges.line, edges.beyond, edges.back, edges.first_kept:
+    jitable(shared)
+compile_as(edges.capped, lambda _, near, most: int(min(near, most)), lambda _, near, most: min(near, most))
+compile_as(edges.following, lambda edge: edge + 1, lambda edge: to_float(to_position(edge) + 1))
+compile_as(edges.floored, edges.floored_whole, edges.floored_float)
 
 
 @jitable
@@ -28,32 +31,16 @@ def to_float(position: int) -> Any:
 
 
 @jitable
-def _past(h: Any, instant: int, back: int, inclusive: int) -> Any:
-    """As `Rules.past`, for the edge that is a distance `back`, as the header holds distances, before the instant."""
-    rounding, sign = as_float(h[at.ROUNDING]), 2 * inclusive - 1
-    if h[at.ON_FLOATS]:
-        x, offset = to_float(instant), -as_float(back)
-        near = min(slack(rounding, x, offset), MOST_SLACK * as_float(h[at.LENGTH])) if rounding else 0.0
-        return to_position(x + (offset + sign * near)) + inclusive
-    if h[at.ROUNDING]:
-        back -= sign * int(min(slack(rounding, float(instant), float(back)), MOST_SLACK * h[at.LENGTH]))
-    return instant - back + inclusive
+def _extent(h: Any, length: Any, look_back: Any) -> Any:
+    return edges.Extent(length, h[at.LAG], look_back, as_float(h[at.ROUNDING]), h[at.OLDER] != 0, h[at.NEWER] != 0)
 
 
 @jitable
-def _oldest(h: Any, instant: int) -> Any:
-    return _past(h, instant, h[at.LENGTH], h[at.LACKS_OLDER])
-
-
-@jitable
-def grid_line(h: Any, t: Any, instant: int) -> Any:
-    """As `Rules.line`, but it divides integers only on crossing one."""
+def edge_at(h: Any, edge: Any, instant: int) -> Any:
+    """One of the functions of `edges`, for a position as the planes hold it."""
     if h[at.ON_FLOATS]:
-        x, length = to_float(instant), as_float(h[at.LENGTH])
-        return to_position(min(np.floor(x / length) * length, x))
-    if not t[at.GRID] <= instant < t[at.GRID] + h[at.LENGTH]:
-        t[at.GRID] = instant - instant % max(h[at.LENGTH], 1)
-    return t[at.GRID]
+        return to_position(edge(_extent(h, as_float(h[at.LENGTH]), as_float(h[at.LOOK_BACK])), to_float(instant)))
+    return edge(_extent(h, h[at.LENGTH], h[at.LOOK_BACK]), instant)
 
 
 @jitable
@@ -82,11 +69,8 @@ def make_room(h: Any, track: int, wanted: int) -> bool:
     """Drop the rows that no result needs, and move the rest to where there is room for more. False if nowhere has."""
     t, positions = words(track), words(h[at.POSITIONS])
     first, high = t[at.BEGIN], t[at.HIGH]
-    if h[at.BY_ROWS]:
-        first = max(first, high - h[at.LENGTH] - h[at.LACKS_NEWER])
-    elif first < high:
-        earliest = _past(h, positions[high - 1], h[at.LOOK_BACK], 0) if h[at.LOOK_BACK] else positions[high - 1]
-        first = _find(h, first, first, high - 1, _oldest(h, earliest))
+    if first < high:
+        first = _find(h, first, first, high - 1, edge_at(h, edges.first_kept, positions[high - 1]))
     needed = high - first + wanted
     if 3 * needed > 2 * (t[at.LIMIT] - t[at.BEGIN]):
         room = 2 * needed - 1 + h[at.SLACK]
@@ -159,16 +143,22 @@ def answer(header: int, track: int, instant: int, is_empty: bool, fresh: int) ->
     start = line = end = high
     if not is_empty:
         instant = positions[high - 1] if fresh >= 0 or instant == at.NEWEST else instant
-        if h[at.BY_ROWS]:
-            end, last = high - h[at.LACKS_NEWER], instant - h[at.LACKS_NEWER]
-            start = max(end - h[at.LENGTH], low)
-            line = max(end - 1 - (last - grid_line(h, t, last)), start)
-        else:
-            if h[at.LACKS_NEWER] or instant < positions[high - 1]:
-                end = t[at.END] = _find(h, low, t[at.END], high, _past(h, instant, 0, 1 - h[at.LACKS_NEWER]))
-            start = t[at.START] = _find(h, low, t[at.START], end, _oldest(h, instant))
-            line = t[at.MIDDLE] = _find(h, start, t[at.MIDDLE], end, grid_line(h, t, instant))
+        if not h[at.NEWER] or instant < positions[high - 1]:
+            end = t[at.END] = _find(h, low, t[at.END], high, edge_at(h, edges.beyond, instant))
+        start = t[at.START] = _find(h, low, t[at.START], end, edge_at(h, edges.oldest, instant))
+        line = t[at.MIDDLE] = _find(h, start, t[at.MIDDLE], end, edge_at(h, edges.line, instant))
     return fold(h, track, start, line, end, fresh)
+
+
+def step(header: int, slot: int, position: int, is_missing: int, number: int) -> int:
+    """Add the row that is in the columns' records, and answer; or with no `number`, only answer. 0 if it could not."""
+    h, fresh = words(header), -1
+    track = track_at(h, slot)
+    if number >= 0:
+        if words(track)[at.HIGH] == words(track)[at.LIMIT] and not make_room(h, track, 1):
+            return 0
+        fresh = insert(h, track, position, is_missing != 0, number)
+    return int(answer(header, track, position, False, fresh))
 
 
 def feed(header: int, block: int, first: int) -> int:

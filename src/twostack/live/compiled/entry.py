@@ -12,20 +12,13 @@ from twostack.compiler.numba import switch as slots
 from twostack.compiler.numba import words as c
 from twostack.compiler.numba.words import as_float, as_word, halves, octets, words
 from twostack.data.column import Array
+from twostack.data.edges import floored
 from twostack.data.ticks import DOUBLE, SINGLE
+from twostack.data.times import from_float, microseconds
 from twostack.live.clock import PRESENT
 from twostack.live.compiled import layout as at
-from twostack.live.compiled.driver import (
-    answer,
-    fold,
-    grid_line,
-    insert,
-    make_room,
-    result_at,
-    to_float,
-    to_position,
-    track_at,
-)
+from twostack.live.compiled.driver import answer, fold, insert, make_room, result_at, to_float, to_position, track_at
+from twostack.stacks import LINE
 from twostack.window import NANOSECONDS
 
 _OBJECTS = (None, True, float, int, bool, tuple, datetime, np.float64, np.float32, np.int64, np.bool_, np.datetime64)
@@ -39,6 +32,8 @@ TABLE = np.array([*map(id, _OBJECTS + _MORE_OBJECTS), *(NANOSECONDS.get(unit, 0)
 
 _OTHER, _ABSENT = -1, 3  # beside the codes of the kinds
 _UNREAD = at.NEWEST
+
+jitable(from_float), jitable(microseconds)
 
 
 @cache
@@ -84,13 +79,10 @@ def _from_datetime(table: Any, zoned: int, place: int) -> int:
         if not delta or delta == table[_NONE]:
             c.clear_error()
             return _UNREAD
-    # Count from March, so that a leap day ends its year. 719,469 is the count for 1 January 1970.
-    month, year = np.int64(data[2]), np.int64(data[0]) * 256 + np.int64(data[1])
-    year, month = (year - 1, month + 9) if month < 3 else (year, month - 3)
-    days = 365 * year + year // 4 - year // 100 + year // 400 + (153 * month + 2) // 5 + np.int64(data[3]) - 719_469
-    seconds = ((days * 24 + np.int64(data[4])) * 60 + np.int64(data[5])) * 60 + np.int64(data[6])
-    microseconds = (np.int64(data[7]) * 256 + np.int64(data[8])) * 256 + np.int64(data[9])
-    return _scaled(seconds * 10**6 + microseconds - offset, 1000)  # type: ignore[arg-type]
+    year, microsecond = (data[0] << 8) + data[1], (data[7] << 16) + (data[8] << 8) + data[9]
+    i = np.int64
+    whole = microseconds(i(year), i(data[2]), i(data[3]), i(data[4]), i(data[5]), i(data[6]), i(microsecond))  # type: ignore[arg-type]
+    return _scaled(whole - offset, 1000)
 
 
 @jitable
@@ -132,8 +124,7 @@ def _position(header: int, table: Any, place: int, flag: int) -> int:
     if kind == at.INT:
         return _scaled(word, h[at.TICK])
     if kind == at.FLOAT and h[at.TAKES_DATES] and h[at.TICK] and abs(as_float(word)) * h[at.TICK] < 0.99 * at.REACH:
-        whole = np.floor(as_float(word))
-        return int(whole) * h[at.TICK] + int(np.rint((as_float(word) - whole) * h[at.TICK]))  # type: ignore[no-any-return]
+        return from_float(as_float(word), h[at.TICK])
     return _UNREAD
 
 
@@ -276,7 +267,9 @@ def update_floats(self: int, arguments: int, count: int, names: int) -> int:
         c.require(0 <= row < h[at.CAPACITY])
         words(h[at.POSITIONS])[row] = words(h[at.COLUMNS + at.PLANE_WORDS])[row] = number
         words(h[at.COLUMNS])[row], octets(h[at.FLAGS])[row], t[at.HIGH] = words(value)[2], 0, row + 1
-        start, line = max(row + 1 - h[at.LENGTH], t[at.BEGIN]), row - (number - grid_line(h, t, number))
+        start, line = max(row + 1 - h[at.LENGTH], t[at.BEGIN]), t[at.MARKS + LINE]
+        if line < start:  # dividing only here saves a tenth of the call
+            line = row - (number - floored(number, h[at.LENGTH]))
         if fold(h, h[at.TRACKS], start, line, row + 1, -1):
             h[at.EVENTS] = number + 1
             return _boxed(h, table, result_at(h, 0))  # type: ignore[no-any-return]

@@ -29,7 +29,7 @@ FAULT = next(_word)  # whether a kernel met something that only Python gets righ
 BY_ROWS, KEYED, ON_FLOATS = next(_word), next(_word), next(_word)
 LENGTH, LATENESS, MAX_AHEAD = next(_word), next(_word), next(_word)
 LOOK_BACK, LEAP, ROUNDING = next(_word), next(_word), next(_word)
-LACKS_OLDER, LACKS_NEWER = next(_word), next(_word)
+LAG, OLDER, NEWER = next(_word), next(_word), next(_word)  # the last two: whether it holds that edge
 TICK = next(_word)  # the positions in one unit of a plain number, or 0 if that is no time
 TAKES_DATES = next(_word)
 TIMESTAMP = next(_word)  # pandas' class, if it is loaded and dates are taken
@@ -49,9 +49,9 @@ ADDRESS, ITEM_BYTES, KIND, VALUE, PLANE_WORDS = range(5)
 MISSING = ADDRESS
 POSITIONS, FLAGS, COLUMNS = (PLANES + k * PLANE_WORDS for k in range(3))
 
-# A track has rows BEGIN:HIGH and room up to LIMIT. The next four say where its last window was, which is where the
+# A track has rows BEGIN:HIGH and room up to LIMIT. The next three say where its last window was, which is where the
 # search for the next begins. Then come the stack's three marks.
-BEGIN, HIGH, LIMIT, START, MIDDLE, END, GRID, MARKS = range(8)
+BEGIN, HIGH, LIMIT, START, MIDDLE, END, MARKS = range(7)
 TRACK_WORDS = MARKS + 3
 
 # A block of events: addresses of arrays, or 0 for none. Then come those of its columns, and of each result.
