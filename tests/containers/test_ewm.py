@@ -76,7 +76,7 @@ def test_groups_and_columns_have_the_bits_of_one_series_in_python(name, decay, m
     panel, others = (np.stack([np.roll(each, k) for k in range(9)], axis=1) for each in (X, Y))
     alone = [of(ts.ewm(x, **decay, jit=False), name, y) for x, y in zip(panel.T, others.T, strict=True)]
     grouped = np.empty(ROWS)
-    for rows in (KEYS == key for key in range(11)):
+    for rows in (key == KEYS for key in range(11)):
         own = decay | ({"on": TIMES[rows]} if "on" in decay else {})
         grouped[rows] = of(ts.ewm(X[rows], **own, jit=False), name, Y[rows])
     monkeypatch.setattr(PythonFold, "__call__", lambda *_: pytest.fail("the work was done in Python"))

@@ -3,8 +3,8 @@
 They are left folds: `combine(a, b)` needs `b` to be one row, or `a` to be empty. That is all that an expanding window
 asks, and all that `adjust=False` allows, so they have no names by which another window could be given them.
 
-Ages count from the newest value, not the newest row. So a missing row changes only the clock, and no gap, however long,
-makes a result 0 / 0. A later time changes no result but that of `EwmSum`: see its `later`.
+Means are held as such, and not as sums, so a missing row leaves them as they are, and no gap makes one 0 / 0.
+A later time changes no result but that of `EwmSum`: see its `later`.
 """
 
 import math
@@ -15,10 +15,9 @@ from typing import Any, ClassVar, NamedTuple
 import numpy as np
 
 from twostack.aggregate import Aggregate, where
-from twostack.aggregates.moments import moments_of, positive
+from twostack.aggregates.moments import moments_of
 from twostack.aggregates.pairs import Corr
 from twostack.aggregates.registry import Builtin
-from twostack.aggregates.series import times
 from twostack.data.column import Column
 from twostack.data.kinds import NUMBERS
 from twostack.errors import InvalidTypeError, InvalidValueError
@@ -78,11 +77,25 @@ def _check_flag(name: str, flag: Any) -> None:
         raise InvalidTypeError(f"{name}={flag!r} must be True or False")
 
 
-Weighted = tuple[float, Any, Any]
-"""(the sum of the weights, the clock, the statistic's own part).
+class Weighted(NamedTuple):
+    """A state: of all the rows so far if `is_folded`, or else of one."""
 
-The clock is the time of the newest value; or, by rows, the decay over the missing rows since.
-"""
+    own: Any
+    """The statistic's part."""
+    weight: float
+    time: int
+    """That of the newest value."""
+    is_value: bool
+    is_folded: bool
+
+
+class Step(NamedTuple):
+    """What a row does to the weights: the old shrink by `fade`, and then old and new have these shares of the whole."""
+
+    fade: float
+    kept: float
+    added: float
+    is_value: bool
 
 
 @dataclass(frozen=True)
@@ -95,8 +108,7 @@ class Decaying(Builtin[Any, Weighted, float]):
     def own(self, value: Any) -> Any:
         return float(value)
 
-    def blended(self, old: Any, new: Any, fade: float, kept: float, added: float) -> Any:
-        """The old weights shrink by `fade`, and then the two have the shares `kept` and `added` of the whole."""
+    def blended(self, old: Any, new: Any, step: Step) -> Any:
         raise NotImplementedError
 
     @property
@@ -104,26 +116,31 @@ class Decaying(Builtin[Any, Weighted, float]):
         return self.decay.halflife > 0
 
     def empty(self) -> Weighted:
-        return 0.0, 0 if self.timed else 1.0, self.nothing
+        return Weighted(self.nothing, 0.0, 0, False, True)
 
     def missing(self) -> Weighted:
-        return self.empty() if self.timed or self.decay.ignore_na else (0.0, 1 - self.decay.alpha, self.nothing)
+        return Weighted(self.nothing, 0.0, 0, False, False)
 
     def unit(self, row: Any, /) -> Weighted:
-        return (1.0, row[1], self.own(row[0])) if self.timed else (1.0, 1.0, self.own(row))
+        value, time = row if self.timed else (row, 0)
+        return Weighted(self.own(value), 1.0, time, True, False)
 
     def combine(self, a: Weighted, b: Weighted, /) -> Weighted:
+        """Wherever a loop calls it, `b.is_folded` is a constant, so only one of the two ways is compiled there."""
+        alpha, _, adjust, ignore_na = self.decay
+        time = where(b.is_value, b.time, a.time)
         if self.timed:
-            fade, clock = self.fade_in(where(b[0] > 0, b[1], a[1]) - where(a[0] > 0, a[1], b[1])), a[1]
+            fade = self.fade_in(time - where(a.weight > 0, a.time, time))
         else:
-            fade, clock = a[1] * (1 - self.decay.alpha), times(a[1], b[1])
-        if self.decay.adjust:
-            old, new = a[0] * fade, 1.0
-        else:
-            old, new = fade, 1 - fade if self.timed else self.decay.alpha
-        share = 1 / (old + new)
-        both = old + new if self.decay.adjust else 1.0, b[1], self.blended(a[2], b[2], fade, old * share, new * share)
-        return where((a[0] > 0) & (b[0] > 0), both, where(a[0] > 0, (a[0], clock, a[2]), b))
+            fade = where(b.is_value, 1 - alpha, 1.0) if ignore_na else 1 - alpha
+        old, new = a.weight * fade, 1.0
+        if not adjust:
+            new = where(a.weight > 0, 1 - fade, 1.0) if self.timed else alpha
+        share = 1 / where(old + new > 0, old + new, 1.0)
+        own = self.blended(a.own, b.own, Step(fade, old * share, new * share, b.is_value))
+        weight = old + b.weight if adjust else where(b.is_value, 1.0, old)
+        own, weight, time = where(b.is_folded, (b.own, b.weight, b.time), (own, weight, time))
+        return Weighted(own, weight, time, False, True)
 
     def fade_in(self, nanoseconds: int) -> float:
         """What is left of a weight after so long."""
@@ -132,12 +149,12 @@ class Decaying(Builtin[Any, Weighted, float]):
 
 @dataclass(frozen=True)
 class EwmMean(Decaying):
-    def blended(self, old: float, new: float, fade: float, kept: float, added: float) -> float:
+    def blended(self, old: float, new: float, step: Step) -> float:
         """About the new value, so that a constant stays exact and nothing remains of what has no weight."""
-        return new + (old - where(math.isinf(new), 0.0, new)) * kept
+        return where(step.is_value, new + (old - where(math.isinf(new), 0.0, new)) * step.kept, old)
 
     def finalize(self, state: Weighted, /) -> float:
-        return float(state[2])
+        return float(state.own)
 
 
 @dataclass(frozen=True)
@@ -148,11 +165,11 @@ class EwmSum(Decaying):
         if not self.decay.adjust:
             raise InvalidValueError("sum() has no form for adjust=False, whose weights add up to 1: use mean()")
 
-    def blended(self, old: float, new: float, fade: float, kept: float, added: float) -> float:
-        return old * fade + new
+    def blended(self, old: float, new: float, step: Step) -> float:
+        return old * step.fade + new
 
     def finalize(self, state: Weighted, /) -> float:
-        return float(state[2] if self.timed else state[2] * state[1])
+        return float(state.own)
 
     def later(self, result: float, nanoseconds: int) -> float:
         """A result by time, so long after its newest value."""
@@ -168,7 +185,7 @@ class EwmSumNow(Aggregate[Any, Current, float | None]):
     """`EwmSum` by time, as of each row, be it missing or not.
 
     To be told the time of every row, it reads two columns with no gaps: the values with any number in place of the
-    missing ones, and whether each is present. So it applies `min_periods` itself. A row of `at` is one more missing row.
+    missing ones, and whether each is present. So it applies `min_periods` itself. A row of `at` is one more gap.
     """
 
     inner: EwmSum
@@ -202,10 +219,11 @@ class EwmSumNow(Aggregate[Any, Current, float | None]):
         count, now, total = state
         if count < self.min_periods:
             return None
-        return self.inner.later(self.inner.finalize(total), now - total[1])
+        return self.inner.later(self.inner.finalize(total), now - total.time)
 
 
 _CORR = Corr()
+_UNDERFLOWING = 1e-200  # after a gap that leaves the older values less weight than this, the newest is alone
 
 Centre = tuple[float, float]
 """A mean, as the newest value and the distance from that, so that an offset costs no digits."""
@@ -229,10 +247,11 @@ class Spreading(Decaying):
         x, y = [moments_of(each)[1:3] for each in (value if self.arity == 2 else (value, value))]
         return x, y, 0.0, 0.0, 0.0, 0.0
 
-    def blended(self, old: Spread, new: Spread, fade: float, kept: float, added: float) -> Spread:
+    def blended(self, old: Spread, new: Spread, step: Step) -> Spread:
+        _, kept, added, is_value = step
         (x, dx), (y, dy) = _moved(old[0], new[0], kept), _moved(old[1], new[1], kept)
         xx, xy, yy = old[2] + dx * dx * added, old[3] + dx * dy * added, old[4] + dy * dy * added
-        return x, y, xx * kept, xy * kept, yy * kept, (old[5] * kept + (added + added)) * kept
+        return where(is_value, (x, y, xx * kept, xy * kept, yy * kept, (old[5] * kept + (added + added)) * kept), old)
 
 
 @dataclass(frozen=True)
@@ -244,16 +263,16 @@ class EwmVar(Spreading):
         object.__setattr__(self, "bias", bool(self.bias))
 
     def variance(self, spread: Spread) -> float:
-        return spread[3] if self.bias else spread[3] / positive(spread[5])
+        return spread[3] if self.bias else spread[3] / where(spread[5] > _UNDERFLOWING, spread[5], math.nan)
 
     def finalize(self, state: Weighted, /) -> float:
-        return self.variance(state[2])
+        return self.variance(state.own)
 
 
 @dataclass(frozen=True)
 class EwmStd(EwmVar):
     def finalize(self, state: Weighted, /) -> float:
-        return math.sqrt(self.variance(state[2]))
+        return math.sqrt(self.variance(state.own))
 
 
 @dataclass(frozen=True)
@@ -266,5 +285,5 @@ class EwmCorr(Spreading):
     arity = 2
 
     def finalize(self, state: Weighted, /) -> float:
-        _, _, xx, xy, yy, _ = state[2]
+        _, _, xx, xy, yy, _ = state.own
         return _CORR.finalize(((0.0, 0.0, 0.0, xx), (0.0, 0.0, 0.0, yy), xy))
