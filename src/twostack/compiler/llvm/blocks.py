@@ -151,6 +151,17 @@ class _Walk:
             self._trouble(self._frame.lacks(self._lanes, *rows))
         return [self._frame.with_presence(self._lanes, row) for row in rows]
 
+    def _each_way(self, read: list[list[Value]]) -> Iterator[list[list[Value]]]:
+        """One lane branches on a gap, which keeps the choice off the path from one state to the next."""
+        if self._lanes.width > 1 or self._steps.is_dense:
+            yield read
+            return
+        ((*row, is_present),) = read
+        with self._f.builder.if_else(self._lanes.as_flag(is_present), likely=True) as ways:
+            for way, known in zip(ways, (True, False), strict=True):
+                with way:
+                    yield [[*row, self._lanes.constant(known)]]
+
     def _flip(self, behind: _Strips | _Columns, done: Word) -> None:
         """`stack[k]` becomes the fold of the k rows before the block."""
         f, lanes, depth, front = self._f, self._lanes, self._length - 1, self._f.variable(*self._empty)
@@ -195,9 +206,9 @@ class _Walk:
         with f.count(0, whole, here.together) as i:
             for array in [*frame.columns, *(values for values, _ in frame.results)]:
                 here.prefetch(array, i)
-            read = self._read(here.load(column, i, here.together) for column in frame.columns)
-            for array, vectors in advance(i, read, lanes.constant(True)):
-                here.store(array, i, vectors)
+            for read in self._each_way(self._read(here.load(column, i, here.together) for column in frame.columns)):
+                for array, vectors in advance(i, read, lanes.constant(True)):
+                    here.store(array, i, vectors)
         if isinstance(here, _Strips):
             with f.count(whole, rows) as i:
                 read = self._read([here.load_ragged(column, i, counts)] for column in frame.columns)
