@@ -130,7 +130,7 @@ def exercise(seed, aggregate, draw, size, keyed, steps=40, **options):
     drops = options.get("on_late") == "drop"
     for _ in range(steps):
         is_disordered = rng.random() < 0.5
-        match rng.choice(["update"] * 6 + ["extend", "extend", "eval", "eval", "move", "wrong"]):
+        match rng.choice(["update"] * 6 + ["extend", "extend", "eval", "eval", "peek", "peek", "move", "wrong"]):
             case "update":
                 key, value, time = event()
                 if model.is_late(time) and not drops:
@@ -166,6 +166,15 @@ def exercise(seed, aggregate, draw, size, keyed, steps=40, **options):
                 model.by_rows or model.tick(time)
                 if not model.is_forgotten(key):
                     assert result == model.result(key, time)
+            case "peek" if model.events:
+                key, _, time = event()
+                time, before = time and time + step * rng.choice([0, 0, 3, 8]), window.snapshot()
+                if model.is_gone(key, time):
+                    refused(ts.LateEventError, window.peek, key, given(time))
+                    continue
+                result = bits(window.peek(*(key, given(time))[not keyed :]))
+                assert model.is_forgotten(key) or result == model.result(key, time)
+                assert window.snapshot() == before
             case "move":
                 fresh = make()
                 fresh.restore(window.snapshot())
@@ -176,7 +185,8 @@ def exercise(seed, aggregate, draw, size, keyed, steps=40, **options):
                 refused((TypeError, ValueError), window.update, key, "text", given(time))
                 refused((TypeError, ValueError), window.extend, [key] * 2, [value, "text"], time and [given(time)] * 2)
         if keyed:
-            assert len(window) == sum(not model.is_forgotten(key) for key in "abc")
+            alive = [key for key in "abc" if not model.is_forgotten(key)]
+            assert sorted(window) == [key for key in "abc" if key in window] == alive and len(window) == len(alive)
     return window
 
 

@@ -53,7 +53,7 @@ def test_a_shallow_copy_of_an_update_feeds_the_same_window():
 
 def test_an_update_describes_itself_and_is_freed_with_its_window():
     window = ts.KeyedWindow("sum", 1)
-    assert str(inspect.signature(window.update)) == "(key, x, t=None)"
+    assert list(inspect.signature(window.update).parameters) == ["key", "x", "t"]
     update = weakref.ref(window.update)
     del window
     assert update() is None

@@ -5,10 +5,15 @@ import hashlib
 import json
 import pickle
 import random
-from datetime import UTC, date, datetime, timedelta, timezone
+import zlib
+from collections import namedtuple
+from datetime import UTC, date, datetime, time, timedelta, timezone
 from decimal import Decimal
 from fractions import Fraction
+from http import HTTPMethod
+from ipaddress import ip_address
 from pathlib import Path
+from uuid import UUID
 from zoneinfo import ZoneInfo
 
 import numpy as np
@@ -18,6 +23,7 @@ import pytest
 import twostack as ts
 
 STORED = Path(__file__).with_name("snapshots_v1.json")
+Pair = namedtuple("Pair", "number method")
 NOON = datetime(2024, 1, 1, 12, tzinfo=UTC)
 VALUES = (
     *("\ud800é", True, -129, 2**70, -0.0, 1 + 2j, Decimal("1.10"), Fraction(1, 3), b"\xff", (1, (None, "a"))),
@@ -131,13 +137,67 @@ def test_the_same_arguments_may_be_spelled_differently():
 
 def test_a_later_version_is_named():
     good = filled("rows").snapshot()
-    with pytest.raises(ts.InvalidValueError, match="version 2"):
-        filled("rows").restore(signed(good[:8] + b"\2" + good[9:-32]))
+    with pytest.raises(ts.InvalidValueError, match="version 99"):
+        filled("rows").restore(signed(good[:8] + b"\x63" + good[9:-32]))
 
 
 def test_other_objects_can_be_pickled_but_not_put_in_a_snapshot():
     window = ts.Window("collect", 2)
-    window.update({1})
-    with pytest.raises(ts.InvalidTypeError, match="type set"):
+    window.update(range(1))
+    with pytest.raises(ts.InvalidTypeError, match="type range"):
         window.snapshot()
-    assert pickle.loads(pickle.dumps(window)).update({2}) == ({1}, {2})
+    assert pickle.loads(pickle.dumps(window)).update(range(2)) == (range(1), range(2))
+
+
+LATER_VALUES = (
+    *(
+        [1, [2.5]],
+        {"a", 3},
+        frozenset([1]),
+        {"a": (1,)},
+        time(1, 2, 3, 4, UTC),
+        ip_address("10.0.0.1"),
+        ip_address("::1"),
+    ),
+    *(("", "é") * 512, (0, -1) * 512, (NOON,) * 1024, (NOON.replace(tzinfo=None),) * 1024, ["a\0"] * 1024, [7] * 1024),
+)
+
+
+def test_version_2_is_still_read_and_written():
+    stored = zlib.decompress(bytes.fromhex(json.loads(STORED.with_name("snapshots_v2.json").read_text())["values"]))
+    first, second = (ts.Window("collect", 99, min_periods=1) for _ in range(2))
+    for value in LATER_VALUES:
+        first.update(value)
+    second.restore(stored)
+    assert second.eval() == LATER_VALUES and first.snapshot() == stored and stored[8] == 2
+
+
+@pytest.mark.parametrize("key", [str, int, lambda k: UUID(int=k), lambda k: Pair(k, HTTPMethod.GET)])
+def test_many_keys_and_values(key):
+    first, second = (ts.KeyedWindow("concat", 2, jit=False) for _ in range(2))
+    keys = [key(k * 7 % 1500) for k in range(3000)]
+    first.extend(keys, list(map(str, range(3000))))
+    second.restore(first.snapshot())
+    assert dict(second.items()) == {keys[k]: f"{k}{k + 1500}" for k in range(1500)}
+
+
+@pytest.mark.parametrize("lateness", [20, None])
+@pytest.mark.parametrize("on_late", ["raise", "drop"])
+def test_a_longer_lateness_takes_late_events_but_gives_no_window_that_lacks_rows(jit, lateness, on_late):
+    first = ts.KeyedWindow("sum", ts.Span(5), lateness=1, jit=jit)
+    first.extend(["gone", *"a" * 11], [1] * 12, [12, *range(12, 23)])
+    second = ts.KeyedWindow("sum", ts.Span(5), lateness=lateness, on_late=on_late, max_ahead=9, jit=jit)
+    second.restore(first.snapshot())
+    second.restore(second.snapshot())
+    assert (second.update("a", 10, 19), second.peek("a", 21), second.update("new", 1, 21)) == (15, 15, 1)
+    assert second.extend(["newer", "newer"], [1, 2], [22, 19]).tolist() == [1, 3]
+    for key in "a", "gone":
+        with pytest.raises(ts.LateEventError):
+            second.peek(key, 15)
+    with pytest.raises(ts.LateEventError) if on_late == "raise" else contextlib.nullcontext():
+        second.update("gone", 1, 13)
+    with pytest.raises(ts.LateEventError) if on_late == "raise" else contextlib.nullcontext():
+        second.extend(["gone"], [1], [13])
+    assert "gone" not in second
+    first.restore(second.snapshot())
+    assert first.peek("a") == 15

@@ -449,7 +449,7 @@ def test_bad_arguments(size, options, error, words):
         ("5s", lambda w: w.update(1, 17), "time_unit"),
         ("5s", lambda w: w.update(1, "noon"), "datetimes"),
         ("5s", lambda w: w.update(1, [NOON]), "datetimes"),
-        ("5s", lambda w: w.eval(pd.NaT), "cannot move the clock"),
+        ("5s", lambda w: w.eval(pd.NaT), "no window ends"),
         ("5s", lambda w: w.extend([1, 2], [NOON]), "each of the 2 values"),
         (5, lambda w: w.extend(1), "use update"),
         (ts.Span(2), lambda w: w.update(1), "place on its axis"),

@@ -2,8 +2,9 @@
 
 import math
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from datetime import datetime
+from operator import attrgetter
 from typing import Any
 
 import numpy as np
@@ -44,15 +45,15 @@ class Clock:
     """Whether the last event came without a time, and so took the wall clock's."""
     whole_from: Position | None = None
     """A window that ends before this, and before its key's newest row, may lack rows that a snapshot left out."""
+    keys_from: Position | None = None
+    """A key that has no rows may have had some that a window ending before this would hold. Likewise for a snapshot."""
     lead: int = 0
     """How far the window's time is ahead of the wall clock, after steps of that clock."""
     booted: int | None = None
     """The window's time when `_uptime` was 0; None until it has read the wall clock in this process."""
 
     def copy(self) -> "Clock":
-        return Clock(
-            self.now, self.zoned, self.events, self.dropped, self.on_wall, self.whole_from, self.lead, self.booted
-        )
+        return Clock(*_FIELDS(self))
 
     def read(self, rules: Rules, given: Any) -> Position | None:
         """The position of a time; None if it is missing. A naive datetime is taken as UTC, as it is in batch."""
@@ -139,13 +140,14 @@ class Clock:
             return False
         return bool(position < rules.back(self.now, rules.lateness))
 
-    def admits(self, rules: Rules, position: Position) -> bool:
-        """Take an event's time. False if the event is to be dropped."""
-        if not self.is_late(rules, position):
+    def admits(self, rules: Rules, position: Position, is_lost: bool = False) -> bool:
+        """Take an event's time. False if the event is to be dropped. It `is_lost` if its key's rows may be gone."""
+        if not (is_lost or self.is_late(rules, position)):
             self.advance(rules, position)
             return True
         if not rules.drops:
             fix = "use algorithm='two-stacks'" if rules.daba else "raise lateness"
+            fix = "its snapshot had a shorter lateness, so send later events" if is_lost else fix
             raise LateEventError(
                 f"the event at {shown(rules, position)} is too late for a window whose clock is at"
                 f" {shown(rules, self.now)}: {fix}, or pass on_late='drop'"
@@ -153,7 +155,7 @@ class Clock:
         self.dropped += 1
         return False
 
-    def admit_all(self, rules: Rules, positions: Array) -> tuple[Array, Flags | None]:
+    def admit_all(self, rules: Rules, positions: Array, lost: Flags | None = None) -> tuple[Array, Flags | None]:
         """`admits` for each in turn: the clock after each, and which are dropped. Sorted positions come back as is."""
         first = positions[:1].item()
         before = first if self.now is None else self.now
@@ -168,12 +170,16 @@ class Clock:
             none = np.zeros(len(positions), bool)
             ahead = none | self._is_too_far(rules, line[:-1], positions)
             late = none if rules.lateness is None else positions < for_each(back, rules, line[:-1], rules.lateness)
+            late = late | (lost := none if lost is None else lost)
             for row in np.flatnonzero(ahead if rules.drops else ahead | late):
-                Clock(line[row : row + 1].item(), self.zoned).admits(rules, positions[row : row + 1].item())
+                Clock(line[row : row + 1].item(), self.zoned).admits(rules, positions[row : row + 1].item(), lost[row])
             clocks, late = positions if in_order else line[1:], late if late.any() else None
             self.dropped += 0 if late is None else int(late.sum())
         self.now = clocks[-1:].item()
         return clocks, late
+
+
+_FIELDS = attrgetter(*[each.name for each in fields(Clock)])
 
 
 def shown(rules: Rules, position: Position) -> Any:

@@ -2,31 +2,34 @@
 
 import hashlib
 import struct
-from dataclasses import fields
+from dataclasses import fields, replace
+from datetime import datetime, timedelta
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from twostack.aggregate import Joined, Mapped, Premapped
 from twostack.aggregates.registry import BUILTINS
-from twostack.data.column import Array, Column, plain, runs
+from twostack.data.column import Array, Column, objects, plain, runs
 from twostack.data.kinds import KINDS, Categories, Kinds
 from twostack.data.ticks import DOUBLE, SINGLE
 from twostack.errors import InvalidTypeError, InvalidValueError
 from twostack.live.clock import Clock
-from twostack.live.codec import Packed, decode, encode
+from twostack.live.codec import LONG, Packed, Writer, decode, encode
 from twostack.live.history import History
 from twostack.live.rules import Rules
-from twostack.live.values import converted, to_columns
+from twostack.live.values import PLAIN_KEYS, converted, to_columns
 from twostack.structures import digest
 from twostack.structures.hyperloglog import RANK_BITS, TOP_RANK
 from twostack.window import Duration
 
 MAGIC = b"TWOSTACK"
-VERSION = 1
+VERSION = 2
+"""The latest. A snapshot has the lowest version that can hold it."""
 
 _HEAD = struct.Struct("<8sI")
 _CHECKSUM = hashlib.sha256().digest_size
+_MAY_DIFFER = {"lateness", "on_late", "max_ahead"}
 _KINDS = {kind.__name__: kind for kind in KINDS}
 
 
@@ -72,7 +75,8 @@ def _arguments(rules: Rules) -> dict[str, Any]:
 def _implied(clock: Clock, rows: int) -> dict[str, Any]:
     """The notes that a snapshot can leave out. One that has none may lack the rows that `eval` looks back to."""
     whole_from = clock.now if rows < clock.events else None
-    return {"rounding": DOUBLE if type(clock.now) is float else 0.0, "on_wall": False, "whole_from": whole_from}
+    rounding = DOUBLE if type(clock.now) is float else 0.0
+    return {"rounding": rounding, "on_wall": False, "whole_from": whole_from, "keys_from": None}
 
 
 def _packed(array: Array) -> Any:
@@ -80,13 +84,30 @@ def _packed(array: Array) -> Any:
     return Packed(tag, array) if tag else tuple(array.tolist())
 
 
+def _saved_key(key: Any) -> Any:
+    """A named tuple, or a member of a `StrEnum`, is the same key as the plain value that it equals."""
+    if isinstance(key, tuple):
+        return tuple(map(_saved_key, key))
+    for base, same in (str, str.__str__), (int, int.__int__), (float, float.__float__):
+        if isinstance(key, base) and type(key) is not bool and hash(bare := same(key)) == hash(key):  # type: ignore[arg-type]
+            return bare
+    return key
+
+
 def write(rules: Rules, saved: Saved) -> bytes:
     clock, kinds, history, rounding = saved
-    notes = {"rounding": rounding, "on_wall": clock.on_wall, "whole_from": clock.whole_from}
+    notes = {
+        "rounding": rounding,
+        "on_wall": clock.on_wall,
+        "whole_from": clock.whole_from,
+        "keys_from": clock.keys_from,
+    }
     implied = _implied(clock, len(history.positions))
-    if len(history.keys) > 1:  # so that the bytes do not depend on when idle keys were cleared away
-        names = list(map(encode, history.keys))
-        history = history.in_order(sorted(range(len(names)), key=names.__getitem__))
+    keys = history.keys if PLAIN_KEYS.issuperset(map(type, history.keys)) else list(map(_saved_key, history.keys))
+    if len(keys) > 1:  # so that the bytes do not depend on when idle keys were cleared away
+        names = keys if len(keys) >= LONG and set(map(type, keys)) in ({str}, {int}) else list(map(encode, keys))
+        history = replace(history, keys=keys).in_order(sorted(range(len(names)), key=names.__getitem__))
+        keys = history.keys
     positions = history.positions if history.keys else np.empty(0, np.int64)
     absent = history.columns[0].absent()
     present = slice(None) if absent is None else ~absent
@@ -95,14 +116,16 @@ def write(rules: Rules, saved: Saved) -> bytes:
         (*_arguments(rules).items(), *[(name, note) for name, note in notes.items() if note != implied[name]]),
         (clock.now, clock.zoned, clock.events, clock.dropped),
         tuple(kind if isinstance(kind, Categories) else kind.__name__ for kind in kinds),
-        tuple(history.keys),
+        tuple(keys),
         _packed(history.sizes),
         _packed(positions[history.ends - 1] if rules.by_rows else positions),
         None if absent is None else _packed(absent),
         _packed(history.numbered()[present]) if rules.aggregate.numbered else None,
         tuple([_packed(each.astype(np.int32) if digest(rules.aggregate) else each) for each in values]),
     )
-    signed = _HEAD.pack(MAGIC, VERSION) + encode(body)
+    writer = Writer()
+    encoded = writer.value(body)
+    signed = _HEAD.pack(MAGIC, writer.version) + encoded
     return signed + hashlib.sha256(signed).digest()
 
 
@@ -114,12 +137,13 @@ def read(rules: Rules, snapshot: Any) -> Saved:
         raise InvalidValueError("these bytes are not a whole snapshot: restore from what snapshot() gave")
     if hashlib.sha256(memoryview(data)[:-_CHECKSUM]).digest() != data[-_CHECKSUM:]:
         raise InvalidValueError("the snapshot is damaged, as its checksum is wrong: restore from another copy")
-    if (version := _HEAD.unpack_from(data)[1]) != VERSION:
-        raise InvalidValueError(f"the snapshot has format version {version}, not {VERSION}: upgrade twostack")
+    if not 1 <= (version := _HEAD.unpack_from(data)[1]) <= VERSION:
+        raise InvalidValueError(f"the snapshot has format version {version}, not 1 to {VERSION}: upgrade twostack")
     try:
         arguments, *state = decode(data[_HEAD.size : -_CHECKSUM])
         theirs = dict(arguments)
-        other = [(name, ours) for name, ours in _arguments(rules).items() if encode(theirs[name]) != encode(ours)]
+        fixed = [(name, ours) for name, ours in _arguments(rules).items() if name not in _MAY_DIFFER]
+        other = [(name, ours) for name, ours in fixed if encode(theirs[name]) != encode(ours)]
         if not other:
             return _checked(rules, theirs, *state)
     except Exception as error:
@@ -157,7 +181,11 @@ def _checked(rules: Rules, notes: dict[str, Any], *state: Any) -> Saved:
     _require(count == (len(values[0]) if absent is None else len(absent)) <= clock.events, "sizes")
     notes = _implied(clock, count) | notes
     clock.on_wall, clock.whole_from, rounding = notes["on_wall"] is True, notes["whole_from"], notes["rounding"]
-    _require(rounding in (0.0, DOUBLE, SINGLE) and type(clock.whole_from) in (*axis, type(None)), "notes")
+    clock.keys_from = notes["keys_from"]
+    limits = clock.whole_from, clock.keys_from, notes["lateness"]
+    _require(rounding in (0.0, DOUBLE, SINGLE) and {*map(type, limits)} <= {*axis, type(None)}, "notes")
+    if count < clock.events and clock.now is not None:
+        _keep_limits(rules.rounded(rounding), clock, notes["lateness"])
     present = np.ones(count, bool) if absent is None else absent == 0
     history = History(list(keys), sizes, _unpacked(positions, axis), None, [])
     _check_positions(rules, clock, history)
@@ -182,9 +210,23 @@ def _checked(rules: Rules, notes: dict[str, Any], *state: Any) -> Saved:
     return Saved(clock, kinds, history, rounding)
 
 
+def _keep_limits(rules: Rules, clock: Clock, lateness: Any) -> None:
+    """A longer lateness than the snapshot's does not bring back the rows and the keys that it had let go."""
+    if lateness == rules.lateness:
+        return
+    look_back = rules.length if lateness is None else lateness
+    first = rules.back(clock.now, look_back)
+    if look_back < rules.look_back or rules.lateness is None:
+        clock.whole_from = first if clock.whole_from is None else max(clock.whole_from, first)
+    if rules.keyed and lateness is not None and (rules.lateness is None or lateness < rules.lateness):
+        clock.keys_from = first if clock.keys_from is None else max(clock.keys_from, first)
+
+
 def _unpacked(field: Any, kinds: Kinds) -> Array:
     """A column whose items are of one of these kinds, and none missing."""
     if type(field) is tuple:
+        if kinds[0] in (str, datetime, timedelta) and set(map(type, field)) == {kinds[0]}:
+            return objects(field)
         _require(all(plain(item) is not None for item in field), "values")
         return to_columns([converted(item, kinds[:1]) for item in field], kinds[:1])[0].values
     array: Array = field.astype({"u": bool, "i": np.int64, "f": float}[field.dtype.kind], copy=False)
@@ -196,7 +238,8 @@ def _check_positions(rules: Rules, clock: Clock, history: History) -> None:
     positions, sizes = history.positions, history.sizes
     if rules.by_rows:
         kept = [min(newest + 1, rules.rows_kept) for newest in positions.tolist()]
-        _require(kept == sizes.tolist() and sum(positions.tolist()) + len(sizes) == clock.events, "row counts")
+        _require(kept == sizes.tolist() and sum(positions.tolist()) + len(sizes) <= clock.events, "row counts")
+        _require(rules.keyed or sum(positions.tolist()) + len(sizes) == clock.events, "row counts")
         history.positions = runs(positions + 1 - sizes, sizes)
     elif len(positions) or len(sizes):
         _require(len(positions) == sizes.sum() and -np.inf < positions.min() <= positions.max() <= clock.now, "times")

@@ -1,5 +1,6 @@
 """Every key's rows, in Python. `Arena` has the same methods."""
 
+from copy import copy
 from itertools import chain, repeat
 from typing import Any
 
@@ -82,17 +83,21 @@ class Store:
             for event, is_dropped, horizon in zip(events, block.dropped.tolist(), horizons, strict=False)
         ]
 
-    def result(self, key: Any, instant: Position | None, horizon: Position | None) -> Any:
+    def result(self, key: Any, instant: Position | None, horizon: Position | None, is_peek: bool = False) -> Any:
         """At that instant, or else at the key's newest position."""
         if self._shelved:
             self._unshelve(self._shelved)
         if (track := self._tracks.get(key)) is None or not _is_alive(track, horizon):
             return self.lowered.of_nothing()
+        track = copy(track) if is_peek and self.lowered.rules.daba else track  # a queue cannot move back
         try:
             return track.result(self.lowered, track.positions[-1] if instant is None else instant)
         except BaseException:
             track.forget()
             raise
+
+    def peek(self, key: Any, instant: Position | None, horizon: Position | None) -> Any:
+        return self.result(key, instant, horizon, True)
 
     def newest(self, key: Any) -> Position | None:
         if self._shelved:
@@ -125,9 +130,12 @@ class Store:
             self._tracks = {key: track for key, track in self._tracks.items() if track.positions[-1] >= horizon}
         self._until_sweep = max(SWEEP_EVENTS, len(self._tracks))
 
-    def count_keys(self, horizon: Position | None) -> int:
+    def keys(self, horizon: Position | None) -> list[Any]:
         self._sweep(horizon)
-        return len(self.history(horizon).keys if self._shelved else self._tracks)
+        return list(self.history(horizon).keys if self._shelved else self._tracks)
+
+    def delete(self, key: Any) -> None:
+        del self._tracks[key]  # `newest` has found it
 
     def holds_under(self, rows: int) -> bool:
         """Whether it holds fewer rows than that, roughly. Asking costs no more than going over as many would."""
@@ -135,10 +143,12 @@ class Store:
             return len(self._shelved.positions) < rows
         return len(self._tracks) < rows and sum([len(track.positions) for track in self._tracks.values()]) < rows
 
-    def history(self, horizon: Position | None) -> History:
+    def history(self, horizon: Position | None, keys: list[Any] | None = None) -> History:
+        """The rows of all keys, or at least of these."""
         if self._shelved:
             return self._shelved.alive(horizon)
-        held = {key: track.needed(self.lowered) for key, track in self._tracks.items() if _is_alive(track, horizon)}
+        tracks = self._tracks if keys is None else {key: self._tracks[key] for key in keys if key in self._tracks}
+        held = {key: track.needed(self.lowered) for key, track in tracks.items() if _is_alive(track, horizon)}
         positions, rows = (list(chain.from_iterable(each[side] for each in held.values())) for side in (0, 1))
         numbers = None
         if self.lowered.numbered:

@@ -1,8 +1,8 @@
 """What each call on a live window does, all or nothing."""
 
-import weakref
 from collections.abc import Callable, Iterator
 from dataclasses import replace
+from functools import update_wrapper
 from typing import Any, TypeVar
 
 import numpy as np
@@ -16,7 +16,7 @@ from twostack.data.column import Column, plain
 from twostack.data.kinds import Kinds
 from twostack.data.ticks import rounding_of
 from twostack.data.times import rounding_in
-from twostack.errors import InvalidTypeError, InvalidValueError, LateEventError
+from twostack.errors import InvalidTypeError, InvalidValueError, LateEventError, UnknownNameError
 from twostack.live import blocks
 from twostack.live.batched import through_batch
 from twostack.live.clock import Clock, shown
@@ -50,24 +50,35 @@ class Stream:
         self.store: Any = Store(Lowered(rules, rules.dtype or ()))
         self._lock, self._is_busy = new_lock(), False
         self._wait = self._streak = 0
+        self._switch = Switch()
+        if rules.dtype:
+            self.do(self._weigh, 0, True)
 
     @property
     def rules(self) -> Rules:
         return self.store.lowered.rules  # type: ignore[no-any-return]
 
-    def connect(self) -> Switch:
-        """The switch behind `update`, for the caller to keep. With no cycle, a window is freed once it is dropped."""
-        switch = Switch(self._keyed_update if self.rules.keyed else self._plain_update)
-        self._switch: Any = weakref.proxy(switch)
-        if self.rules.dtype:
-            self.do(self._weigh, 0, True)
-        return switch
+    def function(self, name: str) -> Any:
+        """`update`, `peek` or `extend`, as a function that is compiled whenever the window is."""
+        python = getattr(self, f"_{'keyed' if self.rules.keyed else 'plain'}_{name}")
+        return update_wrapper(self._switch.function(name, python), python)
 
     def _plain_update(self, x: Any, t: Any = None) -> Any:
         return self.do(self.update, None, x, t)
 
     def _keyed_update(self, key: Any, x: Any, t: Any = None) -> Any:
         return self.do(self.update, key, x, t)
+
+    def _plain_peek(self, t: Any = None) -> Any:
+        return self.do(self.peek, [None], t)[0]
+
+    def _keyed_peek(self, key: Any, t: Any = None) -> Any:
+        return self.do(self.peek, [key], t)[0]
+
+    def _keyed_extend(self, keys: Any, values: Any, times: Any, masked: bool) -> Any:
+        return self.do(self.extend, keys, values, times, masked)
+
+    _plain_extend = _keyed_extend
 
     def do(self, action: Callable[..., T], *arguments: Any) -> T:
         """Call one of the methods below, alone. If it raises, put everything back."""
@@ -90,7 +101,7 @@ class Stream:
                     raise
                 self.store.commit(self._horizon)
                 if type(self.store) is not Store and self.store.hand_over(self.clock):
-                    self._switch.resume(self.store.entry, self.store.address)
+                    self._switch.resume(self.store.entries, self.store.address)
                 return result
             finally:
                 self._is_busy = False
@@ -187,7 +198,7 @@ class Stream:
             self._refuse_time(time)
         else:
             position, clock.on_wall = clock.read_wall(rules) if time is None else self._read(time), time is None
-        is_dropped = position is not None and not clock.admits(self.rules, position)
+        is_dropped = position is not None and not clock.admits(self.rules, position, self._is_lost(key, position))
         row, self._streak = self._row(value, is_dropped), 0
         if is_dropped:
             return self._ask("result", key, None, self._horizon)
@@ -197,27 +208,61 @@ class Stream:
         self._weigh(1, True)
         return self._ask("add", key, position, row, clock.events - 1)
 
-    def eval(self, key: Any, time: Any) -> Any:
-        clock, key, self._streak = self.clock, self._key(key), 0
-        if self.rules.by_rows:
+    def _is_lost(self, key: Any, position: Position) -> bool:
+        """Whether a snapshot with a shorter lateness may have forgotten rows of the key's window that ends there."""
+        first = self.clock.keys_from
+        return first is not None and position < first and self.store.newest(key) is None
+
+    def _lost_among(self, block: Block, positions: Any) -> Any:
+        """The same for each event in turn."""
+        if self.clock.keys_from is None or block.codes is None or positions.min() >= self.clock.keys_from:
+            return None
+        lost, admitted = [], set()
+        for code, position in zip(block.codes.tolist(), positions.tolist(), strict=True):
+            lost.append(code not in admitted and self._is_lost(block.keys[code], position))
+            admitted |= set() if lost[-1] else {code}
+        return np.array(lost)
+
+    def _instant(self, rules: Rules, clock: Clock, time: Any) -> Position | None:
+        """Where the window that is asked for ends."""
+        if rules.by_rows:
             self._refuse_time(time)
         if time is None:
-            instant = clock.read_wall(self.rules) if clock.on_wall else clock.now
-        elif (instant := self._read(time)) is None:
-            raise InvalidValueError(f"eval cannot move the clock to {time!r}: give a time, or none at all")
-        else:
-            clock.advance(self.rules, instant)
-            if instant < clock.now:
-                self._refuse_lost(key, instant)
+            return clock.read_wall(rules) if clock.on_wall else clock.now
+        if (instant := clock.read(rules, time)) is None:
+            raise InvalidValueError(f"no window ends at {time!r}: give a time, or none at all")
+        return instant
+
+    def eval(self, key: Any, time: Any) -> Any:
+        key, self._streak = self._key(key), 0
+        self._round(rounding_in(time))
+        if (instant := self._instant(self.rules, self.clock, time)) is not None:
+            self.clock.advance(self.rules, instant)
+            self._refuse_lost(self.rules, key, instant)
         return self._ask("result", key, instant, self._horizon)
 
-    def _refuse_lost(self, key: Any, instant: Position) -> None:
+    def peek(self, keys: list[Any], time: Any) -> list[Any]:
+        """`eval` for each key, but that nothing changes."""
+        keys, rules, horizon, ask = list(map(self._key, keys)), self.rules, self._horizon, self._ask
+        if rounding_in(time) > rules.rounding:  # these rows alone go on the coarser axis
+            old, rules = self.store.lowered, rules.rounded(rounding_in(time))
+            store = Store(Lowered(rules, old.kinds, old), self.store.history(horizon, keys))
+            ask = lambda _, *question: store.peek(*question)  # type: ignore[assignment]  # noqa: E731
+        if (instant := self._instant(rules, self.clock.copy(), time)) is not None:
+            for key in keys:
+                self._refuse_lost(rules, key, instant)
+        return [ask("peek", key, instant, horizon) for key in keys]
+
+    def _refuse_lost(self, rules: Rules, key: Any, instant: Position) -> None:
         """Raise unless it still holds every row of the key's window that ends at `instant`."""
-        rules, clock, newest = self.rules, self.clock, self.store.newest(key)
+        if (clock := self.clock).now is None or instant >= clock.now:
+            return
         firsts = [] if rules.lateness is None else [rules.back(clock.now, rules.lateness)]
-        if newest is not None:
+        if (newest := self.store.newest(key)) is not None:
             firsts += [rules.back(newest, rules.look_back)]
             firsts += [] if clock.whole_from is None else [min(newest, clock.whole_from)]
+        elif clock.keys_from is not None:
+            firsts += [clock.keys_from]
         if firsts and instant < max(firsts):
             raise LateEventError(
                 f"the window that ends at {shown(rules, instant)} is gone, as the clock is at"
@@ -295,16 +340,29 @@ class Stream:
             block.numbers, positions = block.first_number + rows, positions[rows]
         block.positions = positions
         if len(positions):
-            clocks, block.dropped = clock.admit_all(rules, positions)
+            clocks, block.dropped = clock.admit_all(rules, positions, self._lost_among(block, positions))
             block.in_order = clocks is positions
             if block.dropped is not None:
                 block.numbers = block.numbered() - np.cumsum(block.dropped) + block.dropped
-                block.horizons = edges.for_each(edges.horizon, rules, clocks, rules.lateness) if rules.keyed else None
+                forgets = rules.keyed and rules.lateness is not None
+                block.horizons = edges.for_each(edges.horizon, rules, clocks, rules.lateness) if forgets else None
                 clock.events -= int(block.dropped.sum())
         return block, untimed
 
-    def count_keys(self) -> int:
-        return int(self.store.count_keys(self._horizon))
+    def keys(self) -> list[Any]:
+        return self.store.keys(self._horizon)  # type: ignore[no-any-return]
+
+    def items(self, time: Any) -> list[tuple[Any, Any]]:
+        return list(zip(keys := self.keys(), self.peek(keys, time), strict=True))
+
+    def holds(self, key: Any) -> bool:
+        newest, horizon = self.store.newest(self._key(key)), self._horizon
+        return newest is not None and (horizon is None or newest >= horizon)
+
+    def delete(self, key: Any) -> None:
+        if not self.holds(key):
+            raise UnknownNameError(f"the window has no key {key!r}: test with `in` first")
+        self.store.delete(self._key(key))
 
     def save(self) -> Saved:
         history = self.store.history(horizon := self._horizon)

@@ -9,6 +9,7 @@ Ctrl-C can strike at any call, so changes to the rows that belong together are m
 from bisect import bisect_left, bisect_right
 from collections import deque
 from collections.abc import Iterable
+from copy import copy
 from itertools import chain
 from typing import Any
 
@@ -190,6 +191,12 @@ class DabaTrack:
         self.waiting = deque(zip(positions, rows, strict=True))
         self.queue: Any = None
         self.positions = positions[-1:]
+
+    def __copy__(self) -> "DabaTrack":
+        twin = object.__new__(DabaTrack)
+        for name in self.__slots__:
+            setattr(twin, name, copy(getattr(self, name)))
+        return twin
 
     def forget(self) -> None:
         events = deque(chain(self.gone, self.inside, self.waiting))

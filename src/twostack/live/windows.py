@@ -1,7 +1,7 @@
 """The public live windows."""
 
+from collections.abc import Iterator
 from copy import copy
-from functools import partial
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 from twostack.aggregates import AnyAggregate
@@ -10,20 +10,18 @@ from twostack.live.rules import Arguments, Rules
 from twostack.live.snapshot import Saved, read, write
 from twostack.live.stream import Stream
 
-_UPDATE = """update({}x, t=None)
---
-
-Add the value `x` at the time `t`, and return the result. A window of rows takes no time, and one of a duration
-uses the wall clock if it gets none. For a late event, the result is that at the newest time of its key."""
+_DOCS = {
+    "update": """Add the value `x` at the time `t`, and return the result. A window of rows takes no time, and one of a
+duration uses the wall clock if it gets none. For a late event, the result is that at the newest time of its key.""",
+    "peek": "The result that `eval` would give, but the clock stays where it is, and nothing else changes.",
+}
 
 
 class _Core:
-    """What a window and its `update` share. It is what gets copied, so the two still share it when copied together."""
+    """What a window and its functions share. It is what gets copied, so they still share it when copied together."""
 
     def __init__(self, given: Arguments, keyed: bool, saved: Saved | None = None) -> None:
         self.stream = Stream(Rules(given, keyed))
-        self.switch = self.stream.connect()
-        self.builtin = self.switch.builtin("update", _UPDATE.format("key, " * keyed))
         if saved is not None:
             self.stream.do(self.stream.load, saved)
 
@@ -31,17 +29,17 @@ class _Core:
         return _Core, (self.stream.rules.given, self.stream.rules.keyed, self.stream.do(self.stream.save))
 
 
-def _update_of(core: _Core) -> Any:
-    """`deepcopy` never copies a builtin. A partial adds no Python frame to a call, unless it is of a subclass."""
-    update = partial(core.builtin)
-    vars(update).update(__name__="update", __doc__=core.builtin.__doc__, __reduce_ex__=lambda _: (_update_of, (core,)))
-    return update
+def _function_of(core: _Core, name: str) -> Any:
+    """It is copied and pickled as a bound method is."""
+    function = core.stream.function(name)
+    vars(function).update(__name__=name, __doc__=_DOCS[name], __reduce_ex__=lambda _: (_function_of, (core, name)))
+    return function
 
 
 class LiveWindow:
     """What `Window` and `KeyedWindow` share."""
 
-    __slots__ = ("__weakref__", "_core", "_stream", "update")  # each window has its own `update`: see `Switch`
+    __slots__ = ("__weakref__", "_core", "_extend", "_stream", "peek", "update")  # its own functions: see `Switch`
 
     _keyed: ClassVar[bool]
 
@@ -67,8 +65,9 @@ class LiveWindow:
         self._start(_Core(given, self._keyed))
 
     def _start(self, core: _Core) -> None:
-        self._core, self._stream = core, core.stream
-        vars(LiveWindow)["update"].__set__(self, _update_of(core))  # past any subclass's method, which can then call it
+        self._core, self._stream, self._extend = core, core.stream, core.stream.function("extend")
+        for name in _DOCS:  # past any subclass's method, which can then call it
+            vars(LiveWindow)[name].__set__(self, _function_of(core, name))
 
     @property
     def dropped(self) -> int:
@@ -86,7 +85,7 @@ class LiveWindow:
         return write(self._stream.rules, self._stream.do(self._stream.save))
 
     def restore(self, data: bytes, /) -> None:
-        """Become the window that the snapshot was taken of, which must have had the same arguments."""
+        """Become the window that the snapshot was taken of, which had the same arguments but for its limits on time."""
         self._stream.do(self._stream.load, read(self._stream.rules, data))
 
     def explain(self) -> str:
@@ -120,13 +119,16 @@ class Window(LiveWindow):
         def update(self, x: Any, t: Any = None) -> Any:
             """Add `x` at the time `t`, and return the result."""
 
+        def peek(self, t: Any = None) -> Any:
+            """The result at `t`. Nothing changes."""
+
     def eval(self, t: Any = None) -> Any:
         """The result at `t`, which moves the clock on if it is later. With none: at the clock, or now on the wall."""
         return self._stream.do(self._stream.eval, None, t)
 
     def extend(self, values: Any, times: Any = None, *, masked: bool = False) -> Any:
         """`update` with each value in turn, all or nothing. The results come as `rolling` gives them."""
-        return self._stream.do(self._stream.extend, None, values, times, masked)
+        return self._extend(None, values, times, masked)
 
 
 class KeyedWindow(LiveWindow):
@@ -140,14 +142,34 @@ class KeyedWindow(LiveWindow):
         def update(self, key: Any, x: Any, t: Any = None) -> Any:
             """Add `x` to the key's window at the time `t`, and return its result."""
 
+        def peek(self, key: Any, t: Any = None) -> Any:
+            """The key's result at `t`. Nothing changes."""
+
     def eval(self, key: Any, t: Any = None) -> Any:
         """The key's result, as `Window.eval` gives it. An unknown key is an empty window."""
         return self._stream.do(self._stream.eval, key, t)
 
     def extend(self, keys: Any, values: Any, times: Any = None, *, masked: bool = False) -> Any:
         """`update` with each event in turn, all or nothing. The results come as `rolling` gives them."""
-        return self._stream.do(self._stream.extend, keys, values, times, masked)
+        return self._extend(keys, values, times, masked)
+
+    def keys(self) -> list[Any]:
+        """Those that it has not forgotten."""
+        return self._stream.do(self._stream.keys)
+
+    def items(self, t: Any = None) -> list[tuple[Any, Any]]:
+        """Each key, with what `peek` gives for it."""
+        return self._stream.do(self._stream.items, t)
 
     def __len__(self) -> int:
-        """How many keys it has not forgotten."""
-        return self._stream.do(self._stream.count_keys)
+        return len(self.keys())
+
+    def __iter__(self) -> Iterator[Any]:
+        return iter(self.keys())
+
+    def __contains__(self, key: Any) -> bool:
+        return self._stream.do(self._stream.holds, key)
+
+    def __delitem__(self, key: Any) -> None:
+        """Forget the key's rows. If it comes again, it starts afresh."""
+        self._stream.do(self._stream.delete, key)

@@ -1,8 +1,7 @@
-"""A Python function that can turn into a compiled one, even for those who already hold it. It needs no Numba.
+"""Python functions that can turn into compiled ones, even for those who already hold them. It needs no Numba.
 
-It is a real builtin, so calling it costs what calling `abs` does. CPython reads a builtin's C function from its
-`PyMethodDef` at every call. Ours begins as `PyObject_Vectorcall`, which has the right signature and calls the
-builtin's `self`; that is a `Switch`, which calls the Python function. Later we write another address there.
+CPython calls a `functools.partial` through a C function whose address is in the object, by the vectorcall protocol.
+We write another address there. Unlike a builtin, a partial can say how it is to be copied and pickled.
 """
 
 import ctypes
@@ -10,62 +9,60 @@ import struct
 import sys
 from collections.abc import Callable
 from datetime import UTC, datetime, timedelta
-from functools import cache
+from functools import cache, partial
 from typing import Any
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
-NAME, FUNCTION, FLAGS, DOC, STATE, TURN, SCRATCH, _WORDS = range(8)
-"""The words of a switch: a `PyMethodDef`, where the compiled function's state is, how often it was paused, a spare."""
-BYTES = 5
-"""The word of a `bytearray` object that holds the address of its bytes."""
+STATE, TURN, SCRATCH, _WORDS = range(4)
+"""The words of a switch: where the compiled functions' state is, how often they were paused, and a spare."""
+FUNC, BYTES = 2, 5
+"""The word of a partial that holds its function, and that of a `bytearray` that holds the address of its bytes."""
+_VECTORCALL_OFFSET = 7  # the word of a type that says where its objects keep that address
 
-_FASTCALL_WITH_KEYWORDS = 0x82
+
+class _Fallback(bytearray):
+    """It calls the Python function, and its bytes are the address of its switch's words."""
+
+    __slots__ = ("__call__", "switch")  # a method would put a Python frame in every call
 
 
-class Switch(bytearray):
-    """The builtin holds its switch, so the definition in the switch's own bytes lasts as long as it is needed.
+class Switch:
+    """A compiled function calls its `_Fallback` for whatever it will not do itself, as it must while the state is 0."""
 
-    A compiled function gets the switch as its first argument. It calls that for whatever it will not do itself, as
-    it must while the state is 0.
-    """
+    def __init__(self) -> None:
+        self._words = (ctypes.c_int64 * _WORDS)()
+        self._names: WeakKeyDictionary[Any, str] = WeakKeyDictionary()
+        self._entries: dict[str, int] = {}
 
-    __slots__ = ("__call__", "__weakref__", "words")  # a method would put a Python frame in every call
-
-    def __init__(self, python: Callable[..., Any]) -> None:
-        super().__init__(8 * _WORDS)
-        self.__call__ = python
-        self.words = (ctypes.c_int64 * _WORDS).from_address(ctypes.addressof(ctypes.c_char.from_buffer(self)))
-
-    def builtin(self, name: str, doc: str) -> Any:
-        """A `doc` that begins "name(parameters)\\n--\\n\\n" gives it a signature."""
-        if not is_supported():
-            return self
-        self.words[NAME], self.words[DOC], self.words[FLAGS] = _text(name), _text(doc), _FASTCALL_WITH_KEYWORDS
-        self.words[FUNCTION] = ctypes.cast(ctypes.pythonapi.PyObject_Vectorcall, ctypes.c_void_p).value or 0
-        return _new_builtin()(ctypes.addressof(self.words), self, None)
+    def function(self, name: str, python: Callable[..., Any]) -> Any:
+        fallback: Any = _Fallback(struct.pack("P", ctypes.addressof(self._words)))
+        fallback.__call__, fallback.switch = python, self
+        self._names[function := partial(fallback)] = name
+        self._enter(function, self._entries.get(name))
+        return function
 
     def pause(self) -> None:
-        self.words[STATE] = 0
-        self.words[TURN] += 1
+        self._words[STATE] = 0
+        self._words[TURN] += 1
 
-    def resume(self, function: int, state: int) -> None:
-        self.words[FUNCTION], self.words[STATE] = function, state
+    def resume(self, entries: dict[str, int], state: int) -> None:
+        """`entries` has the address of each compiled function, by name."""
+        if entries is not self._entries:
+            for function, name in list(self._names.items()):
+                self._enter(function, entries.get(name))
+            self._entries = entries
+        self._words[STATE] = state
+
+    @staticmethod
+    def _enter(function: Any, entry: int | None) -> None:
+        if entry:
+            ctypes.c_int64.from_address(id(function) + _vectorcall_offset()).value = entry
 
 
-@cache
-def _kept(text: str) -> Any:
-    return ctypes.create_string_buffer(text.encode())
-
-
-def _text(text: str) -> int:
-    return ctypes.addressof(_kept(text))
-
-
-@cache
-def _new_builtin() -> Any:
-    prototype = ctypes.PYFUNCTYPE(ctypes.py_object, ctypes.c_void_p, ctypes.py_object, ctypes.c_void_p)
-    return prototype(("PyCFunction_NewEx", ctypes.pythonapi))
+def _vectorcall_offset() -> int:
+    return ctypes.c_int64.from_address(id(partial) + 8 * _VECTORCALL_OFFSET).value
 
 
 @cache
@@ -73,9 +70,13 @@ def is_supported() -> bool:
     """Whether calls hold a GIL, and objects are laid out as compiled code reads them."""
     if sys.implementation.name != "cpython" or sys.byteorder != "little" or object.__basicsize__ != 16:
         return False
+    if not 8 * FUNC < _vectorcall_offset() < partial.__basicsize__:
+        return False
     some = bytearray(1)
     layouts = [
         (some, f"{8 * BYTES}xP", (ctypes.addressof(ctypes.c_char.from_buffer(some)),)),
+        (partial(abs), f"{8 * FUNC}xP", (id(abs),)),
+        ([abs, abs], "16xq", (2,)),
         (1.5, "8xPd", (id(float), 1.5)),
         (np.int64(7), "16xq", (7,)),
         (np.datetime64(7, "us"), "16xqii", (7, 9, 1)),

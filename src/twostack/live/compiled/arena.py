@@ -3,7 +3,7 @@
 import math
 import sys
 from dataclasses import replace
-from itertools import count
+from itertools import compress, count
 from typing import Any
 
 import numpy as np
@@ -29,6 +29,7 @@ from twostack.window import NANOSECONDS, Duration
 SWEEP_EVENTS = 1 << 16
 SPARE_ROWS = 256
 """Beyond what a plain window needs, so that a short one seldom moves its rows."""
+_EMPTY_TRACK = np.where(np.arange(at.TRACK_WORDS) == at.MARKS + LINE, NO_LINE, 0)
 
 
 def _flip_negatives(words: Indices) -> Indices:
@@ -53,9 +54,10 @@ class Arena:
         self._parameters = parameters_of(program, rules.least)
         self._words: Any = self._header.data
         self._floats: Any = self._header.view(float).data
-        self.entry, self.address = address_of(entry.update), address(self._header)
+        self.entries, self.address = {"update": address_of(entry.update)}, address(self._header)
+        self._words[at.GENERAL] = self.entries["update"]
         if rules.by_rows and rules.holds_newer and lowered.kinds == (float,) and not (rules.keyed or self._record):
-            self._words[at.GENERAL], self.entry = self.entry, address_of(entry.update_floats)
+            self.entries["update"] = address_of(entry.update_floats)
         self._feed, self._step = from_python(driver.feed), from_python(driver.step)
         self._write_rules(distances)
         self._horizon: Position | None = None
@@ -130,7 +132,7 @@ class Arena:
         if clock.events >= h[at.SWEEP_AT]:
             self._sweep()
         try:
-            h[at.NOW] = self._word(clock.now)
+            h[at.NOW], h[at.KEYS_FROM] = self._word(clock.now), self._word(clock.keys_from)
         except FaultError:
             return False
         return clock.now is not None or self.lowered.rules.by_rows
@@ -145,8 +147,7 @@ class Arena:
         growth = keyed * (top // 2 + 3 * (len(history.positions) - len(sizes)))
         capacity = top + growth + 2 * more_rows + h[at.SLACK] + SPARE_ROWS // 4
         slot_count = (len(sizes) + more_keys) * 3 // 2 + 16 if keyed else 1
-        tracks = np.zeros((slot_count, at.TRACK_WORDS), np.int64)
-        tracks[:, at.MARKS + LINE] = NO_LINE
+        tracks = np.tile(_EMPTY_TRACK, (slot_count, 1))
         tracks[: len(sizes), :3] = np.column_stack([begins, begins + sizes, begins + rooms])
         absent, rows = history.columns[0].absent(), runs(begins, sizes)
         held = [self._packed(history.positions), np.zeros(1, bool) if absent is None else absent]
@@ -172,18 +173,17 @@ class Arena:
         # In one statement, so that Ctrl-C leaves all or none of them.
         self._header[:], self._planes, self._tracks, self._slots, self._frame = header, planes, tracks, slots, frame
 
-    def history(self, horizon: Position | None) -> History:
-        """The committed rows."""
-        return self._before or self._rows(horizon, self._words[at.EVENTS])
+    def history(self, horizon: Position | None, keys: list[Any] | None = None) -> History:
+        """The committed rows of all keys, or at least of these."""
+        return self._before or self._rows(horizon, self._words[at.EVENTS], keys)
 
-    def _rows(self, horizon: Position | None, events: int) -> History:
-        rules, tracks = self.lowered.rules, self._tracks[: len(self._slots)]
+    def _rows(self, horizon: Position | None, events: int, keys: list[Any] | None = None) -> History:
+        slots = self._slots if keys is None else {key: self._slots[key] for key in keys if key in self._slots}
+        rules, tracks = self.lowered.rules, self._tracks[slice(len(slots)) if keys is None else list(slots.values())]
         positions, flags, *planes, numbers = self._planes[:-1]
         columns = [Column(values, flags) for values in planes]
         sizes = tracks[:, at.HIGH] - tracks[:, at.BEGIN]
-        held = History(list(self._slots), sizes, positions, numbers, columns).take(
-            runs(tracks[:, at.BEGIN], sizes), sizes
-        )
+        held = History(list(slots), sizes, positions, numbers, columns).take(runs(tracks[:, at.BEGIN], sizes), sizes)
         held = held.where(held.numbered() < events)
         return replace(held, positions=self._unpacked(held.positions)).needed(rules).alive(horizon)
 
@@ -231,6 +231,8 @@ class Arena:
             return self.lowered.of_nothing()
         return self._answer(key, instant)
 
+    peek = result
+
     def newest(self, key: Any) -> Position | None:
         begin, high = self._tracks[self._slots[key], : at.HIGH + 1].tolist() if key in self._slots else (0, 0)
         return self._unpacked(self._planes[0][high - 1 : high]).item() if begin < high else None
@@ -264,7 +266,7 @@ class Arena:
 
     def _sweep(self) -> None:
         self._words[at.SWEEP_AT] = self._words[at.EVENTS] + max(SWEEP_EVENTS, len(self._slots))
-        if 2 * self.count_keys(self._horizon) < len(self._slots):
+        if 2 * self._alive(self._horizon).sum() < len(self._slots):
             self._repack(0, 0)
 
     def rollback(self) -> None:
@@ -272,10 +274,19 @@ class Arena:
             self._load(self.history(self._horizon))
         self._before = None
 
-    def count_keys(self, horizon: Position | None) -> int:
+    def _alive(self, horizon: Position | None) -> Array:
+        """A flag for each key."""
         tracks = self._tracks[: len(self._slots)]
-        newest = self._planes[0][tracks[tracks[:, at.HIGH] > tracks[:, at.BEGIN], at.HIGH] - 1]
-        return len(newest) if horizon is None else int(np.count_nonzero(self._unpacked(newest) >= horizon))
+        alive: Array = tracks[:, at.HIGH] > tracks[:, at.BEGIN]
+        if horizon is not None:
+            alive[alive] = self._unpacked(self._planes[0][tracks[alive, at.HIGH] - 1]) >= horizon
+        return alive
+
+    def keys(self, horizon: Position | None) -> list[Any]:
+        return list(compress(self._slots, self._alive(horizon).tolist()))
+
+    def delete(self, key: Any) -> None:
+        self._tracks[self._slots[key]] = _EMPTY_TRACK
 
     def holds_under(self, rows: int) -> bool:
         return int((self._tracks[:, at.HIGH] - self._tracks[:, at.BEGIN]).sum()) < rows

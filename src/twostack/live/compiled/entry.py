@@ -32,6 +32,7 @@ TABLE = np.array([*map(id, _OBJECTS + _MORE_OBJECTS), *(NANOSECONDS.get(unit, 0)
 
 _OTHER, _ABSENT = -1, 3  # beside the codes of the kinds
 _UNREAD = at.NEWEST
+_COUNT = 2**63 - 1  # of arguments: the top bit is a flag
 
 jitable(from_float), jitable(microseconds)
 
@@ -138,6 +139,8 @@ def _from_wall(h: Any, wall: int) -> Any:
 @jitable
 def _is_timely(h: Any, position: int) -> Any:
     """Whether the clock is sure to take it."""
+    if position < h[at.KEYS_FROM]:
+        return False
     if h[at.ON_FLOATS]:
         x, now = to_float(position), to_float(h[at.NOW])
         return now - as_float(h[at.LATENESS]) <= x <= now + as_float(h[at.MAX_AHEAD])
@@ -249,21 +252,26 @@ def _try(switch: int, arguments: int, count: int) -> Any:
     return _OTHER
 
 
-def update(self: int, arguments: int, count: int, names: int) -> int:
-    switch = words(self)[slots.BYTES]
-    result = _try(switch, arguments, count) if words(switch)[slots.STATE] and not names else _OTHER
-    return c.vectorcall(self, arguments, count, names) if result == _OTHER else result
+@jitable
+def _switch_of(self: int) -> Any:
+    return words(words(words(self)[slots.FUNC])[slots.BYTES])[0]
 
 
-def update_floats(self: int, arguments: int, count: int, names: int) -> int:
+def update(self: int, arguments: int, flagged: int, names: int) -> int:
+    switch = _switch_of(self)
+    result = _try(switch, arguments, flagged & _COUNT) if words(switch)[slots.STATE] and not names else _OTHER
+    return c.vectorcall(words(self)[slots.FUNC], arguments, flagged, names) if result == _OTHER else result
+
+
+def update_floats(self: int, arguments: int, flagged: int, names: int) -> int:
     """`update` for a plain window of rows with one result, at the least cost. What is not a float goes to that."""
-    header = words(words(self)[slots.BYTES])[slots.STATE]
+    header, count = words(_switch_of(self))[slots.STATE], flagged & _COUNT
     if header:
         h = words(header)
         table, t, value = words(h[at.OBJECTS]), words(h[at.TRACKS]), words(arguments)[0] if count == 1 else 0
         row, number = t[at.HIGH], h[at.EVENTS]
         if not (value and not names and words(value)[1] == table[_FLOAT] and row < t[at.LIMIT] and not h[at.FAULT]):
-            return c.call(h[at.GENERAL], (self, arguments, count, names))  # type: ignore[no-any-return]
+            return c.call(h[at.GENERAL], (self, arguments, flagged, names))  # type: ignore[no-any-return]
         c.require(0 <= row < h[at.CAPACITY])
         words(h[at.POSITIONS])[row] = words(h[at.COLUMNS + at.PLANE_WORDS])[row] = number
         words(h[at.COLUMNS])[row], octets(h[at.FLAGS])[row], t[at.HIGH] = words(value)[2], 0, row + 1
@@ -273,4 +281,4 @@ def update_floats(self: int, arguments: int, count: int, names: int) -> int:
         if fold(h, h[at.TRACKS], start, line, row + 1, -1):
             h[at.EVENTS] = number + 1
             return _boxed(h, table, result_at(h, 0))  # type: ignore[no-any-return]
-    return c.vectorcall(self, arguments, count, names)  # type: ignore[no-any-return]
+    return c.vectorcall(words(self)[slots.FUNC], arguments, flagged, names)  # type: ignore[no-any-return]

@@ -23,6 +23,7 @@ _word = count()
 EVENTS, NOW, ZONED = next(_word), next(_word), next(_word)
 ON_WALL, LEAD, KNOWS_WALL = next(_word), next(_word), next(_word)  # the last: whether Python has read the wall clock
 FUTURE = next(_word)  # no leap is refused that ends at or before this
+KEYS_FROM = next(_word)
 SWEEP_AT = next(_word)  # the count of events at which Python looks for idle keys
 FAULT = next(_word)  # whether a kernel met something that only Python gets right
 # The rules. On floats, the distances are floats too; so, always, is ROUNDING.
