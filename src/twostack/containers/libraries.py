@@ -17,7 +17,10 @@ ENGINES = {
     "dask_expr": "twostack.cluster.dask",
     "pyspark": "twostack.cluster.spark",
 }
-"""Each has `rolling(data, call)`, which returns a subclass of `Rolling`."""
+"""Each has `rolling(data, call)`, which returns a subclass of `Rolling`, and `features(lowered, data, at, threads)`."""
+
+_OURS = {"twostack": "twostack.features.expressions"}
+"""It has `rolling(expression, call)`, and `source` for the columns that a set makes."""
 
 
 def handler(data: Any, *, engines: bool = False) -> Any:
@@ -26,8 +29,14 @@ def handler(data: Any, *, engines: bool = False) -> Any:
     return _handler(kind, engines)
 
 
+def engine(data: Any) -> Any:
+    """The module of the cluster that holds some data; None if it is in memory."""
+    module = handler(data, engines=True)
+    return module if module.__name__ in ENGINES.values() else None
+
+
 @lru_cache(maxsize=256)
 def _handler(kind: type, engines: bool) -> Any:
-    modules = CONTAINERS | ENGINES if engines else CONTAINERS
+    modules = CONTAINERS | _OURS | (ENGINES if engines else {})
     libraries = (base.__module__.partition(".")[0] for base in kind.__mro__)
     return import_module(next((modules[name] for name in libraries if name in modules), "twostack.containers.numpy"))

@@ -76,23 +76,11 @@ def schedule(container: Container, rows: int, call: Call) -> Schedule:
     if step is not None and call.at is not None:
         raise InvalidValueError("step and at both say where the results are: give only one of them")
 
-    made = Schedule({}, None, _keys(container, call.by, rows))
-    needs_times = call.at is not None or not isinstance(step, int | None)
-    if call.on is not None:
-        on = container.lookup(call.on, "on")
-        made.on = _name(call.on, on, "on"), on
-    elif needs_times or not all(isinstance(each.size, int | Expanding) for each in windows.values()):
-        made.on, made.on_index = _index(container, [step, *(each.size for each in windows.values())]), True
-    keys = [_groups(key, call.jit) for _, key in made.by]
-    tiebreak = None if call.tiebreak is None else sortable(container.lookup(call.tiebreak, "tiebreak"), call.jit)
-
-    wanted: Arrangement | Grid | Kept | None = None
-    groups = group_together(keys, call.jit) if keys else None
-    if call.at is not None:
-        made.at, their_keys = _at(container, call.at, made)
-        groups, their_groups = _matched(made.by, keys, their_keys, call.jit) if keys else (None, None)
-        wanted = arrange(options, made.at.shape[0], made.at.column, their_groups, argument="at")
-    data = arrange(options, rows, made.on and made.on[1].column, groups, tiebreak)
+    sizes = [each.size for each in windows.values()]
+    wanted: Arrangement | Grid | Kept | None
+    made, data, wanted = arranged(
+        container, rows, call, options, sizes if isinstance(step, int | None) else [step, *sizes]
+    )
     if isinstance(step, int):
         wanted = keep(data, step)
         made.kept = wanted.rows
@@ -101,6 +89,27 @@ def schedule(container: Container, rows: int, call: Call) -> Schedule:
         wanted = made.grid = grid(options, data, step)
     made.plans = {label: (each, make_plan(each, data, wanted)) for label, each in windows.items()}
     return made
+
+
+def arranged(
+    container: Container, rows: int, call: Call, options: Options, lengths: Sequence[object]
+) -> tuple[Schedule, Arrangement, Arrangement | None]:
+    """A schedule with no plans yet, and the order of the data's rows and of `at`'s, for sizes and steps like these."""
+    made = Schedule({}, None, _keys(container, call.by, rows))
+    if call.on is not None:
+        on = container.lookup(call.on, "on")
+        made.on = _name(call.on, on, "on"), on
+    elif call.at is not None or not all(isinstance(length, int | Expanding) for length in lengths):
+        made.on, made.on_index = _index(container, lengths), True
+    keys = [_groups(key, call.jit) for _, key in made.by]
+    tiebreak = None if call.tiebreak is None else sortable(container.lookup(call.tiebreak, "tiebreak"), call.jit)
+
+    groups, wanted = group_together(keys, call.jit) if keys else None, None
+    if call.at is not None:
+        made.at, their_keys = _at(container, call.at, made)
+        groups, their_groups = _matched(made.by, keys, their_keys, call.jit) if keys else (None, None)
+        wanted = arrange(options, made.at.shape[0], made.at.column, their_groups, argument="at")
+    return made, arrange(options, rows, made.on and made.on[1].column, groups, tiebreak), wanted
 
 
 @lru_cache(maxsize=256)

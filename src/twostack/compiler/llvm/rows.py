@@ -1,0 +1,74 @@
+"""Arithmetic on each row of some columns, with no window."""
+
+from collections.abc import Sequence
+from functools import lru_cache
+from itertools import count
+from math import nan
+
+from llvmlite import ir
+
+from twostack.compiler.llvm.builder import WORD, Function, Memory, Word
+from twostack.compiler.llvm.frame import _DATA, _ITEMS, Stored
+from twostack.compiler.llvm.loops import KEPT, Loop
+from twostack.compiler.llvm.machine import LANES
+from twostack.compiler.llvm.operations import Lanes
+from twostack.compiler.tracing.nodes import Code
+
+_CHARACTERS = {float: "d", int: "q", bool: "?"}
+
+
+def rows_loop(code: Code, columns: str, flagged: tuple[bool, ...]) -> Loop:
+    """The code is (each value and its presence) -> (fault, each result and its presence). It returns if any faults.
+
+    The frame holds each column, followed by its flags if it is `flagged`; then each result, with flags unless a float.
+    """
+    return _rows_loop(repr(code), code, columns, flagged)
+
+
+@lru_cache(4 * KEPT)
+def _rows_loop(text: str, *arguments: object) -> Loop:
+    """The text tells 0.0 from -0.0."""
+    return Loop("rows", _emit, *arguments)
+
+
+class _Lanes(Lanes):
+    def _parameter(self, place: int) -> object:
+        return self.constant(1.0)
+
+
+def _emit(module: ir.Module, code: Code, characters: str, flagged: Sequence[bool]) -> None:
+    function, places = Function(module, "rows", 2), count(_ITEMS)
+    frame, rows = function.arguments
+
+    def array(character: str) -> Stored:
+        header = Memory(function, Memory(function, frame, None, WORD)[next(places)], None, WORD)
+        return Stored(function, header[_DATA], Memory(function, header[_DATA + 2], None, WORD)[0], character)
+
+    given = map(array, characters)
+    columns = [(next(given), next(given) if has_flags else None) for has_flags in flagged]
+    kinds = [code.nodes[number].kind for number in code.outputs[1::2]]
+    results = [(array(_CHARACTERS[kind]), None if kind is float else array("?")) for kind in kinds]
+
+    def do(lanes: Lanes, first: Word | int, stop: Word) -> Word:
+        def load(column: Stored) -> object:
+            return column.widened(lanes, column.load(row, lanes.wide(column.item)))
+
+        faults = function.variable(lanes.constant(False))
+        with function.count(first, stop, lanes.width) as row:
+            inputs = []
+            for values, flags in columns:
+                inputs += [load(values), lanes.logic("not_", load(flags)) if flags else lanes.constant(True)]
+            fault, *found = lanes.run(code, inputs)
+            faults.set([lanes.builder.or_(*faults.get(), fault)])
+            for (values, flags), result, present in zip(results, found[::2], found[1::2], strict=True):
+                if flags:
+                    flags.store(row, flags.narrowed(lanes, lanes.logic("not_", present)))
+                else:  # a NaN's sign depends on the order of operands, so all become one
+                    result = lanes.select(*lanes.nans([result]), lanes.constant(nan), result)
+                values.store(row, values.narrowed(lanes, result))
+        return lanes.bits(*faults.get())
+
+    whole = rows & -LANES
+    function.finish(
+        do(_Lanes(function, LANES, results[0][0]), 0, whole) | do(_Lanes(function, 1, results[0][0]), whole, rows)
+    )

@@ -1,0 +1,18 @@
+"""Many features written once, as a graph of windows and arithmetic.
+
+nodes        the graph, in which equal nodes are one
+operators    each operator, as a function of scalars, and the kinds that it takes and gives
+fields       the windows that have several results
+expressions  `Expr`, which builds nodes
+formulas     the same from text
+printing     and back to text
+lowering     a set's nodes in order, with their kinds and their reach
+sets         `Features`
+tables       the columns of any table, and the results as one of its kind
+panels       the same for 2-D arrays
+stages       the order of a batch's work
+batch        doing that work, a tile of keys at a time
+windows      a tile's windows and lags
+arithmetic   a tile's operators, in Python or as one compiled loop
+values       a node's values in a batch
+"""

@@ -1,0 +1,158 @@
+"""The operators of a tile: a chain of them as one compiled loop, or else each in Python."""
+
+from collections.abc import Callable, Mapping, Sequence
+from datetime import datetime
+from functools import cached_property, reduce
+from itertools import repeat
+from typing import Any
+
+import numpy as np
+
+from twostack.batch.fold import FaultError, kernel_outputs
+from twostack.batch.grid import scaled
+from twostack.batch.keys import members
+from twostack.compiler import policy
+from twostack.compiler.tracing.nodes import Code, Graph
+from twostack.containers.source import Source
+from twostack.data.column import Array, Column
+from twostack.data.kinds import NUMBERS
+from twostack.data.ticks import to_ticks
+from twostack.errors import InvalidTypeError
+from twostack.features.lowering import Lowered, Typed
+from twostack.features.nodes import Constant, Node
+from twostack.features.operators import TIMES, Operation
+from twostack.features.values import Held, from_scalars, taken
+
+_NOT_A_TIME = np.iinfo(np.int64).min
+
+
+def _varying(node: Node) -> list[Node]:
+    return [each for each in node.inputs if not isinstance(each, Constant)]
+
+
+def fused(operations: Sequence[Operation], inputs: Sequence[Node], outputs: Sequence[Node]) -> Code:
+    """Operations that have code, in order, as one.
+
+    (Each input's value and whether it is present) -> (fault, then each output's value and whether it is present).
+    """
+    graph, faults = Graph(), []
+    kinds = {node: kind for each in operations for node, kind in zip(each.node.inputs, each.kinds, strict=True)}
+    made = {
+        node: [graph.input(2 * k, int if kinds[node] in TIMES else kinds[node]), graph.input(2 * k + 1, bool)]
+        for k, node in enumerate(inputs)
+    }
+    for operation in operations:
+        assert operation.code
+        operands = [number for each in _varying(operation.node) for number in made[each]]
+        fault, *made[operation.node] = graph.inline(operation.code, operands)
+        faults.append(fault)
+    given, found = ([number for node in nodes for number in made[node]] for nodes in (inputs, outputs))
+    return graph.extract(given, [reduce(graph.either, faults), *found])
+
+
+class Chain:
+    """Some operations in order, of which only the `outputs` are read by anything else."""
+
+    def __init__(self, lowered: Lowered, typed: Typed, nodes: Sequence[Node], outputs: Sequence[Node]) -> None:
+        self._lowered, self._operations = lowered, [typed.operations[node] for node in nodes]
+        self._kinds, self.outputs = typed.kinds, outputs
+        self.inputs = list(dict.fromkeys(each for node in nodes for each in _varying(node) if each not in nodes))
+
+    @cached_property
+    def _code(self) -> Code | None:
+        is_traced = all(operation.code for operation in self._operations)
+        return fused(self._operations, self.inputs, self.outputs) if is_traced else None
+
+    @cached_property
+    def _loops(self) -> dict[Any, Any]:
+        return {}
+
+    def __call__(self, values: Mapping[Node, Source], room: Callable[[Node], Array | None]) -> list[Source]:
+        """`room` may have an array for an output's values to go straight into."""
+        if policy.is_warm() and self._code:
+            try:
+                return self._compiled(self._code, [values[node] for node in self.inputs], room)
+            except FaultError:
+                pass
+        found = {node: values[node] for node in self.inputs}
+        for operation in self._operations:
+            with self._lowered.blaming(operation.node):
+                found[operation.node] = _in_python(operation, found)
+        return [found[node] for node in self.outputs]
+
+    def _compiled(self, code: Code, sources: Sequence[Source], room: Callable[[Node], Array | None]) -> list[Source]:
+        from twostack.compiler.llvm.rows import rows_loop
+
+        kinds = [self._kinds[node] for node in self.inputs]
+        columns = [_ticks(x.column) if kind in TIMES else x.column for x, kind in zip(sources, kinds, strict=True)]
+        zones = [x.column.zone for x, kind in zip(sources, kinds, strict=True) if kind is datetime]
+        if zones and len({zone is None for zone in zones + _zones_of_constants(self._operations)}) > 1:
+            raise FaultError
+        if any(column.values.dtype.kind not in "fib" for column in columns):  # integers that may be beyond int64
+            raise FaultError
+        arrays, count = list(map(np.ascontiguousarray, kernel_outputs(columns))), len(columns[0].values)
+        storage = "".join([array.dtype.char for array in arrays]), tuple([x.missing is not None for x in columns])
+        if (loop := self._loops.get(storage)) is None:
+            loop = self._loops[storage] = rows_loop(code, *storage)
+        results = []
+        for node, number in zip(self.outputs, code.outputs[1::2], strict=True):
+            kind, spot = code.nodes[number].kind, room(node)
+            flags = None if kind is float else np.empty(count, bool)
+            results.append(Column(np.empty(count, kind) if spot is None else spot, flags))
+        if loop.call((*arrays, *kernel_outputs(results)), count):
+            raise FaultError
+        return [Held(_as_kind(x, self._kinds[node], zones)) for node, x in zip(self.outputs, results, strict=True)]
+
+
+def _zones_of_constants(operations: Sequence[Operation]) -> list[Any]:
+    pairs = (pair for each in operations for pair in zip(each.node.inputs, each.kinds, strict=True))
+    return [getattr(x.value, "tzinfo", None) for x, kind in pairs if kind is datetime and isinstance(x, Constant)]
+
+
+def _ticks(times: Column) -> Column:
+    """As nanoseconds."""
+    ticks, tick = (
+        to_ticks(times, None, "a column")
+        if times.values.dtype.kind in "mM"
+        else (np.zeros(len(times.values), np.int64), 1)
+    )
+    missing = times.absent()
+    return Column(scaled(ticks if missing is None else np.where(missing, 0, ticks), tick), missing)
+
+
+def _as_kind(results: Column, kind: type, zones: Sequence[Any]) -> Column:
+    """Nanoseconds become times."""
+    if kind not in TIMES:
+        return results
+    ticks = results.values if results.missing is None else np.where(results.missing, _NOT_A_TIME, results.values)
+    return (
+        Column(ticks.view("M8[ns]"), None, next(iter(zones), None))
+        if kind is datetime
+        else Column(ticks.view("m8[ns]"))
+    )
+
+
+def _in_python(operation: Operation, values: Mapping[Node, Source]) -> Source:
+    sources = {node: values[node] for node in _varying(operation.node)}
+    (node, first), kinds = next(iter(sources.items())), dict(zip(operation.node.inputs, operation.kinds, strict=True))
+    if len(sources) == 1 and kinds[node] not in (*NUMBERS, *TIMES, object) and first.shape[0]:
+        groups = first.groups(True)  # text has few distinct values, and is slow to read
+        distinct = _row_by_row(operation, {node: taken(first, np.maximum(members(groups), 0))}, kinds)
+        return taken(distinct, groups.codes)
+    return _row_by_row(operation, sources, kinds)
+
+
+def _row_by_row(operation: Operation, sources: Mapping[Node, Source], kinds: Mapping[Node, type]) -> Source:
+    zones = [source.column.zone for node, source in sources.items() if kinds[node] is datetime]
+    zones += _zones_of_constants([operation])
+    if operation.counts_ticks and len({zone is None for zone in zones}) > 1:
+        raise InvalidTypeError("one of the times has a time zone and another has none: give both one")
+    lists = {
+        node: (_ticks(source.column) if operation.counts_ticks and kinds[node] in TIMES else source.column).to_list()
+        for node, source in sources.items()
+    }
+    operands = [repeat(each.value) if isinstance(each, Constant) else lists[each] for each in operation.node.inputs]
+    results = list(map(operation, *operands))
+    if operation.counts_ticks and operation.kind in TIMES:
+        return Held(_as_kind(from_scalars(results, int), operation.kind, zones))
+    return Held(from_scalars(results, operation.kind))

@@ -1,0 +1,340 @@
+"""`Expr`: a value for each row, written in terms of columns, before there is any data."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Hashable, Iterable, Mapping
+from dataclasses import fields
+from datetime import date, timedelta
+from decimal import Decimal
+from typing import Any, NoReturn, TypeVar, Unpack, overload
+
+import numpy as np
+
+from twostack import aggregate as scalars
+from twostack.aggregates import AnyAggregate, join, resolve
+from twostack.aggregates.decay import EwmSumNow
+from twostack.batch.grid import parse_step
+from twostack.compiler.tracing.functions import STAND_INS
+from twostack.containers import ewm as fading
+from twostack.containers import rolling as calls
+from twostack.containers.call import Call, Keywords
+from twostack.containers.methods import Rolling
+from twostack.containers.source import Source, not_a_column
+from twostack.data.column import plain
+from twostack.errors import InvalidTypeError, InvalidValueError, unknown_name
+from twostack.features.fields import fields_of
+from twostack.features.nodes import Apply, Constant, Field, Frame, Input, Lag, Name, Node, Window
+from twostack.features.printing import Place, frame_arguments, printed
+from twostack.window import is_integer
+
+T = TypeVar("T")
+
+
+def node_of(operand: object) -> Node:
+    """An expression's node, or a constant's."""
+    if isinstance(operand, Expr):
+        if several := fields_of(operand.node):
+            raise InvalidTypeError(f"{operand} has several results: choose one, as in [{next(iter(several))!r}]")
+        return operand.node
+    value = plain(operand.to_numpy() if isinstance(operand, timedelta) and hasattr(operand, "to_numpy") else operand)
+    if not isinstance(value, int | float | Decimal | str | bytes | date | timedelta | np.generic | None):
+        raise InvalidTypeError(
+            f"a {type(operand).__name__} cannot be part of an expression: use a constant, or ts.col(name) for a column"
+        )
+    return Constant(float(value) if isinstance(value, Decimal | float) else value)
+
+
+def _made(node: Node, *operands: object) -> Expr:
+    places = [each.places for each in operands if isinstance(each, Expr) and each.places]
+    return Expr(node, {node: place for each in places for node, place in each.items()})
+
+
+def operate(operator: str, *operands: object, detail: Any = None) -> Expr:
+    return _made(Apply(operator, detail, inputs=tuple(map(node_of, operands))), *operands)
+
+
+def _binary(operator: str) -> Callable[[Expr, Operand], Expr]:
+    return lambda self, other: operate(operator, self, other)
+
+
+def _both_ways(operator: str) -> tuple[Callable[[Expr, Operand], Expr], Callable[[Expr, Operand], Expr]]:
+    return _binary(operator), lambda self, other: operate(operator, other, self)
+
+
+class Expr:
+    """A value for each row. Begin with `ts.col` or `ts.formula`, and compute it with `ts.Features`.
+
+    >>> close = ts.col("close")
+    >>> (close / close.lag(1) - 1).rolling(20).std()
+    std(close / lag(close, 1) - 1, 20)
+    """
+
+    __slots__ = ("node", "places")
+    __array_ufunc__ = None  # so that NumPy's numbers leave their operators to us
+
+    def __init__(self, node: Node, places: Mapping[Node, Place] | None = None) -> None:
+        self.node, self.places = node, places or {}
+        """Where in a formula each node was written, if it was."""
+
+    def __repr__(self) -> str:
+        return printed(self.node)
+
+    def __bool__(self) -> NoReturn:
+        raise InvalidTypeError(f"{self} has a value for each row: use &, |, ~ and ts.where, not and, or, not and if")
+
+    def __iter__(self) -> NoReturn:
+        raise InvalidTypeError(f"{self} has no values yet: compute it with ts.Features(...).batch(data)")
+
+    def __hash__(self) -> int:
+        return id(self)
+
+    __add__, __radd__ = _both_ways("+")
+    __sub__, __rsub__ = _both_ways("-")
+    __mul__, __rmul__ = _both_ways("*")
+    __truediv__, __rtruediv__ = _both_ways("/")
+    __floordiv__, __rfloordiv__ = _both_ways("//")
+    __mod__, __rmod__ = _both_ways("%")
+    __pow__, __rpow__ = _both_ways("**")
+    __and__, __rand__ = _both_ways("&")
+    __or__, __ror__ = _both_ways("|")
+    __lt__, __le__, __gt__, __ge__ = _binary("<"), _binary("<="), _binary(">"), _binary(">=")
+
+    def __eq__(self, other: object) -> Expr:  # type: ignore[override]
+        return operate("==", self, other)
+
+    def __ne__(self, other: object) -> Expr:  # type: ignore[override]
+        return operate("!=", self, other)
+
+    def __neg__(self) -> Expr:
+        return operate("negative", self)
+
+    def __pos__(self) -> Expr:
+        return self
+
+    def __invert__(self) -> Expr:
+        return operate("~", self)
+
+    def __getitem__(self, field: str) -> Expr:
+        """One of a window's several results."""
+        if not (several := fields_of(self.node)):
+            raise InvalidTypeError(f"{self} has only one result; for an earlier row, use lag()")
+        if not isinstance(field, str) or field not in several:
+            raise unknown_name("field", field, several)
+        return _made(Field(field, inputs=(self.node,)), self)
+
+    def abs(self) -> Expr:
+        """The magnitude."""
+        return operate("abs", self)
+
+    __abs__ = abs
+
+    def log(self) -> Expr:
+        """The natural logarithm."""
+        return operate("log", self)
+
+    def log1p(self) -> Expr:
+        """log(1 + x), accurate near 0."""
+        return operate("log1p", self)
+
+    def exp(self) -> Expr:
+        """The exponential."""
+        return operate("exp", self)
+
+    def sqrt(self) -> Expr:
+        """The square root."""
+        return operate("sqrt", self)
+
+    def sign(self) -> Expr:
+        """-1, 0 or 1."""
+        return operate("sign", self)
+
+    def clip(self, lo: Operand = None, hi: Operand = None) -> Expr:
+        """The value, but at least `lo` and at most `hi`. None is no limit."""
+        raised = self if lo is None else maximum(self, lo)
+        return raised if hi is None else minimum(raised, hi)
+
+    def is_in(self, values: Iterable[Any]) -> Expr:
+        """Whether it equals one of these constants."""
+        is_several = isinstance(values, Iterable) and not isinstance(values, str | bytes | Expr)
+        nodes = [node_of(each.as_py() if hasattr(each, "as_py") else each) for each in values] if is_several else []
+        constants = [node.value for node in nodes if isinstance(node, Constant)]
+        if not is_several or len(constants) < len(nodes):
+            raise InvalidTypeError(f"is_in() takes a list of constants, not {values!r}")
+        return operate("is_in", self, detail=tuple(sorted(set(constants) - {None}, key=repr)))
+
+    def seconds(self) -> Expr:
+        """A duration in seconds, or a time in seconds since the epoch. Plain numbers are in the set's `time_unit`."""
+        return operate("seconds", self)
+
+    def is_missing(self) -> Expr:
+        """Whether it is missing."""
+        return operate("is_missing", self)
+
+    def fill_missing(self, value: Operand) -> Expr:
+        """The value, or this one where it is missing."""
+        return operate("fill_missing", self, value)
+
+    def filter(self, condition: Operand) -> Expr:
+        """The value where the condition holds, and missing elsewhere."""
+        return operate("filter", self, condition)
+
+    def lag(self, k: int = 1) -> Expr:
+        """The value k rows back in the group."""
+        if not is_integer(k):
+            raise InvalidTypeError(f"k={k!r} must be a whole number of rows")
+        if k < 0:
+            raise InvalidValueError(f"k={k} must be 0 or more; to look ahead, use rolling(1, shift={-k}).last()")
+        return _made(Lag(int(k), inputs=(node_of(self),)), self) if k else self
+
+    def diff(self, k: int = 1) -> Expr:
+        """The change since k rows back."""
+        return self - self.lag(k)
+
+    def pct_change(self, k: int = 1) -> Expr:
+        """The change since k rows back, as a fraction of that value."""
+        return self / self.lag(k) - 1
+
+    def rolling(self, size: calls.OneSize, **keywords: Unpack[Keywords]) -> Rolling[Expr, Expr]:
+        """`ts.rolling` of it. `on` and `by` are the set's, unless it has a `by` of its own; `by=()` is none."""
+        return calls.rolling(self, size, **keywords)
+
+    def expanding(self, **keywords: Unpack[Keywords]) -> Rolling[Expr, Expr]:
+        """`ts.expanding` of it."""
+        return calls.expanding(self, **keywords)
+
+    def ewm(self, **keywords: Unpack[fading.Keywords]) -> fading.Ewm[Expr]:
+        """`ts.ewm` of it."""
+        return fading.ewm(self, **keywords)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Expr, (self.node,)
+
+
+Operand = Expr | float | str | date | timedelta | np.generic | None
+
+
+def col(name: Hashable) -> Expr:
+    """The column of this name."""
+    if not isinstance(name, str | int | tuple):
+        raise InvalidTypeError(f"ts.col() takes a column's name, not a {type(name).__name__}")
+    return Expr(Input(name))
+
+
+@overload
+def where(condition: Expr, a: Operand, b: Operand) -> Expr: ...  # type: ignore[overload-overlap]
+@overload
+def where(condition: object, a: T, b: T) -> T: ...
+def where(condition: Any, a: Any, b: Any) -> Any:
+    """`a` if the condition holds, else `b`. In an aggregate, it has no branch once compiled. Both are evaluated.
+
+    >>> 6 / where(0 > 0, 0, 1)
+    6.0
+    >>> where(ts.col("x") > 0, 1, -1)
+    where(x > 0, 1, -1)
+    """
+    return operate("where", condition, a, b) if type(condition) is Expr else a if condition else b
+
+
+STAND_INS[where] = STAND_INS[scalars.where]
+
+
+def minimum(a: Operand, b: Operand) -> Expr:
+    """The smaller of two values in each row; missing if either is."""
+    return operate("minimum", a, b)
+
+
+def maximum(a: Operand, b: Operand) -> Expr:
+    """The larger of two values in each row; missing if either is."""
+    return operate("maximum", a, b)
+
+
+def apply(function: Callable[..., Any], /, *operands: Operand, returns: type | None = None) -> Expr:
+    """A function of each row's values, compiled as an aggregate's are. It is not called where any is missing.
+
+    `returns` is the type of its results, which is worth giving if it cannot be compiled.
+    """
+    if not callable(function) or not operands:
+        raise InvalidTypeError("ts.apply() takes a function and then its arguments, as in ts.apply(f, ts.col('x'))")
+    if not isinstance(returns, type | None):
+        raise InvalidTypeError(f"returns={returns!r} is not a type: use float, int, bool or str")
+    return operate("apply", *operands, detail=(function, returns))
+
+
+class ExprRolling(Rolling[Expr, Expr]):
+    """Windows over an expression. Named aggregates are the fields of one `Expr`."""
+
+    __slots__ = ("_frame", "_values")
+
+    def __init__(self, values: Expr, frame: Frame) -> None:
+        self._values, self._frame = values, frame
+
+    def __repr__(self) -> str:
+        return f"rolling({self._values}, {frame_arguments(self._frame)})"
+
+    def agg(self, aggregate: Any = None, /, *others: Any, **named: Any) -> Any:
+        if (aggregate is None) == (not named):
+            raise InvalidTypeError(
+                "agg() takes either an aggregate, as in agg('max'), or named ones, as in agg(hi='max')"
+            )
+        named = {name: name for name in aggregate} if isinstance(aggregate, list) else named
+        chosen: AnyAggregate = join(**named) if named else resolve(aggregate)
+        operands = [self._values, *[col(other) if isinstance(other, str) else other for other in others]]
+        for reader in scalars.readers(chosen):
+            if reader.arity not in (None, len(operands)) and not isinstance(reader, EwmSumNow):
+                raise InvalidValueError(f"{reader!r} reads {reader.arity} of the columns, not {len(operands)}")
+        self._frame.options().check(chosen)
+        return _made(Window(chosen, self._frame, inputs=tuple(map(node_of, operands))), *operands)
+
+    def explain(self, aggregate: Any = None, /, *others: Any, **named: Any) -> str:
+        return "an expression's path depends on its set: use ts.Features(...).explain()"
+
+
+def names_of(by: Any, argument: str = "by") -> tuple[Hashable, ...] | None:
+    """The names of some columns, given as one or a list of names or of `ts.col`s."""
+    if by is None:
+        return None
+    given = by if isinstance(by, list | tuple) else [by]
+    names = [
+        each.node.name if isinstance(each, Expr) and isinstance(each.node, Input | Name) else each for each in given
+    ]
+    if not all(isinstance(name, str | int) for name in names):
+        raise InvalidTypeError(f"{argument} must name columns, as there is no data yet; not {by!r}")
+    return tuple(dict.fromkeys(names))
+
+
+def _frame(call: Call) -> Frame:
+    given = [
+        name for name in ("on", "tiebreak", "at", "time_unit", "threads", "dim") if getattr(call, name) is not None
+    ]
+    if given := given + [name for name in ("axis", "masked") if getattr(call, name)]:
+        raise InvalidValueError(f"a window of an expression takes no {given[0]}=: that is up to its ts.Features")
+    if isinstance(call.size, list | tuple):
+        raise InvalidTypeError("a window of an expression has one size: make a feature for each")
+    options, _ = call.windows()[None], parse_step(call.step)
+    values = {each.name: (getattr(options, each.name), each.default) for each in fields(options)[1:] if each.init}
+    settings = [(name, value) for name, (value, default) in values.items() if value != default]
+    return Frame(options.size, names_of(call.by), tuple(settings), call.step)
+
+
+def rolling(values: Expr, call: Call) -> ExprRolling:
+    if not isinstance(values, Expr):
+        raise InvalidTypeError(f"data must be a column, a table or an expression, not a {type(values).__name__}")
+    return ExprRolling(values, _frame(call))
+
+
+def source(column: Any, argument: str) -> Source:
+    if not isinstance(column, Source):
+        raise not_a_column(column, argument)
+    return column
+
+
+def across(values: Expr, by: Any = None, *, min_periods: int | None = None, skipna: bool = True) -> Rolling[Expr, Expr]:
+    """Windows of all the rows of one time, and of one `by`, in input order. `rank` and `zscore` are of each row.
+
+    >>> across(ts.col("close"), by="sector").rank()
+    rank(close, "across", by="sector")
+    """
+    if not isinstance(values, Expr):
+        raise InvalidTypeError(f"across() takes an expression, such as ts.col(name), not a {type(values).__name__}")
+    made: Any = values.expanding(by=() if by is None else by, min_periods=min_periods, skipna=skipna)
+    return ExprRolling(values, made._frame._replace(is_across=True))

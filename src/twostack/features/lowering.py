@@ -1,0 +1,269 @@
+"""A set as those who run it see it: its nodes in order, and each one's kind and reach."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Hashable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from datetime import datetime
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from twostack.aggregates.decay import EwmSumNow
+from twostack.aggregates.moments import Std, ZScore
+from twostack.aggregates.sums import Mean
+from twostack.data.kinds import KINDS, NUMBERS, Categories, kind_of
+from twostack.errors import InvalidTypeError, InvalidValueError, TwostackError
+from twostack.features.expressions import Expr
+from twostack.features.fields import fields_of, flattened, window_of
+from twostack.features.formulas import formula
+from twostack.features.nodes import Apply, Constant, Field, Input, Lag, Name, Node, Window, in_order
+from twostack.features.operators import TIMES, Operation, kind_of_constant
+from twostack.features.printing import Place, pointing, printed
+from twostack.query.graph import Aggregation
+from twostack.query.lowering import typed
+from twostack.query.options import Options
+from twostack.window import Duration, is_integer, parse_duration, parse_time_unit, row_extent
+
+
+class Origin(NamedTuple):
+    """The first feature that has a node, and where in its formula, if it was given as one."""
+
+    feature: str
+    place: Place | None
+
+
+class Reach(NamedTuple):
+    """How far from its own row a value depends on others. Nested windows add up, each in its own measure."""
+
+    rows: int = 0
+    nanoseconds: int = 0
+    is_bounded: bool = True
+    """Whether those two say it all: not if some window is expanding, of months, a `Span` or `Bounds`."""
+    looks_ahead: bool = False
+    keys: frozenset[tuple[Hashable, ...]] = frozenset()
+    """Each `by` that it is grouped by, other than within one time."""
+    is_across: bool = False
+
+    def merged(self, other: Reach, measures: Callable[[int, int], int]) -> Reach:
+        return Reach(
+            measures(self.rows, other.rows),
+            measures(self.nanoseconds, other.nanoseconds),
+            self.is_bounded and other.is_bounded,
+            self.looks_ahead or other.looks_ahead,
+            self.keys | other.keys,
+            self.is_across or other.is_across,
+        )
+
+
+class Typed(NamedTuple):
+    """A set for columns of known kinds."""
+
+    kinds: dict[Node, type]
+    """Of every node."""
+    operations: dict[Node, Operation]
+    """For each `Apply`."""
+
+
+@dataclass(frozen=True, eq=False)
+class Lowered:
+    """Its nodes are `Input`, `Constant`, `Apply` (never of constants alone), `Lag` and `Window`."""
+
+    outputs: Mapping[str, Node]
+    """Each column of results."""
+    origins: Mapping[Node, Origin]
+    on: Hashable
+    by: tuple[Hashable, ...]
+    tiebreak: Hashable
+    time_unit: str | None
+
+    @cached_property
+    def nodes(self) -> list[Node]:
+        """All that the outputs need, each after its inputs."""
+        return in_order(self.outputs.values())
+
+    @cached_property
+    def columns(self) -> list[Hashable]:
+        """Every column that it reads, those that place the rows first."""
+        names = [self.on, *self.by, self.tiebreak]
+        for node in self.nodes:
+            names += [node.name] if isinstance(node, Input) else self.keys_of(node)
+        return [name for name in dict.fromkeys(names) if name is not None]
+
+    def keys_of(self, node: Node) -> tuple[Hashable, ...]:
+        """The columns that group the rows of a window or a lag."""
+        if isinstance(node, Window) and node.frame.by is not None:
+            return node.frame.by
+        return self.by if isinstance(node, Window | Lag) else ()
+
+    def options(self, window: Window, threads: int | None = None) -> Options:
+        return window.frame.options(time_unit=self.time_unit, threads=threads)
+
+    @contextmanager
+    def blaming(self, node: Node) -> Iterator[None]:
+        """Any error of ours that is raised within this names the node's feature, and points at the node."""
+        try:
+            yield
+        except TwostackError as error:
+            feature, place = self.origins[node]
+            raise pointing(error, place or Place(text := printed(node), 0, len(text)), feature) from None
+
+    @cached_property
+    def reaches(self) -> dict[Node, Reach]:
+        """Of every node."""
+        found: dict[Node, Reach] = {}
+        for node in self.nodes:
+            behind = Reach()
+            for each in node.inputs:
+                behind = behind.merged(found[each], max)
+            found[node] = behind.merged(self.own_reach(node), int.__add__)
+        return found
+
+    def own_reach(self, node: Node) -> Reach:
+        """How far it reads its inputs."""
+        keys = frozenset([self.keys_of(node)])
+        if not isinstance(node, Window):
+            return Reach(node.rows, keys=keys) if isinstance(node, Lag) else Reach()
+        if node.frame.is_across:
+            return Reach(is_across=True)
+        size, shift = (options := self.options(node)).size, options.shift or 0
+        if isinstance(size, int) and is_integer(shift):
+            length, lead = row_extent(size, options.closed)
+            lead += int(shift) + options.center * ((size - 1) // 2)
+            return Reach(max(length - 1 - lead, 0), looks_ahead=lead > 0, keys=keys)
+        if not (is_integer(shift := getattr(shift, "length", shift)) or isinstance(shift, float)):
+            shift = parse_duration(shift, "shift").nanoseconds
+        if not isinstance(size, Duration):
+            return Reach(is_bounded=False, looks_ahead=bool(options.center or shift > 0), keys=keys)
+        lead = int(shift) + options.center * -(-size.nanoseconds // 2)
+        back = size.nanoseconds - lead + options.center + options.interval
+        return Reach(0, max(back, 0), looks_ahead=lead > 0, keys=keys)
+
+    def typed(self, kind_of_input: Callable[[Input], type]) -> Typed:
+        """It refuses what the kinds do not allow. A kind is one of `KINDS`, a `Categories`, or `NoneType`."""
+        made, unit = Typed({}, {}), parse_time_unit(self.time_unit) if self.time_unit else None
+        for node in self.nodes:
+            kinds = tuple([made.kinds[each] for each in node.inputs])
+            with self.blaming(node):
+                match node:
+                    case Input():
+                        made.kinds[node] = kind_of_input(node)
+                    case Constant(value):
+                        made.kinds[node] = kind_of_constant(value)
+                    case Lag():
+                        made.kinds[node] = kinds[0]
+                    case Apply():
+                        made.operations[node] = Operation(node, kinds, unit)
+                        made.kinds[node] = made.operations[node].kind
+                    case Window():
+                        made.kinds[node] = self._kind_of(node, kinds)
+        return made
+
+    def _kind_of(self, window: Window, given: tuple[type, ...]) -> type:
+        aggregate, blank = window.aggregate, (window.aggregate.takes or (float,))[0]
+        kinds = tuple([kind if kind in KINDS or isinstance(kind, Categories) else blank for kind in given])
+        kinds *= 2 if isinstance(aggregate, EwmSumNow) else 1  # it makes two columns of its one
+        aggregate.check(tuple([blank if kind is object else kind for kind in kinds]))
+        if aggregate.picks:
+            return given[0]
+        if object in kinds and aggregate.result_type(kinds) in NUMBERS:
+            return aggregate.result_type(tuple([blank if kind is object else kind for kind in kinds])) or object
+        result = typed(Aggregation(aggregate, (), self.options(window)), kinds).result
+        return kind_of(result) if isinstance(result, type) else object
+
+    @cached_property
+    def theirs(self) -> set[Node]:
+        """The nodes whose values are for the rows of `at`."""
+        found: set[Node] = set()
+        for node in self.nodes:
+            if getattr(node, "at", not found.isdisjoint(node.inputs)):
+                found.add(node)
+        return found
+
+    @cached_property
+    def at(self) -> Lowered:
+        """The set for rows that are answered but join no window. Whatever is outside every window is theirs."""
+        theirs: dict[Node, Node] = {}
+        origins = dict(self.origins)
+        for node in self.nodes:
+            if isinstance(node, Window) and (node.frame.is_across or node.frame.step is not None):
+                with self.blaming(node):
+                    raise InvalidValueError(f"{'across' if node.frame.is_across else 'step'} cannot be used with at")
+            is_placed = isinstance(node, Input | Lag | Window)
+            theirs[node] = replace(node, at=True) if is_placed else node.over(map(theirs.__getitem__, node.inputs))  # type: ignore[call-arg]
+            origins[theirs[node]] = origins[node]
+        return replace(self, outputs={name: theirs[node] for name, node in self.outputs.items()}, origins=origins)
+
+
+def lower(
+    features: Mapping[str, Any], on: Hashable, by: tuple[Hashable, ...], tiebreak: Hashable, time_unit: str | None
+) -> Lowered:
+    """The set of some `Expr`s and formulas."""
+    outputs: dict[str, Node] = {}
+    origins: dict[Node, Origin] = {}
+    earlier: dict[Hashable, Node] = {}
+    for feature, given in features.items():
+        try:
+            expression = formula(given) if isinstance(given, str) else given
+        except TwostackError as error:
+            raise pointing(error, feature=feature) from None
+        made: dict[Node, Node] = {}
+        columns = dict(flattened(feature, expression.node))
+        for node in in_order(columns.values()):
+            origin = Origin(feature, expression.places.get(node))
+            try:
+                made[node] = _lowered(node.over(map(made.__getitem__, node.inputs)), earlier, by)
+            except TwostackError as error:
+                raise pointing(error, origin.place or Place(text := printed(node), 0, len(text)), feature) from None
+            origins |= dict.fromkeys(in_order([made[node]], origins), origin)
+        if repeated := [name for name in columns if name in earlier]:
+            raise InvalidValueError(f"two features would be named {repeated[0]!r}: rename one")
+        earlier |= {feature: made[expression.node]} | {name: made[node] for name, node in columns.items()}
+        outputs |= {name: made[node] for name, node in columns.items() if not name.startswith("_")}
+    if not outputs:
+        raise InvalidValueError("a set needs at least one feature whose name does not start with '_'")
+    return Lowered(outputs, origins, on, by, tiebreak, time_unit)
+
+
+def _lowered(node: Node, earlier: Mapping[Hashable, Node], by: tuple[Hashable, ...]) -> Node:
+    """A node whose inputs are lowered already."""
+    if isinstance(node, Name):
+        return earlier.get(node.name) or Input(node.name)
+    if isinstance(node, Field):
+        node = window_of(node)
+    if several := [names for names in map(fields_of, node.inputs) if names]:
+        raise InvalidTypeError(f"it reads a feature with several results: choose one, as in name_{several[0][0]}")
+    if isinstance(node, Apply):
+        return _folded(node)
+    if isinstance(node, Window) and node.frame.is_across:
+        return _zscore(node, node.aggregate) if type(node.aggregate) is ZScore else node
+    if isinstance(node, Window) and by and node.frame.by == by:
+        return replace(node, frame=node.frame._replace(by=None))
+    return node
+
+
+def _folded(node: Apply) -> Node:
+    """An operator of constants is a constant. One with a constant that it never takes is refused now."""
+    values = [each.value for each in node.inputs if isinstance(each, Constant)]
+    if len(values) == len(node.inputs):
+        return _constant(node, values)
+    if str in map(type, values):
+        Operation(node, tuple([kind_of_constant(x.value) if isinstance(x, Constant) else object for x in node.inputs]))
+    return node
+
+
+def _constant(node: Apply, values: list[Any]) -> Constant:
+    operation = Operation(node, tuple(map(kind_of_constant, values)))
+    if (value := operation(*values)) is None or value != value:
+        return Constant(None)
+    if operation.kind in TIMES and operation.counts_ticks:
+        value = (np.datetime64 if operation.kind is datetime else np.timedelta64)(value, "ns")
+    return Constant(value)
+
+
+def _zscore(window: Window, zscore: ZScore) -> Node:
+    """Across keys, it is of each row."""
+    mean, std = (Expr(replace(window, aggregate=each)) for each in (Mean(), Std(zscore.ddof)))
+    return ((Expr(window.inputs[0]) - mean) / std.filter(std > 0)).node

@@ -1,0 +1,98 @@
+"""2-D arrays with time down and keys across, as a table that holds each key's rows in turn."""
+
+from collections.abc import Hashable, Iterator, Mapping
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from twostack.batch.arrange import Arrangement
+from twostack.containers.eager import Eager
+from twostack.containers.source import Source, source_of
+from twostack.data.column import Array, Indices
+from twostack.errors import InvalidValueError, unknown_name
+from twostack.features.lowering import Lowered
+from twostack.features.stages import Order
+from twostack.features.tables import PLAIN, Table
+from twostack.features.values import Held
+from twostack.query.options import Options
+
+_KEY, _ROW = " key", " row"
+
+
+def is_panel(data: Any) -> bool:
+    return isinstance(data, Mapping) and any(getattr(column, "ndim", 1) > 1 for column in data.values())
+
+
+class _Flattened(Mapping[Hashable, Source]):
+    """A flat array is the same for every key. One that is as long as a row, and not as a column, is by key instead."""
+
+    def __init__(self, arrays: Mapping[Any, Any], shape: tuple[int, int], keys: set[Hashable]) -> None:
+        self._arrays, self._shape, self._keys = arrays, shape, keys
+
+    def __iter__(self) -> Iterator[Hashable]:
+        return iter(self._arrays)
+
+    def __len__(self) -> int:
+        return len(self._arrays)
+
+    def __contains__(self, name: object) -> bool:
+        return name in self._arrays
+
+    def __getitem__(self, name: Hashable) -> Source:
+        given, (times, keys) = self._arrays[name], self._shape
+        given = np.asarray(given) if hasattr(given, "columns") else given
+        column = source_of(given, f"column {name!r}").column
+        if (shape := column.values.shape) == (keys,) and (name in self._keys or keys != times):
+            column = column.apply(lambda array: array[None])
+        elif shape == (times,):
+            column = column.apply(lambda array: array[:, None])
+        elif shape not in ((times, keys), (1, keys), (times, 1)):
+            raise InvalidValueError(f"column {name!r} has the shape {shape}, but the panel has {self._shape}")
+        return Held(column.apply(lambda array: np.broadcast_to(array, self._shape).ravel("F")))
+
+
+class Panel(Table):
+    def __init__(self, lowered: Lowered, data: Mapping[Any, Any], at: Any = None, keys: int | None = None) -> None:
+        """`keys` is their number, if it is known: all the arrays may then be flat."""
+        shapes = [np.shape(array) for name, array in data.items() if getattr(array, "ndim", 1) > 1]
+        if any(len(shape) > 2 for shape in shapes):
+            raise InvalidValueError(f"a panel has time down and keys across, and no more dimensions: not {shapes}")
+        times = len(data[lowered.on]) if lowered.on in data else max([shape[0] for shape in shapes], default=0)
+        self.shape = times, max(shape[1] for shape in shapes) if keys is None else keys
+        own = {_KEY: np.arange(self.shape[1])[None], _ROW: np.arange(times)[:, None]}
+        placing = {name for node in lowered.nodes for name in lowered.keys_of(node)}
+        self.lowered, self.data, self._names = lowered, _Flattened({**data, **own}, self.shape, placing), list(data)
+        self.on, self.by, self.rows = lowered.on if lowered.on in data else _ROW, (_KEY,), times * self.shape[1]
+        self.container, self.at = Eager(self.data, None, self.rows, PLAIN), None
+        if at is not None:
+            at = at if isinstance(at, Mapping) else {self.on: at}
+            if self.on == _ROW or self.on not in at:
+                raise InvalidValueError("at needs times: give the set on=, and both the panel and at that column")
+            self.at = Panel(lowered, at, keys=self.shape[1])
+
+    @cached_property
+    def numbers(self) -> Indices:  # type: ignore[override]
+        return self.column(_ROW).column.values
+
+    def column(self, name: Hashable, argument: str = "data") -> Source:
+        if name not in self.data:
+            raise unknown_name(f"column for {argument},", name, self._names)
+        return super().column(name, argument)
+
+    def arranged(self, order: Order | None, options: Options) -> tuple[Arrangement, Arrangement | None]:
+        times, keys = self.shape
+        if order is None:
+            raise InvalidValueError("a panel has no one order of rows for Bounds to count in")
+        if self.on == _ROW and not all(isinstance(length, int) or length == options.size for length in self._lengths):
+            raise InvalidValueError("a duration or a Span needs times: give the set on=, and the panel that column")
+        if self.on == _ROW and self.lowered.tiebreak is None and order == Order(None):
+            return Arrangement(self.rows, None, np.arange(keys + 1) * times, None), None
+        if self.on == _ROW and self.lowered.tiebreak is None and order == Order((), is_across=True):
+            rows = np.arange(self.rows).reshape(keys, times).T.ravel()
+            return Arrangement(self.rows, rows, np.arange(times + 1) * keys, None), None
+        return super().arranged(order, options)
+
+    def written(self, results: Mapping[str, tuple[Source, bool]]) -> dict[str, Array]:
+        shape = self.at.shape if isinstance(self.at, Panel) else self.shape
+        return {name: array.reshape(shape, order="F") for name, array in super().written(results).items()}

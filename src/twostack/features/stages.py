@@ -1,0 +1,158 @@
+"""The order of a batch's work.
+
+A *stage* is work that needs the rows in one order. It is done a tile of whole groups at a time, and only what a later
+stage or the caller reads is ever held for all the rows.
+"""
+
+from collections.abc import Callable, Hashable, Sequence
+from dataclasses import dataclass, field
+from itertools import count
+from typing import NamedTuple
+
+from twostack.features.lowering import Lowered
+from twostack.features.nodes import Apply, Constant, Input, Lag, Node, Window, in_order
+from twostack.features.printing import literal, printed
+from twostack.window import Bounds
+
+_MOST_HELD = 8
+
+
+class Order(NamedTuple):
+    """How the rows are grouped. Each group is in order of time."""
+
+    by: tuple[Hashable, ...] | None
+    """None for the set's keys."""
+    is_across: bool = False
+    """Whether each time is a group of its own too."""
+
+
+@dataclass
+class Step:
+    nodes: list[Node]
+    """A lag, windows of one frame, or a chain of operators."""
+    outputs: list[Node] = field(default_factory=list)
+    """Those of them that anything else reads."""
+    spent: list[Node] = field(default_factory=list)
+    """What no later step reads."""
+
+
+@dataclass
+class Stage:
+    order: Order | None
+    """None for the rows as they came."""
+    nodes: list[Node] = field(default_factory=list)
+    kept: list[Node] = field(default_factory=list)
+    """What a later stage or the caller reads."""
+    steps: list[Step] = field(default_factory=list)
+
+
+def _order_of(node: Node) -> Order | None:
+    if not isinstance(node, Window):
+        return Order(None)
+    if isinstance(node.frame.size, Bounds):
+        return None
+    return Order(node.frame.by, node.frame.is_across)
+
+
+def stages(lowered: Lowered, fuses: Callable[[Node], bool] = lambda _: True) -> list[Stage]:
+    """Operators that read no window are cheaper to do again in each stage that needs them than to keep."""
+    made: list[Stage] = []
+    places: dict[Node, int] = {}
+
+    def place(node: Node, order: Order | None, earliest: int) -> None:
+        places[node] = next((k for k in range(earliest, len(made)) if made[k].order == order), len(made))
+        made.extend([Stage(order)] * (places[node] == len(made)))
+
+    for node in lowered.nodes:
+        latest = max([places.get(each, -1) for each in node.inputs], default=-1)
+        if isinstance(node, Window | Lag):
+            place(node, _order_of(node), max(latest, 0))
+        elif latest >= 0:
+            places[node] = latest
+    for node in lowered.outputs.values():
+        if isinstance(node, Apply) and node not in places:
+            place(node, None, len(made) - (bool(made) and made[-1].order is None))
+
+    wanted = set(lowered.outputs.values())
+    for number, stage in reversed(list(enumerate(made))):
+        earlier = {node for node, k in places.items() if k < number}
+        nodes = in_order([node for node, k in places.items() if k == number], earlier)
+        stage.nodes = [node for node in nodes if not isinstance(node, Input | Constant)]
+        stage.kept = [node for node in stage.nodes if node in wanted and places.get(node) == number]
+        stage.steps = _steps(stage, fuses, lowered.theirs)
+        wanted.update([each for node in stage.nodes for each in node.inputs if each in earlier])
+    return made
+
+
+def _steps(stage: Stage, fuses: Callable[[Node], bool], theirs: set[Node]) -> list[Step]:
+    """A value is made when it is first needed, so that few are held at once and those are in the cache."""
+    steps: list[Step] = []
+    windows = [node for node in stage.nodes if isinstance(node, Window)]
+    done = {each for node in stage.nodes for each in node.inputs} - {*stage.nodes}
+    for root in stage.kept:
+        chain: list[Node] = []
+        for node in sorted(in_order([root], done), key=_deferred(root, done)):
+            if node in done:
+                continue
+            if chain and not (isinstance(node, Apply) and fuses(node) and (node in theirs) == (chain[0] in theirs)):
+                chain = []
+            if isinstance(node, Window):
+                steps.append(Step([x for x in windows if _shares(node, x) and x not in done and done >= {*x.inputs}]))
+            elif chain:
+                chain.append(node)
+            else:
+                steps.append(Step([node]))
+                chain = steps[-1].nodes if isinstance(node, Apply) and fuses(node) else []
+            done.update(steps[-1].nodes)
+    _mark(stage, steps)
+    return steps
+
+
+def _deferred(root: Node, done: set[Node]) -> Callable[[Node], bool]:
+    """Whether a node is one of the operators that end the root's formula, which make one loop if they wait."""
+    moved = [node for node in in_order([root], done) if not isinstance(node, Apply)]
+    first = set(in_order(moved, done)) if len(moved) <= _MOST_HELD else None
+    return lambda node: first is not None and node not in first
+
+
+def _shares(window: Window, other: Window) -> bool:
+    """Windows of N rows can share a state. Any others have bounds to share too."""
+    if (other.frame, other.at) != (window.frame, window.at):
+        return False
+    return other.inputs == window.inputs or not isinstance(window.frame.size, int)
+
+
+def _mark(stage: Stage, steps: Sequence[Step]) -> None:
+    read: set[Node] = set()
+    for step in reversed(steps):
+        step.outputs = [node for node in step.nodes if node in read or node in stage.kept]
+        inputs = [each for node in step.nodes for each in node.inputs if each not in step.nodes]
+        step.spent = [node for node in dict.fromkeys([*inputs, *step.outputs]) if node not in read]
+        read.update(inputs)
+
+
+def explained(lowered: Lowered) -> str:
+    names = {node: name for name, node in reversed(list(lowered.outputs.items())) if node.inputs}
+    lines, numbers = [], count(1)
+    for stage in stages(lowered):
+        lines.append(_heading(lowered, stage.order))
+        for step in stage.steps:
+            for k, node in enumerate(step.outputs):
+                name = names.get(node) or names.setdefault(node, f"${next(numbers)}")
+                lines.append(f"  {'+' if k else ' '} {name} = {printed(node, names)}")
+    lines += [
+        f"{name} = {names.get(node) or printed(node)}"
+        for name, node in lowered.outputs.items()
+        if names.get(node) != name
+    ]
+    return "\n".join(lines)
+
+
+def _heading(lowered: Lowered, order: Order | None) -> str:
+    if order is None:
+        return "in the input's order:"
+    keys = ", ".join(map(literal, lowered.by if order.by is None else order.by))
+    times = "" if lowered.on is None else f" {literal(lowered.on)}"
+    if order.is_across:
+        return f"across the rows of each time{times}{keys and f' and {keys}'}:"
+    return f"{f'by {keys}, ' if keys else ''}in order{times and f' of{times}'}:"

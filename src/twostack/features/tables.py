@@ -1,0 +1,140 @@
+"""The columns of any table, the orders of its rows, and results as one of its kind."""
+
+from collections.abc import Hashable, Mapping
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from twostack.batch.arrange import Arrangement, arrange
+from twostack.batch.keys import group_together, group_values
+from twostack.containers.call import Call
+from twostack.containers.eager import Eager
+from twostack.containers.libraries import handler
+from twostack.containers.numpy import ArraySource
+from twostack.containers.schedule import arranged, sortable
+from twostack.containers.source import Source, column_names, column_of, source_of
+from twostack.data.column import Array, Column, Indices
+from twostack.errors import IntegerOverflowError, InvalidTypeError, InvalidValueError
+from twostack.features.lowering import Lowered
+from twostack.features.nodes import Window
+from twostack.features.stages import Order
+from twostack.features.values import Held
+from twostack.query.options import Options
+from twostack.window import Bounds, Duration
+
+PLAIN = Call(1, *[None] * 4, False, *[None] * 3, True, None, 0, None, False, None, True, None)
+
+
+class Table:
+    """Data in memory. Its `at` is the rows to answer instead, if there are any."""
+
+    numbers: Indices | None = None
+    """What `argmin` and `argmax` call each row, if not its place."""
+
+    def __init__(self, lowered: Lowered, data: Any, at: Any = None) -> None:
+        self.lowered, self.data = lowered, data
+        self.on, self.by = lowered.on, lowered.by
+        self.container: Eager[Any, Any] = _container(data)
+        self.rows: int = self.container._rows
+        self.at = None if at is None else Table(lowered, self._as_table(at))
+
+    def _as_table(self, at: Any) -> Any:
+        """`at` may be just times, or (times, keys), as for `rolling`."""
+        at = at.collect() if hasattr(at, "collect_schema") and hasattr(at, "collect") else at
+        if column_names(at) is not None:
+            return at
+        names = [self.on if self.on is not None else self._index_name, *self.by]
+        if self.by and not (isinstance(at, tuple) and len(at) == len(names)):
+            raise InvalidValueError(f"at needs each time's key too: pass a table of {names}, or (times, keys)")
+        return dict(zip(names, at if self.by else [at], strict=True))
+
+    @property
+    def _index_name(self) -> Hashable:
+        return getattr(self.container.index_of(), "name", None) or "on"
+
+    def column(self, name: Hashable, argument: str = "data") -> Source:
+        return (
+            self.container.lookup(name, argument) if self.container.has(name) else column_of(self.data, name, argument)
+        )
+
+    def arranged(self, order: Order | None, options: Options) -> tuple[Arrangement, Arrangement | None]:
+        """Its rows in that order, and those of `at`."""
+        if order is None:
+            return arrange(options, self.rows), self.at and arrange(options, self.at.rows)
+        by = self.by if order.by is None else order.by
+        keys = {name: self.column(name, "by") for name in by}
+        call = PLAIN._replace(
+            on=self.on, by=list(keys) or None, tiebreak=self.lowered.tiebreak, at=self.at and self.at.data
+        )
+        if not order.is_across:
+            return arranged(self.container, self.rows, call, options, self._lengths)[1:]
+        times = self.container.index_of() if self.on is None else self.column(self.on, "on")
+        if times is None or (self.on is None and not times.is_time):
+            raise InvalidValueError("across needs each row's time: give the set on=, or pass a panel")
+        groups = group_together([group_values(times.column, True), *[key.groups(True) for key in keys.values()]], True)
+        tiebreak = None if call.tiebreak is None else sortable(self.column(call.tiebreak, "tiebreak"), True)
+        return arrange(options, self.rows, times.column, groups, tiebreak), None
+
+    @cached_property
+    def _lengths(self) -> list[object]:
+        """What makes a pandas index serve as `on`."""
+        windows = [node for node in self.lowered.nodes if isinstance(node, Window)]
+        sizes: list[object] = [node.frame.size for node in windows if not isinstance(node.frame.size, Bounds)]
+        return sizes + [Duration(1) for node in windows if node.aggregate.timed]
+
+    def written(self, results: Mapping[str, tuple[Source, bool]]) -> Any:
+        """A table of each feature's values, which may come from a column whose missing values are flagged."""
+        target = self.at if self.at and type(self.at.container) is type(self.container) else None
+        container = target.container if target else self.container
+        if self.at and not target:
+            container = _container(self.data[:0] if hasattr(self.data, "iloc") else self.data)
+        like = (
+            container._own(ArraySource(None, "a feature", Column(np.empty(0))))
+            if type(container) is not Eager
+            else _ARRAYS
+        )
+        columns = [(name, _written(name, like, *found)) for name, found in results.items()]
+        if self.at and not target and hasattr(self.data, "iloc"):
+            return type(self.data)(dict(columns), copy=False)
+        return container._as_table(columns)
+
+
+_ARRAYS = ArraySource(None, "a feature")
+
+
+def _written(name: str, like: Source, values: Source, is_nullable: bool) -> Any:
+    if not isinstance(values, Held) and type(values) is type(like):
+        return values.take(np.arange(values.shape[0]))
+    column = values.column
+    if like.nullable or (is_nullable and like is not _ARRAYS):
+        return like.write(Column(column.values, column.absent(), column.zone))
+    if column.values.dtype.kind in "iub":
+        return like.write(Column(_as_floats(name, column)))
+    if column.values.dtype.kind in "fmM" and column.missing is None:
+        return like.write(column)
+    return like.write(Column(ArraySource(None, name, column).take(np.arange(len(column.values))), None, column.zone))
+
+
+def _as_floats(name: str, column: Column) -> Array:
+    """Where NaN is the only missing value, numbers are floats, as `rolling`'s are; unless that would round them."""
+    values = column.values if column.missing is None else np.where(column.missing, False, column.values)
+    if values.size and max(int(values.max()), -int(values.min())) > 2**53:
+        if column.absent() is None:
+            return values
+        raise IntegerOverflowError(
+            f"feature {name!r} has missing values, and integers that a float64 cannot hold: "
+            "use a table with nulls, such as Polars' or pandas' Int64"
+        )
+    return values.astype(float) if column.missing is None else np.where(column.missing, np.nan, values)
+
+
+def _container(data: Any) -> Eager[Any, Any]:
+    if column_names(data) is None:
+        raise InvalidTypeError(f"data must be a table or a dict of arrays, not a {type(data).__name__}")
+    if not isinstance(data, Mapping):
+        return handler(data).rolling(data, PLAIN)  # type: ignore[no-any-return]
+    shapes = {name: source_of(column, f"column {name!r}").shape for name, column in data.items()}
+    if len(set(shapes.values())) != 1 or len(shape := next(iter(shapes.values()))) != 1:
+        raise InvalidValueError(f"the columns must have one length, not the shapes {shapes}")
+    return Eager(data, None, shape[0], PLAIN)

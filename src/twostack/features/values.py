@@ -1,0 +1,104 @@
+"""A node's values in a batch: a `Source`, so that a library's text can stay in that library.
+
+Numbers are float64 with NaN for the missing, or else integers or bools with flags. Times are in NumPy's types.
+"""
+
+from collections.abc import Sequence
+from decimal import Decimal
+from types import NoneType
+from typing import Any
+
+import numpy as np
+
+from twostack.batch.plan import Rows
+from twostack.containers.numpy import ArraySource
+from twostack.containers.source import Source, source_of
+from twostack.data.column import Column, Flags, Indices, from_objects, objects
+from twostack.data.kinds import NUMBERS
+
+
+class Held(ArraySource):
+    """Values in our own form."""
+
+    __slots__ = ()
+
+    def __init__(self, column: Column) -> None:
+        self.native, self.argument, self._column, self.masked = None, "a feature", column, True
+
+    def take(self, rows: Indices, missing: Flags | None = None) -> Any:
+        return taken(self, rows, missing)
+
+    def values_at(self, rows: Indices) -> Column:
+        return taken(self, rows).column
+
+    def write(self, results: Column, aggregate: Any = None) -> Any:
+        return Held(results)
+
+
+def normal(source: Source) -> Source:
+    """A column as a node's values. Decimals and narrow floats become float64, as they would a row at a time."""
+    if not (source.is_number or source.is_time or isinstance(source, ArraySource) or kind_of(source) is Decimal):
+        return source
+    if source.categories:
+        return source
+    return Held(conformed(source.for_arithmetic() if not source.is_time else source.column))
+
+
+def conformed(column: Column, kind: type | None = None) -> Column:
+    values, missing = column.values, column.missing
+    if values.dtype.kind == "f" or (kind is float and values.dtype.kind in "iub"):
+        values = values.astype(np.float64, copy=False)
+        if kind in (int, bool) and column.absent() is not None:  # only results that are all missing are like this
+            return Column(np.zeros(len(values), kind), column.absent())
+        return Column(values if missing is None or not missing.any() else np.where(missing, np.nan, values))
+    if values.dtype.kind in "iu" and (
+        values.itemsize < 8 or (values.dtype.kind == "u" and values.max(initial=0) < 2**63)
+    ):
+        return Column(values.astype(np.int64), missing)
+    return column
+
+
+def kind_of(source: Source) -> Any:
+    """Of a library's own column, the first value tells, so that its text need not be read."""
+    if isinstance(source, ArraySource) or source.is_number or source.is_time:
+        return source.categories or source.column.kind
+    absent = source.absent()
+    if is_blank(source):
+        return NoneType
+    return source.categories or source.values_at(np.array([0 if absent is None else absent.argmin()])).kind
+
+
+def is_blank(source: Source) -> bool:
+    return not source.shape[0] or ((absent := source.absent()) is not None and bool(absent.all()))
+
+
+def taken(source: Source, rows: Rows, missing: Flags | None = None) -> Source:
+    """The values of some rows. A row is 0 where the result is to be `missing`."""
+    if not isinstance(source, Held):
+        rows = np.arange(source.shape[0])[rows] if isinstance(rows, slice) else rows
+        if not source.shape[0] and len(rows):
+            return repeated(None, len(rows))
+        return source_of(source.take(rows, missing), source.argument)
+    column = source.column
+    if missing is not None and not len(column.values):
+        column = Column(np.zeros(1, column.values.dtype), None, column.zone)
+    column = column.apply(lambda array: array[rows] if isinstance(rows, slice) else array.take(rows))
+    if missing is not None and column.values.dtype.kind in "fmM":
+        column.values[missing] = np.nan if column.values.dtype.kind == "f" else "NaT"
+    elif missing is not None:
+        column.missing = missing if column.missing is None else column.missing | missing
+    return Held(column)
+
+
+def repeated(value: Any, count: int) -> Source:
+    return Held(conformed(from_objects([value])).apply(lambda array: array.repeat(count)))
+
+
+def from_scalars(items: Sequence[Any], kind: Any) -> Column:
+    """None is missing."""
+    if kind in (float, NoneType):
+        return Column(np.array(items, np.float64))
+    missing = np.fromiter((item is None for item in items), bool, len(items))
+    if kind in NUMBERS:
+        return Column(np.array([item or 0 for item in items], kind), missing if missing.any() else None)
+    return Column(objects(items), missing) if missing.all() else from_objects(items)
