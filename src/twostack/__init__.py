@@ -2,7 +2,6 @@
 
 from twostack import testing as testing
 from twostack.aggregate import Aggregate as Aggregate
-from twostack.aggregate import where as where
 from twostack.aggregates import join as join
 from twostack.aggregates.directions import CircMean as CircMean
 from twostack.aggregates.levels import Leq as Leq
@@ -73,6 +72,15 @@ from twostack.errors import LateEventError as LateEventError
 from twostack.errors import TwostackError as TwostackError
 from twostack.errors import UnknownMethodError as UnknownMethodError
 from twostack.errors import UnknownNameError as UnknownNameError
+from twostack.features.expressions import Expr as Expr
+from twostack.features.expressions import across as across
+from twostack.features.expressions import apply as apply
+from twostack.features.expressions import col as col
+from twostack.features.expressions import maximum as maximum
+from twostack.features.expressions import minimum as minimum
+from twostack.features.expressions import where as where
+from twostack.features.formulas import formula as formula
+from twostack.features.sets import Features as Features
 from twostack.live.windows import KeyedWindow as KeyedWindow
 from twostack.live.windows import Window as Window
 from twostack.queues.daba import Daba as Daba

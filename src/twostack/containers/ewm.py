@@ -25,6 +25,8 @@ from twostack.window import Expanding, TimeUnit, parse_min_periods
 if TYPE_CHECKING:
     import polars as pl
 
+    from twostack.features.expressions import Expr
+
 
 class Ewm(Generic[Result]):
     """Some data with weights that fade, waiting for a statistic. Results are of the data's own kind."""
@@ -86,6 +88,8 @@ class Keywords(TypedDict, total=False):
     tiebreak: Any
 
 
+@overload
+def ewm(data: Expr, **keywords: Unpack[Keywords]) -> Ewm[Expr]: ...
 @overload
 def ewm(data: Values, **keywords: Unpack[Keywords]) -> Ewm[Array]: ...
 @overload

@@ -18,6 +18,8 @@ from twostack.window import Bounds, Closed, Expanding, Span, TimeUnit
 if TYPE_CHECKING:
     import polars as pl
 
+    from twostack.features.expressions import Expr
+
 
 # The optional libraries are told apart by their methods, so that the types hold whichever of them are installed.
 class _Series(Protocol):
@@ -50,6 +52,8 @@ Values = Array | Sequence[Any]
 Arrays = dict[str, Array]
 
 
+@overload
+def rolling(data: Expr, size: OneSize, **keywords: Unpack[Keywords]) -> Rolling[Expr, Expr]: ...
 @overload
 def rolling(data: Values, size: OneSize, **keywords: Unpack[Keywords]) -> Rolling[Array, Arrays]: ...
 @overload
@@ -92,7 +96,7 @@ def rolling(
 
     Args:
         data: A list, an array, a column or table of pandas, Polars or Arrow, a Polars expression, an xarray object,
-            or a Dask or Spark collection.
+            a Dask or Spark collection, or an `Expr`.
         size: A number of rows, a duration such as "30s", months such as "1mo", a `Span` or `Bounds`; or a list.
         on: The times, or their column's name. Rows are taken in this order.
         by: The key of each row's group, or a column's name; or a list of either.
@@ -123,6 +127,8 @@ def rolling(
     return handler(data, engines=True).rolling(data, call)  # type: ignore[no-any-return]
 
 
+@overload
+def expanding(data: Expr, **keywords: Unpack[Keywords]) -> Rolling[Expr, Expr]: ...
 @overload
 def expanding(data: Values, **keywords: Unpack[Keywords]) -> Rolling[Array, Arrays]: ...
 @overload
