@@ -5,6 +5,7 @@ import pickle
 from typing import NamedTuple
 
 import numpy as np
+import polars as pl
 import pytest
 
 import twostack as ts
@@ -132,3 +133,26 @@ def test_explain_tells_which_parts_run_in_python():
     assert "on 1 thread; but the parts that do not slide" in c
     assert "a premap runs in Python" in ts.rolling(X, 9).explain(ts.Median().premap(rounded))
     assert "its map runs in Python" in ts.rolling(X, 9).explain(ts.Median().map(rounded))
+
+
+@pytest.mark.parametrize("name", ["argmax", "count", "any", "mean", "nunique"])
+def test_float32_narrows_only_results_that_are_floats(name):
+    compiled, python = (ts.rolling(X.astype(np.float32), 3, jit=jit).agg(name) for jit in (True, False))
+    assert compiled.dtype == python.dtype == (np.float32 if name == "mean" else np.float64)
+
+
+def test_a_column_that_needs_python_does_not_touch_its_neighbour():
+    table = pl.DataFrame({"x": np.ones(2000), "u": np.ones(2000, np.uint64), "k": np.arange(2000) % 4})
+    table[5, "u"] = 2**63
+    windows, wanted = ts.rolling(table, 9, center=True, min_periods=3, by="k"), {"a": ("x", "mean"), "b": ("u", "max")}
+    assert windows.agg(**wanted)["a"].to_list() == [1] * 2000
+    a, b = windows.explain(**wanted).splitlines()
+    assert "SIMD" in a and b.endswith("beyond 64 bits run in Python")
+
+
+def test_faults_in_wide_windows_fold_each_row_once(rows_in_python):
+    on = np.concatenate([[0], 1000 + np.arange(5000) / 10, [5000]])
+    huge = ts.Count().map(lambda n: (ts.where(n % 100 == 1, 2**62, 0) * 4) // 2**62)
+    found = ts.rolling(np.ones(len(on)), ts.Span(600), on=on).agg(huge)
+    assert found.tolist() == [4, *[4 * (n % 100 == 1) for n in range(1, 5001)], 4]
+    assert 0 < sum(rows_in_python) <= len(on)

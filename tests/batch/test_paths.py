@@ -26,7 +26,8 @@ HASH = ts.Aggregate(
 @pytest.fixture
 def tiny_pieces(monkeypatch):
     """Small inputs then meet every edge that large ones do: of tasks, chunks and threads."""
-    monkeypatch.setattr(chunks, "TASK_VALUES", (64, 64))
+    monkeypatch.setattr(chunks, "TASK_VALUES", 64)
+    monkeypatch.setattr(chunks, "COPIED_TASK_VALUES", 64)
     monkeypatch.setattr(chunks, "TASK_BLOCKS", 5)
     for name, value in {"CHUNK_RESULTS": 37, "SWEEP_ROWS_PER_THREAD": 20, "LANE_WORK_PER_THREAD": 200}.items():
         monkeypatch.setattr(chunks, name, value)

@@ -7,7 +7,9 @@ grid       the rows or times at which a `step` wants results
 bounds     which of the arranged rows each result covers
 plan       all of the above for one call, shared by its aggregates
 axes       the plan for the many series of an N-d array
-run        the way in: a job for each pass of a query
+run        the way in
+jobs       the job that does each pass of a query
+mending    redoing in Python the results that faulted
 chunks     feeding the jobs, on threads
 fold       two stacks over any windows, in Python or compiled
 intervals  the same for windows with a resolution

@@ -76,6 +76,10 @@ class AxisPlan(Plan):
     def tags(self, tag: str, low: int, high: int) -> Indices:
         return self._one.tags(tag, 0, self._arranged)[np.arange(low, high) % max(self._arranged, 1)]
 
+    def sources_of(self, arranged: Indices) -> Indices:
+        series, within = np.divmod(arranged, self._arranged)
+        return self._one.sources_of(within) * self._inner + self._origins[0][series]
+
     def places_of(self, results: Indices) -> Indices:
         series, within = np.divmod(results, self._one.windows.results)
         return self._one.places_of(within) * self._inner + self._origins[1][series]

@@ -2,16 +2,17 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from enum import Enum, auto
 from itertools import pairwise
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, cast
 
 import numpy as np
 
-from twostack.batch.bounds.rows import Ranges, RowWindows, Scattered, Windows, line_before
+from twostack.batch.bounds.rows import Ranges, RowWindows, Scattered, line_before
 from twostack.batch.fold import CompiledFold, FaultError
 from twostack.batch.plan import Plan, Rows
 from twostack.batch.threads import share, threads_for
-from twostack.data.column import Array, Column, Flags, Indices
+from twostack.data.column import Array, Column, Flags, Indices, runs
 
 if TYPE_CHECKING:
     from twostack.batch.lanes import Walker
@@ -21,13 +22,22 @@ CHUNK_WINDOWS = 3  # a chunk rereads its first window, so it is never shorter th
 FEWEST_RESULTS = 256  # a chunk that faults is halved down to this, or to its window
 SWEEP_ROWS_PER_THREAD = 20_000
 LANE_WORK_PER_THREAD = 1_500_000  # values times the operations in a combine
-TASK_VALUES = 1 << 20, 1 << 16
-"""For lanes: if they work in place, and if they work on copies, which should stay in the cache."""
+TASK_VALUES = 1 << 20
+COPIED_TASK_VALUES = 1 << 16  # so that the copies stay in the cache
 TASK_BLOCKS = 32
 HEAD_START = 15_000
 """The values that the calling thread does while another wakes. If it finished first, it would have to be woken too."""
 
 Evaluate = Callable[[Sequence[Column], Ranges], list[Column]]
+
+
+class Way(Enum):
+    """How a job goes over the data."""
+
+    LANES = auto()
+    SWEEP = auto()
+    PYTHON = auto()
+    """A sweep that holds the GIL, and so gains nothing from threads."""
 
 
 @dataclass(slots=True, eq=False)
@@ -43,20 +53,27 @@ class Job:
     It raises `FaultError`, or returns one more column of flags, for results that only Python gets right.
     """
     outputs: list[Column]
+    way: Way
     faulted: list[Indices] = field(default_factory=list)
     """The places of those results."""
 
 
-def _reader(plan: Plan, low: int, high: int, stride: int = 1) -> Callable[[Job], list[Column]]:
-    """The arranged rows `low:high` of a job's columns, each of which is gathered once for all the jobs."""
-    rows, gathered = plan.sources(low, high), {}
+def _reader(plan: Plan, arranged: Rows, stride: int = 1) -> Callable[[Job], list[Column]]:
+    """Some arranged rows of a job's columns, each of which is gathered once for all the jobs."""
+    rows = plan.sources(arranged.start, arranged.stop) if isinstance(arranged, slice) else plan.sources_of(arranged)
+    gathered = {}
+
+    def tags(tag: str) -> Indices:
+        if isinstance(arranged, slice):
+            return plan.tags(tag, arranged.start, arranged.stop).repeat(stride)
+        return plan.tags(tag, 0, plan.windows.results)[arranged]
 
     def read(job: Job) -> list[Column]:
         for column in job.columns:
             if id(column) not in gathered:
                 gathered[id(column)] = column.apply(lambda array: _rows_of(array, rows, stride))
         columns = [gathered[id(column)] for column in job.columns]
-        return columns + [Column(plan.tags(tag, low, high).repeat(stride)) for tag in job.tags]
+        return columns + [Column(tags(tag)) for tag in job.tags]
 
     return read
 
@@ -91,15 +108,15 @@ def _note_faults(job: Job, places: Rows, faults: Flags) -> None:
     job.faulted.append(places.start + np.flatnonzero(faults) if isinstance(places, slice) else places[faults])
 
 
-def chunk_of(plan: Plan, windows: Windows, first: int, stop: int) -> tuple[Callable[[Job], list[Column]], Ranges]:
+def chunk_of(plan: Plan, first: int, stop: int) -> tuple[Callable[[Job], list[Column]], Ranges]:
     """What reads the rows behind results `first:stop`, and their ranges among those rows."""
-    ranges = windows.ranges(first, stop)
+    ranges = plan.windows.ranges(first, stop)
     low, high = ranges.start[0], ranges.end[-1]
     if isinstance(ranges, Scattered):
         low, high = ranges.start.min(), ranges.end.max()
     for edge in ranges if low else ():
         edge -= low
-    return _reader(plan, int(low), int(high)), ranges
+    return _reader(plan, slice(int(low), int(high))), ranges
 
 
 def window_rows(ranges: Ranges) -> int:
@@ -109,27 +126,26 @@ def window_rows(ranges: Ranges) -> int:
     )
 
 
-def _evaluate(
-    jobs: Sequence[Job], plan: Plan, windows: Windows, first: int, stop: int, places: Callable[[int, int], Rows]
-) -> int:
+def _evaluate(jobs: Sequence[Job], plan: Plan, first: int, stop: int) -> int:
     """Do results `first:stop`, and return their `window_rows`."""
-    read, ranges = chunk_of(plan, windows, first, stop)
-    here, rows = places(first, stop), window_rows(ranges)
+    read, ranges = chunk_of(plan, first, stop)
+    here, rows = plan.places(first, stop), window_rows(ranges)
     for job in jobs:
         try:
-            _put(job, here, job.evaluate(read(job), ranges), is_clear=windows is plan.windows and not plan.has_gaps)
+            _put(job, here, job.evaluate(read(job), ranges), is_clear=not plan.has_gaps)
         except FaultError:
             if stop - first <= max(FEWEST_RESULTS, rows):
                 _note_faults(job, here, np.ones(stop - first, bool))
                 continue
             for half in pairwise([first, (first + stop) // 2, stop]):
-                _evaluate([job], plan, windows, *half, places)
+                _evaluate([job], plan, *half)
     return rows
 
 
-def sweep_threads(plan: Plan, rows: int, most: int | None) -> int:
+def sweep_threads(jobs: Sequence[Job], plan: Plan, most: int | None) -> int:
     """A few results may still cover many rows."""
-    return min(threads_for(max(rows, plan.windows.results), SWEEP_ROWS_PER_THREAD, most), plan.windows.results or 1)
+    rows = max(len(jobs[0].columns[0].values), plan.windows.results)
+    return min(threads_for(rows, SWEEP_ROWS_PER_THREAD, most), plan.windows.results or 1)
 
 
 def _keep_pages(rows: int) -> None:
@@ -148,7 +164,7 @@ def sweep_chunks(jobs: Sequence[Job], plan: Plan, threads: int) -> None:
         size = max(CHUNK_RESULTS, CHUNK_WINDOWS * rows)
         stop = first + size if 2 * (end - first) > 3 * size else end
         _keep_pages(stop - first + rows)
-        rows = _evaluate(jobs, plan, plan.windows, first, stop, plan.places)
+        rows = _evaluate(jobs, plan, first, stop)
         return [(stop, end, rows)] if stop < end else []
 
     def last_window(first: int, end: int) -> int:
@@ -163,9 +179,15 @@ def suits_lanes(plan: Plan) -> bool:
     return isinstance(plan.windows, RowWindows) and plan.windows.anchors is None and plan.windows.results > 0
 
 
-def lane_threads(folds: Sequence[CompiledFold], plan: Plan, most: int | None) -> int:
-    operations = sum([len(fold.program.combine.nodes) for fold in folds]) * (1 if plan.order is None else 4)
-    return threads_for(plan.outputs * operations, LANE_WORK_PER_THREAD, most)
+def lane_threads(jobs: Sequence[Job], plan: Plan, most: int | None) -> int:
+    """No more than there are blocks."""
+    operations = sum([len(cast(CompiledFold, job.evaluate).program.combine.nodes) for job in jobs])
+    threads = threads_for(plan.outputs * operations * (1 if plan.order is None else 4), LANE_WORK_PER_THREAD, most)
+    return threads if threads == 1 else min(threads, _blocks(cast(RowWindows, plan.as_panel()[0].windows)))
+
+
+def _blocks(windows: RowWindows) -> int:
+    return windows.results // windows.length + len(windows.offsets) - 1
 
 
 def walker_for(job: Job, whole: Plan) -> "Walker":
@@ -190,7 +212,7 @@ def lane_chunks(jobs: Sequence[Job], walkers: Sequence["Walker"], whole: Plan, t
         first, high = task
         groups = slice(offsets.searchsorted(first, "right") - 1, offsets.searchsorted(high) + 1)
         low = max(first - length, int(offsets[groups.start]))
-        own, read = offsets[groups] - low, _reader(plan, low, high, stride)
+        own, read = offsets[groups] - low, _reader(plan, slice(low, high), stride)
         own[0], own[-1], first_wanted = 0, high - low, max(first, lead)
         places, in_place = _spread(plan.places(first_wanted - lead, high - lead), stride), is_unmoved and low >= lead
         wanted = slice((first_wanted - low) * stride, None)
@@ -206,9 +228,8 @@ def lane_chunks(jobs: Sequence[Job], walkers: Sequence["Walker"], whole: Plan, t
             if not in_place:
                 _put(job, places, [each.apply(lambda array: array[wanted]) for each in out], is_clear=not plan.has_gaps)
 
-    blocks = rows // length + len(offsets) - 1
-    rounds = min(rows * stride // TASK_VALUES[not is_unmoved], blocks * stride // TASK_BLOCKS) // threads
-    tasks = max(rounds, 1) * threads
+    by_size = rows * stride // (TASK_VALUES if is_unmoved else COPIED_TASK_VALUES)
+    tasks = max(min(by_size, _blocks(windows) * stride // TASK_BLOCKS) // threads, 1) * threads
     cuts = [rows * k // tasks + min(HEAD_START // stride, rows // tasks // 4) for k in range(1, tasks)]
     cuts += [lead + 3 * length] if lead > 0 and rows > 16 * (lead + length) else []  # the rest can then be in place
     lines = sorted({0, needed, *[min(int(line_before(offsets, cut, length, cut // tasks)), needed) for cut in cuts]})
@@ -220,16 +241,14 @@ def lane_chunks(jobs: Sequence[Job], walkers: Sequence["Walker"], whole: Plan, t
 
 
 def _overhanging(jobs: Sequence[Job], plan: Plan) -> None:
-    """Do the results whose windows end outside their group, which no lane reaches."""
-    windows = plan.windows
-    assert isinstance(windows, RowWindows)
-    rows = windows.overhanging()
-    edges, places = RowWindows(windows.offsets, windows.length, windows.lead, rows), plan.places_of(rows)
-    if windows.lead < 0:  # they end before it, so all are empty
-        read, ranges = chunk_of(plan, edges, 0, 1)
-        for job in jobs:
-            found = job.evaluate(read(job), ranges)
-            _put(job, places, [each.apply(lambda array: array.repeat(len(rows))) for each in found], is_clear=False)
-        return
-    for first, stop in pairwise(np.unique(rows.searchsorted(np.arange(0, windows.results + 2**20, 2**20))).tolist()):
-        _evaluate(jobs, plan, edges, first, stop, lambda a, b: places[a:b])
+    """Do the results whose windows end outside their group, which no lane reaches, from just the rows behind them."""
+    windows = cast(RowWindows, plan.windows)
+    results = windows.overhanging()
+    distinct = len(results) if windows.lead > 0 else 1  # those that end before their group are all empty
+    start, line, end = RowWindows(windows.offsets, windows.length, windows.lead, results).ranges(0, distinct)
+    fresh = np.maximum(start, np.append(0, end[:-1]))  # where the rows that no earlier window has begin
+    skipped = end - np.cumsum(end - fresh)
+    read, ranges = _reader(plan, runs(fresh, end - fresh)), Ranges(start - skipped, line - skipped, end - skipped)
+    for job in jobs:
+        found = [each.apply(lambda x: x.repeat(len(results) // distinct)) for each in job.evaluate(read(job), ranges)]
+        _put(job, plan.places_of(results), found, is_clear=False)

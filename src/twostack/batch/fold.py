@@ -23,12 +23,19 @@ class FaultError(Exception):
     """Compiled code met something that only Python gets right, such as an integer beyond 64 bits."""
 
 
+def _fits(column: Column) -> bool:
+    if column.values.dtype in _MACHINE_TYPES or column.values.dtype.kind not in "uO":
+        return True
+    values = column.values if column.missing is None else column.values[~column.missing]
+    return bool(values.min(initial=0) >= -(2**63) and values.max(initial=0) < 2**63)
+
+
 def _machine_numbers(column: Column, kind: type) -> Array:
     if column.values.dtype in _MACHINE_TYPES:
         return column.values
-    values = column.values if column.missing is None else np.where(column.missing, False, column.values)
-    if values.dtype.kind in "uO" and values.size and not -(2**63) <= values.min() <= values.max() < 2**63:
+    if not _fits(column):
         raise FaultError
+    values = column.values if column.missing is None else np.where(column.missing, False, column.values)
     return values.astype(kind)
 
 
@@ -69,6 +76,10 @@ class CompiledFold:
     dtypes: Sequence[Any]
     flagged: Sequence[bool]
     """For each of the program's results, whether it has flags for the missing ones."""
+
+    def takes(self, columns: Sequence[Column]) -> bool:
+        """Whether all their values are machine numbers."""
+        return all(map(_fits, columns))
 
     def arrays(self, columns: Sequence[Column]) -> list[Array]:
         """Columns as its loops read them: their values, then their flags. It copies only what it must."""

@@ -101,7 +101,7 @@ def _number(words: Array, slots: Array, distinct: Array, found: int, codes: Arra
 
 def _group_bits(values: Array, jit: bool) -> Groups:
     """Values of a fixed size that are equal when their bytes are."""
-    if values.itemsize % 4 or not (jit and is_warm(len(values) // 4)):
+    if values.itemsize % 4 or not (jit and is_warm(len(values))):
         unique, inverse = np.unique(values, return_inverse=True)
         return Groups(inverse, len(unique) + 1)
     word = np.dtype(np.uint32 if values.itemsize % 8 else np.uint64)

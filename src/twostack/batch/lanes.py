@@ -10,7 +10,7 @@ import numpy as np
 from twostack.batch.bounds.rows import line_before
 from twostack.batch.fold import CompiledFold, kernel_outputs
 from twostack.compiler.kernel import Kernel, jitable
-from twostack.compiler.llvm.blocks import BEHIND, COUNTS, PLACES
+from twostack.compiler.llvm.blocks import BEHIND, COUNTS, OUTCOMES, PLACES
 from twostack.compiler.llvm.loops import BlockLoops, parameters_of, storage_of
 from twostack.compiler.llvm.machine import LANES
 from twostack.compiler.numba.words import call
@@ -20,13 +20,13 @@ STACK_BYTES = 32 << 20
 """A window whose stack would be larger gets fewer lanes."""
 KEPT_BYTES = 2 << 20
 """The largest stack or table that is kept between calls."""
-PLAIN_ROWS = 64, 8192
+FEWEST_PLAIN, MOST_PLAIN = 64, 8192
 """After a gap, the plain loop takes so many rows: the fewer at first, and twice as many for each gap that follows."""
 PANEL_ROWS = 128
 """A panel is done a band of about this many rows at a time, so that neighbouring columns find their lines in cache."""
 
-_AT, _LIMIT, _GROUP, _PACE, _ROWS = range(3, 8)  # further rows of the lanes' description, which only we read
-_WAIT, _PENALTY, _NEEDED = range(3)
+_AT, _LIMIT, _GROUP, _PACE, _HEIGHT = range(3, 8)  # further rows of the lanes' description, which only we read
+_WAIT, _PENALTY, _NEEDED = range(3)  # the pace is of the whole walk, not of a lane
 _PLAIN_LOOP, _ROOM_FOR_FAULTS = 1, 2  # what a walk may stop for want of
 
 
@@ -51,19 +51,19 @@ def _advance(walk: _Walk, lanes: Indices, rows: int, continuing: int, faults: Fl
     """Do up to so many rows of the lanes as they are described, and return how many."""
     pace, length = lanes[_PACE], walk.length
     if walk.dense and pace[_WAIT] <= 0 and (walk.begins_densely or continuing == (1 << walk.width) - 1):
-        done = call(walk.dense, (walk.frame, rows, length, walk.stride, continuing)) >> 8
+        done = call(walk.dense, (walk.frame, rows, length, walk.stride, continuing)) // OUTCOMES
         if done < rows:
-            is_rare = done > 4 * PLAIN_ROWS[0]
-            pace[_WAIT] = pace[_PENALTY] = max(PLAIN_ROWS[0], 0 if is_rare else min(2 * pace[_PENALTY], PLAIN_ROWS[1]))
+            is_rare = done > 4 * FEWEST_PLAIN
+            pace[_WAIT] = pace[_PENALTY] = max(FEWEST_PLAIN, 0 if is_rare else min(2 * pace[_PENALTY], MOST_PLAIN))
         return done
     if not walk.plain:
         pace[_NEEDED] = _PLAIN_LOOP
         return rows
     if walk.dense:
-        rows = min(rows, _whole_blocks(max(pace[_WAIT], PLAIN_ROWS[0]), length))
+        rows = min(rows, _whole_blocks(max(pace[_WAIT], FEWEST_PLAIN), length))
     outcome = call(walk.plain, (walk.frame, rows, length, walk.stride, continuing))
-    done = outcome >> 8
-    pace[_NEEDED] = _ROOM_FOR_FAULTS if outcome & 255 and not len(faults) else 0
+    done = outcome // OUTCOMES
+    pace[_NEEDED] = _ROOM_FOR_FAULTS if outcome % OUTCOMES and not len(faults) else 0
     for lane in range(walk.width if len(faults) else 0):
         if outcome >> lane & 1:
             for row in range(done, min(done + length, lanes[COUNTS, lane])):
@@ -157,12 +157,14 @@ class Walker:
         program, has_front = fold.program, length < offsets[-1]  # expanding windows have none
         depth = len(program.fields) * (length if has_front else 1)
         useful = stride if stride > 1 else LANES if has_front or len(offsets) > 2 else 1
-        self.fold, self.width = fold, 1 << max(min(LANES, useful, STACK_BYTES // (8 * depth)), 1).bit_length() - 1
+        most = min(LANES, useful, STACK_BYTES // (8 * depth))
+        self.fold, self.width = fold, next((width for width in (8, 4, 2) if width <= most), 1)
         self._length, self._has_front, self._words = length, has_front, depth * self.width
         self._settings = length, stride, self.width, int(fold.least >= length)
+        self._is_panel = stride > 1
         self._parameters = parameters_of(program, fold.least)
         storage = storage_of(fold.arrays([column.apply(lambda array: array[:0]) for column in columns]), fold.room(0))
-        self._loops = BlockLoops(program.general, storage, self.width, stride > 1)
+        self._loops = BlockLoops(program.general, storage, self.width, self._is_panel)
 
     @cached_property
     def _table(self) -> Array | None:
@@ -173,12 +175,12 @@ class Walker:
 
         Rows are `stride` values wide, and flags of missing results start clear. It returns which faulted, if any did.
         """
-        loops, table, lanes = self._loops, self._table, np.zeros((_ROWS, LANES), np.int64)
+        loops, table, lanes = self._loops, self._table, np.zeros((_HEIGHT, LANES), np.int64)
         own = _NO_TABLE if table is None else table, _stack(self._words), lanes.ravel()
         frame, faults = (self._parameters, *self.fold.arrays(columns), *kernel_outputs(out), *own), _NO_FAULTS
         dense = loops.of(dense=True).address if table is not None and offsets[-1] >= self._length else 0
         plain = loops.address_if_ready(dense=False)
-        kernel = (_walk_panel if self._settings[1] > 1 else _walk_series).native
+        kernel = (_walk_panel if self._is_panel else _walk_series).native
         while needed := kernel((dense, plain, id(frame), *self._settings), offsets, first, lanes, faults):
             lanes[_PACE] = 0
             if needed == _PLAIN_LOOP:  # both are rare enough to begin again for

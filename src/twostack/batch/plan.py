@@ -73,6 +73,9 @@ class Plan:
         rows = np.arange(low, high) if self.order is None else self.order[low:high]
         return rows if self.numbers is None else self.numbers[rows]
 
+    def sources_of(self, arranged: Indices) -> Indices:
+        return arranged if self.order is None else self.order[arranged]
+
     def places_of(self, results: Indices) -> Indices:
         return results if self.targets is None else self.targets[results]
 

@@ -86,7 +86,7 @@ def deal(
     if is_sorted(codes):
         return None, np.append(codes.searchsorted(np.arange(limit, dtype=codes.dtype)), rows), times
     offsets = np.zeros(limit + 1, np.int64)
-    if not (jit and is_warm(rows // 8)):  # NumPy is slower, but by far less than Python is at aggregating
+    if not (jit and is_warm(rows)):
         found = stable_order(codes)
         np.cumsum(np.bincount(codes.astype(np.intp, copy=False), minlength=limit), out=offsets[1:])
         return found, offsets, None if times is None else times[found]

@@ -56,8 +56,7 @@ def share(work: Callable[[T], Iterable[T] | None], tasks: Iterable[T], threads: 
             helpers.append(_pool().submit(drain))
     try:
         drain()
-        for helper in helpers:
+    finally:
+        for helper in helpers:  # none may still be writing once this returns or raises
             if not helper.cancel():
                 helper.result()
-    finally:
-        failed = True

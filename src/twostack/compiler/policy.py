@@ -8,8 +8,13 @@ _rows_done = 0
 
 
 def is_warm(rows: int = 0) -> bool:
-    """Whether work on so many rows is to be compiled."""
+    """Whether the process compiles now, or would after so many more rows."""
     return _rows_done + rows >= WARM_UP_ROWS
+
+
+def would_be_warm(rows: int) -> bool:
+    """The same after a call on so many."""
+    return is_warm(max(rows, _ROWS_PER_CALL))
 
 
 def count(rows: int) -> None:

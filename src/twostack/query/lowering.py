@@ -5,11 +5,13 @@ from dataclasses import dataclass
 from typing import Any
 
 from twostack.aggregates import AnyAggregate
-from twostack.compiler.tracing.fusion import fused
+from twostack.compiler.tracing.fusion import fused, is_within
 from twostack.compiler.tracing.memo import Traced, traced
 from twostack.compiler.tracing.program import Program, Shape
+from twostack.data.column import Column
 from twostack.data.kinds import NUMBERS, Kinds
 from twostack.query.graph import Aggregation
+from twostack.query.results import dtype_for, from_python
 
 Tracer = Callable[[AnyAggregate, Kinds, bool, type | None], Traced]
 
@@ -37,6 +39,18 @@ class Part:
     def result(self) -> Shape:
         """None if only the results can tell."""
         return self.shape or self.declared
+
+    def arrays(self) -> list[tuple[Any, bool]]:
+        """The type of the array for each of its program's results, and whether that has flags for the missing."""
+        assert self.program
+        if type(self.shape) is tuple:  # its items become Python's own values, which may be None
+            return [(kind, True) for kind in self.program.results]
+        is_made_float = self.shape is not float and not self.asked.nullable
+        return [(float if is_made_float else dtype_for(self.shape, self.asked.inputs), self.asked.nullable)]
+
+    def from_python(self, results: Column) -> Column:
+        """Python's results in that same type."""
+        return from_python(results.values.tolist(), self.declared, self.asked.inputs, self.asked.nullable, self.shape)
 
 
 @dataclass(slots=True)
@@ -83,10 +97,9 @@ def _joins(part: Part, other: Pass) -> bool:
     whole = part.aggregate.field_of
     is_sibling = whole is not None and any(each.aggregate.field_of == whole for each in other.parts)
     if part.program and other.program and part.program.tags == other.program.tags:
-        both = fused((other.program, part.program))
-        if not is_sibling and len(both.fields) > max(len(other.program.fields), len(part.program.fields)):
+        if not (is_sibling or is_within(part.program, other.program) or is_within(other.program, part.program)):
             return False
-        other.program = both
+        other.program = fused((other.program, part.program))
     elif is_sibling:
         if part.program or other.program:
             return False

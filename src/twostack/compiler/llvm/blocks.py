@@ -21,6 +21,7 @@ PLACES, BEHIND, COUNTS = range(3)
 """The rows of the array that describes the lanes: the index of each one's first row, that of the block before it, and
 how many rows it has. Only the last block may be short in some."""
 
+OUTCOMES = 2**LANES
 _AHEAD = 16  # columns between a prefetch and its use
 
 
@@ -117,7 +118,9 @@ class _Walk:
 
     def emit(self) -> None:
         f, lanes, length, stride = self._f, self._lanes, self._length, self._stride
-        places, before, counts = ([self._described[k * LANES + x] for x in range(lanes.width)] for k in range(3))
+        places, before, counts = (
+            [self._described[k * LANES + x] for x in range(lanes.width)] for k in (PLACES, BEHIND, COUNTS)
+        )
         whole, block, behind = reduce(Word.at_most, counts, self._rows), f.variable(0), f.variable(*before)
         self._stack.store(0, self._empty)
         with f.repeat(lambda: f.builder.and_(block.word < self._rows, lanes.bits(*self._troubled.get()).equals(0))):
@@ -136,7 +139,7 @@ class _Walk:
         done = (block.word - length).where(troubled.differs(0), self._rows)
         if self._steps.is_dense:
             self._blank_starts(done.at_most(length - 1))
-        f.finish(done * 256 + troubled)
+        f.finish(done * OUTCOMES + troubled)
 
     def _take(self, step: Step, inputs: list[Value], row: Word) -> list[Value]:
         return self._lanes.run(step.varying, [*inputs, *map(self._lanes.splat, self._table.records(step).load(row))])
@@ -257,7 +260,7 @@ def emit_blocks(module: ir.Module, steps: Steps, storage: Storage, width: int, i
 
     Its own arrays are the table, the stack and the lanes' description. `continuing` has a bit for each lane whose
     series began in an earlier block. It stops at a block in which a result faults or, if dense, a row is missing, and
-    returns 256 times the rows before that block, plus a bit for each lane that was the cause.
+    returns `OUTCOMES` times the rows before that block, plus a bit for each lane that was the cause.
     """
     _Walk(module, steps, storage, width, is_panel).emit()
     if steps.is_dense:

@@ -37,6 +37,7 @@ class Word:
     value: Value
 
     __add__, __sub__, __mul__ = map(_arithmetic, ["add", "sub", "mul"])
+    __floordiv__, __mod__ = map(_arithmetic, ["udiv", "urem"])  # of words that are not negative
     __and__, __or__, __rshift__ = map(_arithmetic, ["and_", "or_", "ashr"])
     __lt__, __le__, __gt__, __ge__, equals, differs = map(_comparison, ["<", "<=", ">", ">=", "==", "!="])
 

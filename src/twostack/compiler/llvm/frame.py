@@ -56,21 +56,24 @@ class Frame:
         """The frame's address is the function's first argument."""
         self._function, self._kinds, self._places = function, program.kinds, count(_ITEMS)
         with function.at_start():
-            self._parameters = self.array("d")
+            self._parameters = Memory(function, self._next()[0], None, DOUBLE)
         self.columns = list(map(self.array, storage.columns))
         self.results = [
             (self.array(character), self.array("?") if flagged else None)
             for character, flagged in zip(storage.results, storage.flagged, strict=True)
         ]
 
-    def array(self, character: str) -> Stored:
-        """The next one."""
+    def _next(self) -> tuple[Word, Word]:
+        """The address and the length of the next array."""
 
         def words(address: Word) -> Memory:
             return Memory(self._function, address, None, WORD)
 
         array = words(words(self._function.arguments[0])[next(self._places)])
-        return Stored(self._function, array[_DATA], words(array[_DATA + 2])[0], character)
+        return array[_DATA], words(array[_DATA + 2])[0]
+
+    def array(self, character: str) -> Stored:
+        return Stored(self._function, *self._next(), character)
 
     def lanes(self, width: int) -> Lanes:
         return Lanes(self._function, width, self._parameters)

@@ -8,7 +8,8 @@ from numba import config
 
 CPU: str = config.CPU_NAME or llvm.get_host_cpu_name()
 FEATURES: str = llvm.get_host_cpu_features().flatten() if config.CPU_FEATURES is None else config.CPU_FEATURES
-LANES = 8 if "+avx512f" in FEATURES else 4
+HAS_MASKS, HAS_FMA = ("+avx512f" in FEATURES.split(",")), ("+fma" in FEATURES.split(","))
+LANES = 8 if HAS_MASKS else 4
 CHECKS_BOUNDS = bool(config.BOUNDSCHECK)
 
 

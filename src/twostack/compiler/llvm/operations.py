@@ -9,7 +9,7 @@ from functools import partial, reduce
 from llvmlite import ir
 
 from twostack.compiler.llvm.builder import DOUBLE, FLAG, I32, WORD, Function, Memory, Type, Value, Word
-from twostack.compiler.llvm.machine import FEATURES
+from twostack.compiler.llvm.machine import HAS_FMA, HAS_MASKS
 from twostack.compiler.tracing.nodes import Code, Node
 from twostack.compiler.tracing.program import ONE
 
@@ -74,7 +74,7 @@ class Lanes:
     def logic(self, op: str, *conditions: Value) -> Value:
         """`and_`, `or_` or `not_`. On flags if all are fresh from comparisons, or the processor has mask registers."""
         operate = getattr(self.builder, op)
-        if self.width == 8 or all(map(_is_fresh, conditions)):
+        if (HAS_MASKS and self.width > 1) or all(map(_is_fresh, conditions)):
             return self.as_bool(operate(*map(self.as_flag, conditions)))
         return operate(*conditions)
 
@@ -101,7 +101,7 @@ class Lanes:
 
     def run(self, code: Code, inputs: Sequence[Value]) -> list[Value]:
         values: list[Value] = []
-        spare = _spare_additions(code) if self.width > 1 and "+fma" in FEATURES.split(",") else ()
+        spare = _spare_additions(code) if self.width > 1 and HAS_FMA else ()
         for number, node in enumerate(code.nodes):
             operands = [values[operand] for operand in node.operands]
             if node.op == "input":
@@ -165,4 +165,5 @@ def _spare_additions(code: Code) -> list[int]:
     varying = {k: node for k, node in floats.items() if all(code.nodes[x].op != "constant" for x in node.operands)}
     additions = [k for k, node in varying.items() if node.op in ("add", "sub")]
     surplus = len(additions) - sum(node.op in ("mul", "select") for node in varying.values())
-    return [k for k in additions if k not in code.outputs][1::2][: max(surplus + 1, 0) // 2]
+    inner = [k for k in additions if k not in code.outputs]  # the next row waits for the outputs
+    return inner[1::2][: max(surplus + 1, 0) // 2]  # every other one, until the two kinds of unit have as much to do

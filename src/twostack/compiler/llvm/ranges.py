@@ -58,9 +58,9 @@ def emit_sweep(module: ir.Module, program: Program, storage: Storage) -> None:
             with f.count(pushed.word, end) as row:
                 back.set(fold.combine(back.get(), fold.read(row)))
             pushed.word = end
-            tops.store(k >> LANES.bit_length() - 1, stack.load(line - start) + back.get(), lane=k & LANES - 1)
+            tops.store(k // LANES, stack.load(line - start) + back.get(), lane=k % LANES)
         with f.count(0, held, LANES) as k:
-            state = lanes.run(program.combine, tops.load(k >> LANES.bit_length() - 1))
+            state = lanes.run(program.combine, tops.load(k // LANES))
             fault, *finalized = lanes.run(program.finalize, state)
             for array, vector in [*frame.outputs(lanes, finalized), (faults, faults.narrowed(lanes, fault))]:
                 array.store(first + k, vector)

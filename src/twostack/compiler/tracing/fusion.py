@@ -9,6 +9,11 @@ from twostack.compiler.tracing.nodes import Graph
 from twostack.compiler.tracing.program import Program
 
 
+def is_within(program: Program, other: Program) -> bool:
+    """Whether the other's state seems to hold all of its own. That only says whether fusing them is worth it."""
+    return program.outlines <= other.outlines
+
+
 @lru_cache(maxsize=256)
 def fused(programs: tuple[Program, ...]) -> Program:
     """Its results are those of each in turn, and it faults if any does.

@@ -66,6 +66,19 @@ class Program:
         return self.unit, self.combine, self.finalize, self.faulted
 
     @cached_property
+    def outlines(self) -> frozenset[Hashable]:
+        """How each field starts and is computed, though not from which fields. Equal ones have equal outlines."""
+
+        def outputs(code: Code) -> list[int]:
+            hashes: list[int] = []
+            for op, kind, operands, detail in code.nodes:
+                name = None if op == "input" and code is self.combine else repr(detail)
+                hashes.append(hash((op, kind, name, *[hashes[operand] for operand in operands])))
+            return [hashes[node] for node in code.outputs]
+
+        return frozenset(zip(map(repr, self.empty), outputs(self.unit), outputs(self.combine), strict=True))
+
+    @cached_property
     def parameters(self) -> tuple[float, ...]:
         """Its floats, but for those that LLVM can simplify with."""
         constants = [node.detail for code in self._steps for node in code.nodes if node[:2] == ("constant", float)]

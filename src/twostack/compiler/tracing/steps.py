@@ -73,7 +73,7 @@ def steps_of(program: Program, *, dense: bool) -> Steps:
     refuses = graph.false
     if dense:
         causes = [result[0], *map(graph.negate, result[2::2])]
-        varies = graph.ahead(list(varies))
+        varies = graph.ahead(list(varies))  # with the nodes that have just been added
         refuses = reduce(graph.either, [cause for cause in causes if cause not in varies], refuses)
         result = [reduce(graph.either, [cause for cause in causes if cause in varies], graph.false), *result[1::2]]
         varies = graph.ahead(list(varies))
