@@ -18,10 +18,12 @@ WINDOWS = [10, 1000, 50_000]
 def measure(name, rows):
     """Nanoseconds a row for each window by rows, and then for each by a duration that holds about as many."""
     rng, aggregate = np.random.default_rng(0), resolve(name, **PARAMETERS.get(name, {}))
-    levels = rng.normal(60, 5, (aggregate.arity, rows)).round(2)
+    levels = rng.normal(60, 5, (aggregate.arity or 4, rows)).round(2)
     x, *others = (levels * 100).astype(np.int64) if name.startswith("bit_") else levels
     times = np.cumsum(rng.exponential(1e6, rows).astype(np.int64)).astype("M8[us]")
-    windows = [ts.rolling(x, size) for size in WINDOWS] + [ts.rolling(x, f"{size}s", on=times) for size in WINDOWS]
+    on = times if aggregate.timed else None
+    windows = [ts.rolling(x, size, on=on) for size in WINDOWS]
+    windows += [ts.rolling(x, f"{size}s", on=times) for size in WINDOWS]
     best = race({place: partial(window.agg, aggregate, *others) for place, window in enumerate(windows)})
     return [seconds / rows * 1e9 for seconds in best.values()]
 

@@ -7,11 +7,14 @@ import operator
 from collections import namedtuple
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from datetime import timedelta
 from decimal import Decimal
 from enum import Enum, auto
 from functools import cache, cached_property
 from itertools import pairwise
 from typing import Any, ClassVar, Generic, TypeVar
+
+import numpy as np
 
 from twostack.data.column import is_missing, plain
 from twostack.data.kinds import Categories, Kinds, kind_of
@@ -77,6 +80,8 @@ class Aggregate(Generic[Value, State, Output]):
     """For each column, if less than its values will do. It is not inherited, as a subclass may look at more."""
     picks: ClassVar[bool] = False
     """Whether a result is one of the first column's values, and so has that column's type."""
+    takes_durations: ClassVar[bool] = False
+    """Whether windows give it durations as nanoseconds, and make durations of its results."""
     returns: type | None = None
     timed: bool = False
 
@@ -161,6 +166,10 @@ class Aggregate(Generic[Value, State, Output]):
         return (TIME,) if self.timed else ()
 
     @property
+    def needs_times(self) -> bool:
+        return TIME in self.tags
+
+    @property
     def numbered(self) -> bool:
         return NUMBER in self.tags
 
@@ -189,7 +198,8 @@ class Aggregate(Generic[Value, State, Output]):
             raise InvalidValueError(f"{self!r} reads {self.arity} column{'s' * (self.arity != 1)}, not {len(kinds)}")
         for given in kinds:
             kind = given.label_kind if isinstance(given, Categories) else given
-            if self.takes is not None and (float if kind is Decimal else kind) not in self.takes:
+            kind = float if kind is Decimal or (kind is timedelta and self.takes_durations) else kind
+            if self.takes is not None and kind not in self.takes:
                 wanted = " or ".join(each.__name__ for each in self.takes if each is not bool)
                 raise InvalidTypeError(f"{self!r} cannot aggregate {kind.__name__} values: convert them to {wanted}")
 
@@ -212,9 +222,12 @@ def _checked_returns(returns: object) -> type:
 class Intake:
     """Hands an aggregate its values one at a time, with `checks` like those of columns. They may be symbols."""
 
+    _takes_durations = False  # for one that was pickled without it
+
     def __init__(self, aggregate: Aggregate[Any, Any, Any], *checks: Callable[[Kinds], None]) -> None:
         self._checks, self._computes = checks, aggregate.computes
         self._reads_several = any(reader.reads_several for reader in readers(aggregate))
+        self._takes_durations = any(reader.takes_durations for reader in readers(aggregate))
         self._accepted: set[object] = set()
 
     def take(self, value: Any, type_of: Callable[[Any], type] = type) -> Any:
@@ -225,6 +238,8 @@ class Intake:
         value = decimals_as_floats(value) if self._computes else value
         types = tuple(map(type_of, value)) if isinstance(value, tuple) else type_of(value)
         if types not in self._accepted:
+            if self._takes_durations and isinstance(value, timedelta | np.timedelta64):
+                raise InvalidTypeError("only a window's own values can be timedelta: convert these to float or int")
             for check in self._checks:
                 _check_row(check, tuple(map(kind_of, types if isinstance(types, tuple) else [types])))
             self._accepted.add(types)
@@ -234,6 +249,19 @@ class Intake:
         """Whether the value is a missing row."""
         items = value if self._reads_several and isinstance(value, tuple) else [value]
         return any(item != item if type_of(item) is float else is_missing(item) for item in items)
+
+
+def untimed(aggregate: Aggregate[Any, Any, Any], row: Any) -> tuple[Any, int]:
+    """A timed aggregate's row that was written by hand, as its value and its time."""
+    if not (isinstance(row, tuple) and len(row) == 2 and kind_of(type(row[1])) is int):
+        raise InvalidTypeError(f"{aggregate!r} needs each value's time: give (value, integer nanoseconds), not {row!r}")
+    return row[0], int(row[1])
+
+
+def tagged(aggregate: Aggregate[Any, Any, Any], value: Any, time: int | None, number: int) -> Any:
+    """What `unit` gets for the value of such a row."""
+    tags = aggregate.tags
+    return (value, *[time if tag == TIME else number for tag in tags]) if tags else value
 
 
 def decimals_as_floats(value: Any) -> Any:
@@ -325,10 +353,10 @@ class Premapped(Wrapper[Value, Output]):
         return 0.0, self.inner.missing()
 
     def unit(self, row: Any, /) -> Any:
-        tagged, (lacks, take) = self.inner.tags, self._intake
-        if lacks(value := self.function(row[0] if tagged else row)):
+        tags, (lacks, take) = self.inner.tags, self._intake
+        if lacks(value := self.function(row[0] if tags else row)):
             return 1.0, self.inner.missing()
-        return 0.0, self.inner.unit((take(value), *row[1:]) if tagged else take(value))
+        return 0.0, self.inner.unit((take(value), *row[1:]) if tags else take(value))
 
     def combine(self, a: Any, b: Any, /) -> Any:
         return a[0] + b[0], self.inner.combine(a[1], b[1])

@@ -16,7 +16,7 @@ from twostack.data.column import Column
 
 BINARY = ["add", "sub", "mul", "truediv", "floordiv", "mod", "and_", "or_", "xor", "lt", "le", "gt", "ge", "eq", "ne"]
 UNARY = ["sqrt", "fabs", "isnan", "isinf", "isfinite", "floor", "ceil", "trunc", "exp", "expm1", "log", "log2", "log10"]
-UNARY += ["log1p", "sin", "cos", "tan", "asin", "acos", "atan", "tanh"]
+UNARY += ["log1p", "sin", "cos", "tan", "asin", "acos", "atan", "tanh", "radians", "degrees"]
 
 FAMILIES = {
     "operators": (
@@ -38,6 +38,9 @@ FAMILIES = {
         math.copysign,
         math.pow,
         math.log,
+        math.atan2,
+        math.hypot,
+        lambda x, y: math.hypot(x, 0.3, y),
     ),
     "powers and bits": (
         lambda x, y: x**2,
@@ -116,3 +119,13 @@ def test_lanes_match_python(family, no_python):
     k, x, y = chance.integers(len(functions), size=3000), chance.uniform(0.1, 0.9, 3000), chance.integers(2, 9, 3000)
     results = ts.rolling(k, 2, min_periods=1).agg(choosing_among(functions), x, y)
     assert results.tolist() == [functions[a](b, c) for a, b, c in zip(k, x.tolist(), y.tolist(), strict=True)]
+
+
+@pytest.mark.usefixtures("compiled")
+def test_hypot_has_pythons_bits_where_the_c_librarys_differ():
+    x, y = np.random.default_rng(0).normal(size=(2, 50_000)) * [[1], [3]]
+    m, n = 94_906_267 + 2 * np.arange(1000), 2 + 2 * np.arange(1000)  # hypotenuses of 54 bits, which are exact ties
+    x, y = np.append(x, m * m - n * n), np.append(y, 2 * m * n)
+    length = ts.Last().premap(lambda row: math.hypot(*row))
+    assert "compiled" in ts.rolling(x, 1).explain(length, y)
+    assert ts.rolling(x, 1).agg(length, y).tolist() == list(map(math.hypot, x, y))

@@ -2,10 +2,12 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from datetime import timedelta
 from functools import partial
 from typing import Any
 
 from twostack.aggregate import Joined, Mapped, Need, readers
+from twostack.aggregates.durations import of_durations
 from twostack.aggregates.registry import AnyAggregate
 from twostack.data.column import is_incomplete
 from twostack.data.kinds import Categories
@@ -14,6 +16,13 @@ from twostack.data.kinds import Categories
 def compares(aggregate: AnyAggregate, place: int) -> bool:
     """Whether any part of it needs the order of that column's values."""
     return any(reader.need_of(place) is Need.ORDER for reader in readers(aggregate))
+
+
+def adapted(aggregate: AnyAggregate, kinds: Sequence[Any]) -> AnyAggregate:
+    """The aggregate for Python values of these kinds, of which ordered categories and durations need converting."""
+    if tuple(kinds) == (timedelta,) and any(reader.takes_durations for reader in readers(aggregate)):
+        return _with_readers(aggregate, lambda reader: of_durations(reader) if reader.takes_durations else reader)
+    return ranking(aggregate, kinds)
 
 
 def ranking(aggregate: AnyAggregate, kinds: Sequence[Any]) -> AnyAggregate:

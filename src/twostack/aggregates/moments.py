@@ -97,6 +97,8 @@ class Std(Spread):
 
     ddof: int = 1
 
+    takes_durations = True
+
     def finalize(self, state: Moments, /) -> float:
         return math.sqrt(self.variance(state))
 

@@ -112,7 +112,7 @@ class Wma(Builtin[float, Ramped, float]):
 
     def combine(self, a: Ramped, b: Ramped, /) -> Ramped:
         rows = a[0]  # each of b's weights grows by this much
-        weighted = where(rows > 0, a[4] + b[4] + rows * b[3], b[4])  # 0 times an infinity would be NaN
+        weighted = a[4] + where(rows > 0, b[4] + rows * b[3], b[4])  # 0 times an infinity would be NaN
         return rows + b[0], a[1] + b[1], a[2] + b[2] + rows * b[1], a[3] + b[3], weighted
 
     def finalize(self, state: Ramped, /) -> float:

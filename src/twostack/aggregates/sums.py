@@ -69,6 +69,8 @@ class Adding(Builtin[float, Total, float]):
     A column has only one of the two, and the compiler drops the other half.
     """
 
+    takes_durations = True
+
     def empty(self) -> Total:
         return 0.0, 0, 0.0, ZERO
 

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from twostack.aggregates import BUILTINS, AnyAggregate
+from twostack.aggregates.adapting import adapted
 from twostack.batch import chunks
 from twostack.batch.bounds.rows import RowWindows
 from twostack.batch.chunks import Job, Way
@@ -100,7 +101,7 @@ def _typed(field: Aggregation) -> Part:
             raise
         aggregate.check(kinds := (aggregate.takes or (str,))[:1] * len(columns))
         field = field._replace(inputs=[Column(np.zeros(len(columns[0].values), kinds[0]), flags) for flags in gaps])
-    part = typed(field, kinds)
+    part = typed(field._replace(aggregate=adapted(aggregate, kinds)), kinds)
     part.reason = part.reason or (why_not_swept(field.inputs) if aggregate.slides else "")
     return part
 

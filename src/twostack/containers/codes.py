@@ -1,6 +1,7 @@
 """Integers in place of strings and dates, so that aggregates which only compare them run compiled."""
 
 from collections.abc import Sequence
+from datetime import timedelta
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -8,6 +9,7 @@ import numpy as np
 from twostack.aggregate import Need
 from twostack.aggregates import AnyAggregate
 from twostack.aggregates.decay import EwmSumNow
+from twostack.aggregates.durations import as_durations, as_integers
 from twostack.batch.keys import members
 from twostack.containers.source import Source
 from twostack.data.column import Column, Indices
@@ -19,7 +21,7 @@ class StandIn(NamedTuple):
     rows: Indices | None = None
     """For each integer, a row with the value that it stands for; None if the results need no decoding."""
     times: Column | None = None
-    """The times that it holds the ticks of, if the results are among those."""
+    """The times that it holds the ticks of, if the results are times too."""
 
 
 def stand_ins(aggregate: AnyAggregate, sources: Sequence[Source], jit: bool, made: dict[Any, StandIn]) -> list[StandIn]:
@@ -30,6 +32,11 @@ def stand_ins(aggregate: AnyAggregate, sources: Sequence[Source], jit: bool, mad
     for place, source in enumerate(sources):
         if source.is_number:
             found.append(StandIn(source.column))
+            continue
+        if aggregate.takes_durations and source.is_time and source.column.kind is timedelta:
+            if (key := (source, aggregate.result_type((int,)))) not in made:
+                made[key] = StandIn(as_integers(source.column, aggregate), times=source.column)
+            found.append(made[key])
             continue
         wanted = source, aggregate.need_of(place), aggregate.computes, aggregate.picks and place == 0 and source.is_time
         if wanted not in made:
@@ -79,8 +86,12 @@ def ranks(source: Source, jit: bool) -> tuple[Column, Indices]:
 def written(results: Column, aggregate: AnyAggregate, source: Source, stand_in: StandIn) -> Any:
     """Results as the source's library holds them, with any that stand for its values as those values."""
     if times := stand_in.times:
-        results = Column(results.values.view(times.values.dtype), results.missing, times.zone)
-        results.values[results.missing] = "NaT"
+        if results.values.dtype.kind == "f":
+            results = as_durations(results, times)
+        else:
+            results = Column(results.values.view(times.values.dtype), results.missing, times.zone)
+        if results.missing is not None:
+            results.values[results.missing] = "NaT"
     if not aggregate.picks or (rows := stand_in.rows) is None:
         return source.write(results, aggregate)
     missing = results.absent()

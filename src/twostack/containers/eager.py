@@ -1,8 +1,11 @@
 """Naming, running and delivering the aggregates of data in memory."""
 
+import copy
 from collections import Counter
 from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
+
+import numpy as np
 
 from twostack.aggregate import Joined, Mapped, leaves, rejoined
 from twostack.aggregates import AnyAggregate, resolve
@@ -27,6 +30,7 @@ from twostack.containers.source import (
 from twostack.errors import InvalidTypeError, InvalidValueError
 from twostack.query.graph import Aggregation
 from twostack.query.options import Options
+from twostack.window import Bounds
 
 
 class Entry(NamedTuple):
@@ -37,6 +41,11 @@ class Entry(NamedTuple):
     sources: Sequence[Source]
     namesakes: int = 0
     """How many of the table's earlier columns have the name of its own."""
+
+
+def is_simple(aggregate: Any) -> bool:
+    """Whether it is a built-in that needs no times, and has one result for a window."""
+    return isinstance(aggregate, Builtin) and not aggregate.timed and aggregate.for_columns(1) is aggregate
 
 
 def joined(*parts: Hashable) -> Hashable:
@@ -141,14 +150,32 @@ class Eager(Rolling[Result, Table]):
     def agg(self, aggregate: Any = None, /, *others: Any, **named: Any) -> Any:
         plans, only = self._schedule.plans, self._only
         aggregate = built_in(aggregate) if type(aggregate) is str else aggregate
-        is_simple = isinstance(aggregate, Builtin) and not (others or named) and aggregate.for_columns(1) is aggregate
-        if only and is_simple and None in plans and self._is_flat(only):
+        if only and not (others or named) and is_simple(aggregate) and None in plans and self._is_flat(only):
             options, plan = plans[None]  # most calls are like this, and a small one cannot afford the long way
             found = run_one(plan, Aggregation(aggregate, [only.column], options, only.nullable or self._call.masked))
             return self._as_column(only.write(found, aggregate))
         entries = self._entries(aggregate, others, named)
+        return self._with_times(entries)._answer(entries)
+
+    def _with_times(self, entries: Sequence[Entry]) -> Self:
+        """These windows, with their index as `on` if an aggregate needs times that the windows themselves did not."""
+        if self._schedule.on is not None or not any(entry.aggregate.needs_times for entry in entries):
+            return self
+        if (index := self.index_of()) is None or not index.is_time or isinstance(self._call.size, Bounds):
+            return self
+        timed = copy.copy(self)
+        timed._schedule = schedule(self, self._rows, self._call._replace(on=index.native))
+        orders: list[Any] = [next(iter(each._schedule.plans.values()))[1].order for each in (self, timed)]
+        if not (all(x.needs_times for entry in entries for x in leaves(entry.aggregate)) or np.array_equal(*orders)):
+            raise InvalidValueError(
+                "the index is not in order of time, and only some of these aggregates would follow it: pass it as on="
+            )
+        return timed
+
+    def _answer(self, entries: Sequence[Entry]) -> Any:
+        plans = self._schedule.plans
         results = {label: self._results(entries, label) for label in plans}
-        is_single = only is not None and entries[0].name is None and None in plans
+        is_single = self._only is not None and entries[0].name is None and None in plans
         if is_single and not (self._has_tables and isinstance(entries[0].aggregate, Joined)):
             return self._as_column(results[None][0])
         return self._tabulated(entries, results)

@@ -8,11 +8,10 @@ import pandas as pd
 from pandas.api.types import infer_dtype
 
 from twostack.aggregates import AnyAggregate
-from twostack.aggregates.registry import Builtin
 from twostack.batch.sorting import Groups
 from twostack.containers import typed
 from twostack.containers.call import Call
-from twostack.containers.eager import Eager, Named
+from twostack.containers.eager import Eager, Named, is_simple
 from twostack.containers.numpy import ArrayRolling, to_column
 from twostack.containers.source import Source, not_a_column
 from twostack.data.column import Column, Flags, Indices
@@ -137,7 +136,7 @@ class PandasRolling(Eager[Any, Any]):
     _has_tables = True
 
     def agg(self, aggregate: Any = None, /, *others: Any, **named: Any) -> Any:
-        if self.is_table and not (others or named) and isinstance(aggregate, Builtin) and self._is_matrix(aggregate):
+        if self.is_table and not (others or named) and is_simple(aggregate) and self._is_matrix(aggregate):
             results = ArrayRolling(self._data.to_numpy(), self._call, self._schedule).agg(aggregate)
             return pd.DataFrame(results, self._index(), self._data.columns, copy=False)
         return super().agg(aggregate, *others, **named)

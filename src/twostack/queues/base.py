@@ -4,26 +4,33 @@ from abc import ABC, abstractmethod
 from collections import deque
 from typing import Any, Generic, Self
 
-from twostack.aggregate import Aggregate, Intake, Output, Value
+from twostack.aggregate import Aggregate, Intake, Output, Value, tagged, untimed
 from twostack.aggregates import resolve
-from twostack.errors import EmptyQueueError
+from twostack.errors import EmptyQueueError, InvalidValueError
 
 
 class Queue(ABC, Generic[Value, Output]):
     """A first-in, first-out queue of values, and their aggregate. A call that raises leaves it as it was."""
 
+    _newest: int | None = None
+    """The time of the last push, if the aggregate is timed."""
+
     def __init__(self, aggregate: Aggregate[Value, Any, Output] | str) -> None:
         self.aggregate: Aggregate[Any, Any, Output] = resolve(aggregate)
-        self._numbered = self.aggregate.numbered
         self._intake = Intake(self.aggregate, self.aggregate.check)
         self._pushes = self._pops = 0
         self._start()
 
     def push(self, value: Value) -> None:
-        """Add a value at the new end. An aggregate of several columns takes a tuple."""
+        """Add a value at the new end. An aggregate of several columns takes a tuple, and a timed one (value, ns)."""
+        aggregate, time = self.aggregate, None
+        if (tags := aggregate.tags) and aggregate.needs_times:
+            value, time = untimed(aggregate, value)
+            if len(self) and self._newest is not None and time < self._newest:
+                raise InvalidValueError(f"the time {time} is before the last one, {self._newest}: push in time order")
         row = self._intake.take(value)
-        self._push(self.aggregate.unit((row, self._pushes) if self._numbered else row))
-        self._pushes += 1
+        self._push(aggregate.unit(tagged(aggregate, row, time, self._pushes) if tags else row))
+        self._pushes, self._newest = self._pushes + 1, time
 
     def pop(self) -> None:
         """Remove the oldest value."""

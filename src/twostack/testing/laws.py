@@ -13,7 +13,7 @@ from typing import Any
 
 import numpy as np
 
-from twostack.aggregate import Intake
+from twostack.aggregate import Intake, tagged, untimed
 from twostack.aggregates import AnyAggregate, resolve
 from twostack.errors import BrokenLawError, InvalidValueError
 
@@ -27,7 +27,7 @@ def check_laws(aggregate: AnyAggregate | str, values: Iterable[Any], *, toleranc
 
     `empty()` must be an identity on both sides, and `combine` must be associative and leave its operands as they
     were. Two states agree if they, or their results, are equal; floats may differ by the relative `tolerance`.
-    The same values always give the same verdict.
+    The same values always give the same verdict. For a timed aggregate, give (value, integer nanoseconds).
 
     >>> check_laws(ts.Mean(), [0.1, 0.2, -0.3])
     >>> check_laws(ts.Aggregate(lambda: 0, lambda x: x, max), [2, -1])
@@ -35,12 +35,16 @@ def check_laws(aggregate: AnyAggregate | str, values: Iterable[Any], *, toleranc
     twostack.errors.BrokenLawError: empty() is no identity: for a = [-1], combine(empty(), a) gives 0 but a gives -1
     """
     laws = _Laws(resolve(aggregate), tolerance)
-    pool = list(map(Intake(laws.aggregate, laws.aggregate.check).take, values))
+    take, is_timed = Intake(laws.aggregate, laws.aggregate.check).take, laws.aggregate.needs_times
+    if is_timed:
+        pool = [(take(value), time) for value, time in (untimed(laws.aggregate, row) for row in values)]
+    else:
+        pool = list(map(take, values))
     if not pool:
         raise InvalidValueError("check_laws got no values: give it a few of the kind that the aggregate will see")
     for value in pool:
         laws.identity([value])
-    for a, b, c in _triples(pool):
+    for a, b, c in map(_in_time_order, _triples(pool)) if is_timed else _triples(pool):
         laws.purity(a, b)
         laws.associativity(a, b, c)
         laws.identity(a + b)
@@ -52,6 +56,11 @@ def _triples(pool: Run) -> Iterator[tuple[Run, ...]]:
     chance = random.Random(0)
     for longest, _ in product((1, 2, 4), range(_SAMPLES)):
         yield tuple(chance.choices(pool, k=chance.randint(1, longest)) for _ in range(3))
+
+
+def _in_time_order(runs: tuple[Run, ...]) -> tuple[Run, ...]:
+    rows = iter(sorted((row for run in runs for row in run), key=lambda row: row[1]))
+    return tuple([next(rows) for _ in run] for run in runs)
 
 
 @dataclass(frozen=True)
@@ -88,7 +97,8 @@ class _Laws:
                 )
 
     def _state(self, run: Run, first_row: int = 0) -> Any:
-        rows = [(value, row) for row, value in enumerate(run, first_row)] if self.aggregate.numbered else run
+        timed = run if self.aggregate.needs_times else [(value, None) for value in run]
+        rows = [tagged(self.aggregate, value, time, row) for row, (value, time) in enumerate(timed, first_row)]
         return reduce(self.aggregate.combine, map(self.aggregate.unit, rows))
 
     def _observe(self, state: Any) -> Any:
@@ -100,7 +110,7 @@ class _Laws:
 
     def _expect(self, context: str, run: Run, states: dict[str, Any]) -> None:
         # Where values cancel, the rounding error is relative to them and not to what is left.
-        slack = self.tolerance * 1e-4 * _magnitude(run)
+        slack = self.tolerance * 1e-4 * _magnitude([row[0] for row in run] if self.aggregate.needs_times else run)
         one, other = states.values()
         if not _close(one, other, self.tolerance, slack):
             one, other = self.aggregate.finalize(one), self.aggregate.finalize(other)

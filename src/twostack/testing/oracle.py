@@ -9,9 +9,11 @@ from typing import Any
 
 import numpy as np
 
-from twostack.aggregate import Joined, Mapped, Premapped, decimals_as_floats, readers
+from twostack.aggregate import Joined, Mapped, Premapped, decimals_as_floats, readers, tagged
 from twostack.aggregates import AnyAggregate, resolve
+from twostack.aggregates.adapting import adapted
 from twostack.data.column import is_incomplete, is_missing, plain
+from twostack.data.kinds import common_kind
 from twostack.data.ticks import DOUBLE, MOST_SLACK, SINGLE, slack
 from twostack.errors import InvalidValueError
 from twostack.window import (
@@ -48,6 +50,7 @@ def recompute(
     agg, rows = resolve(aggregate), _items(values)
     fewest = parse_min_periods(min_periods, parse_size(size), options.get("closed"), agg.needs_values)
     windows = window_rows(len(rows), size, **options)
+    times = _nanoseconds(options.get("on"), options.get("time_unit")) if agg.needs_times else [0] * len(rows)
 
     def if_enough(rows: list[Any], result: Callable[[int, list[int]], Any]) -> list[Any]:
         def is_enough(window: list[int]) -> bool:
@@ -58,7 +61,8 @@ def recompute(
 
     def results(agg: AnyAggregate, rows: list[Any], is_premapped: bool) -> list[Any]:
         widths = {reader.arity for reader in readers(agg)}
-        if widths - {None, 1} or (widths == {None} and not is_premapped):  # then a tuple is several columns
+        # Then a tuple is several columns.
+        if any(reader.reads_several for reader in readers(agg)) or (widths == {None} and not is_premapped):
             rows = [None if is_incomplete(row) else row for row in rows]
         if isinstance(agg, Premapped):
             return results(agg.inner, _items(x if x is None else agg.function(x) for x in rows), True)
@@ -68,10 +72,10 @@ def recompute(
             parts = [results(part, rows, is_premapped) for part in agg.parts]
             return if_enough(rows, lambda k, _: agg.record(*[part[k] for part in parts]))
         rows = list(map(decimals_as_floats, rows)) if agg.computes else rows
-        units = [agg.missing() if x is None else agg.unit((x, i) if agg.numbered else x) for i, x in enumerate(rows)]
+        units = [agg.missing() if x is None else agg.unit(tagged(agg, x, times[i], i)) for i, x in enumerate(rows)]
         return if_enough(rows, lambda _, held: agg.finalize(reduce(agg.combine, [units[i] for i in held], agg.empty())))
 
-    return results(agg, rows, False)
+    return results(adapted(agg, [common_kind({type(row) for row in rows if row is not None})]), rows, False)
 
 
 def window_rows(
@@ -135,6 +139,14 @@ def _extent_and_lead(size: Any, length: int, center: bool, shift: Any) -> tuple[
     else:
         raise InvalidValueError(f"size={size!r} is by the calendar, which the oracle lacks: give it ts.Bounds")
     return extent, lead + center * extent / 2
+
+
+def _nanoseconds(on: Iterable[Any] | None, time_unit: str | None) -> list[int]:
+    """0 for a row with no time, which is in no window."""
+    times = [] if on is None else _items(on)
+    if on is None or (time_unit is None and any(type(time) in (int, float) for time in times)):
+        raise InvalidValueError("this aggregate needs each row's time: pass on=, with time_unit= for plain numbers")
+    return [round(_exact(time, parse_time_unit(time_unit or "ns")) or 0) for time in times]
 
 
 def _items(column: Iterable[Any]) -> list[Any]:

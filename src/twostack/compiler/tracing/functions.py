@@ -3,6 +3,7 @@
 import math
 import operator
 from collections.abc import Callable
+from functools import reduce
 from typing import Any
 
 from twostack.aggregate import where
@@ -66,6 +67,33 @@ def _log(x: Symbol, base: Symbol | None = None) -> Symbol:
     return logarithm if base is None else logarithm / _log(base)
 
 
+def _squared(x: Symbol) -> tuple[Symbol, Symbol]:
+    """The square and its rounding error, by Dekker's split into halves."""
+    spread = x * (2.0**27 + 1)
+    high = spread - (spread - x)
+    low, square = x - high, x * x
+    return square, high * high - square + 2.0 * high * low + low * low
+
+
+def _hypot(*coordinates: Symbol) -> Symbol:
+    """Python has an algorithm of its own, which varies with the version but rounds correctly unless a tie is close.
+
+    So this rounds correctly too. It faults near a tie, and where squares would leave the range of floats.
+    """
+    sizes = [abs(x.as_float()) for x in coordinates]
+    zero = total = error = sizes[0].like(0.0)
+    for square, lost in map(_squared, sizes):
+        both = total + square
+        part = both - total
+        total, error = both, error + lost + ((total - (both - part)) + (square - part))
+    root = total.call("sqrt")
+    square, lost = _squared(root)
+    correction = (total - square - lost + error) / (root > 0).choose(2.0 * root, 1.0)
+    low, high = root + correction * (1 - 2.0**-20), root + correction * (1 + 2.0**-20)
+    is_unsure = (low < high) | (high < low) | ((total < 2.0**-800) & (sum(sizes, zero) > 0))
+    return low.unless(reduce(operator.or_, [size > 2.0**400 for size in sizes], is_unsure))
+
+
 def _to_whole(name: str) -> Function:
     return lambda x: (x.call(name) if x.kind is float else x).as_int()
 
@@ -84,6 +112,7 @@ _TRACED: dict[Function, Function] = {
     math.isfinite: Symbol.is_finite,
     math.log: _log,
     math.atan2: lambda y, x: y.as_float().call("atan2", x.as_float()),
+    math.hypot: _hypot,
     math.radians: lambda x: x.as_float() * math.radians(1),
     math.degrees: lambda x: x.as_float() * math.degrees(1),
     **{getattr(math, name): _to_whole(name) for name in ("floor", "ceil", "trunc")},
