@@ -14,7 +14,7 @@ from twostack.aggregates import BUILTINS, resolve
 RECORDED = Path(__file__).parent / "data" / "digests.json"
 PARAMETERS = {"ewma": {"alpha": 0.3}, "quantile": {"q": 0.3}, "approx_quantile": {"q": 0.7}}
 PARAMETERS |= {"top_k": {"k": 3}, "most_common": {"k": 3}}
-OF_THE_PLATFORM = {"logsumexp", "leq", "geomean"}  # they call its `exp` and `log`
+OF_THE_PLATFORM = {"logsumexp", "leq", "geomean", "circmean"}  # they call its `exp`, `log` or `sin`
 ROWS = 6000
 
 
@@ -26,6 +26,7 @@ def draws(seed, limit):
 
 
 def digest(results):
+    results = [field for each in results for field in (each if isinstance(each, tuple) else [each])]
     return hashlib.sha256(repr([(str(each.dtype), each.tolist()) for each in results]).encode()).hexdigest()[:16]
 
 
@@ -36,21 +37,23 @@ def libm():
 def digests(name):
     aggregate, times = resolve(name, **PARAMETERS.get(name, {})), draws(1, 3).cumsum().astype("M8[s]")
     keys, ends = draws(2, 7), np.arange(ROWS) + 1
-    tables = {"integers": [draws(seed, 2000) - 200 for seed in range(3, 3 + aggregate.arity)]}
+    tables = {"integers": [draws(seed, 2000) - 200 for seed in range(3, 3 + (aggregate.arity or 3))]}
     if aggregate.takes is None or float in aggregate.takes:
-        tables["floats"] = [draws(seed, 10**9) / 7e6 + 1e-3 for seed in range(3, 3 + aggregate.arity)]
+        tables["floats"] = [draws(seed, 10**9) / 7e6 + 1e-3 for seed in range(3, 3 + (aggregate.arity or 3))]
         tables["gaps"] = [np.where(draws(9, 20) == 0, np.nan, x + 1e9) for x in tables["floats"]]
     found = {}
     for kind, (x, *others) in tables.items():
+        on = times if aggregate.timed else None
         calls = [
-            ts.rolling(x, 37, masked=True),
-            ts.rolling(x, 200, masked=True, min_periods=2, by=keys, center=True),
+            ts.rolling(x, 37, masked=True, on=on),
+            ts.rolling(x, 200, masked=True, on=on, min_periods=2, by=keys, center=True),
             ts.rolling(x, "90s", masked=True, on=times, by=keys, closed="left"),
-            ts.rolling(x, ts.Bounds(np.maximum(ends - draws(8, 300), 0), ends), masked=True),
-            ts.expanding(x, masked=True, step=100),
+            *[ts.rolling(x, ts.Bounds(np.maximum(ends - draws(8, 300), 0), ends), masked=True)] * (on is None),
+            ts.expanding(x, masked=True, on=on, step=100),
         ]
         results = [call.agg(aggregate, *others) for call in calls]
-        results.append(ts.rolling(x.reshape(-1, 10), 14).agg(aggregate, *(y.reshape(-1, 10) for y in others)))
+        panel = ts.rolling(x.reshape(-1, 10), 14, on=None if on is None else on[::10])
+        results.append(panel.agg(aggregate, *(y.reshape(-1, 10) for y in others)))
         live = ts.KeyedWindow(aggregate, "90s")
         results.append(live.extend(keys, (x, *others) if others else x, times, masked=True))
         found[kind] = digest(results)

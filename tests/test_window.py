@@ -102,8 +102,9 @@ def test_refusals_name_the_cause(call, builtin, words):
 @pytest.mark.parametrize("values", [[], [None, None]], ids=str)
 def test_no_values_suit_any_aggregate(name, values):
     aggregate = BUILTINS[name](**PARAMETERS.get(name, {}))
-    results = ts.rolling(values, 2, min_periods=1, masked=True).agg(aggregate, *[values] * (aggregate.arity - 1))
-    assert results.tolist() == values
+    window = ts.rolling(values, 2, on=np.zeros(len(values), "M8[s]"), min_periods=1, masked=True)
+    results = window.agg(aggregate, *[values] * (aggregate.arity != 1))
+    assert all(each.tolist() == values for each in (results if isinstance(results, tuple) else [results]))
 
 
 @pytest.mark.parametrize(

@@ -24,7 +24,7 @@ def request(name):
     parameters = {"ewma": "(alpha=0.5)", "quantile": "(q=0.9)", "approx_quantile": "(q=0.9)"}.get(name, "")
     parameters += {"top_k": "(k=2)", "most_common": "(k=2)", "rank": "(pct=True)"}.get(name, "")
     columns = (
-        "user" if name == "concat" else "n" if name.startswith("bit") else "x,n" if BUILTINS[name].arity == 2 else "x"
+        "user" if name == "concat" else "n" if name.startswith("bit") else "x,n" if BUILTINS[name].arity != 1 else "x"
     )
     return f"--agg {name}{parameters}:{columns}"
 
@@ -32,7 +32,7 @@ def request(name):
 @pytest.mark.parametrize("window", ["--window 4 --min-periods 2", "--window 20s", "--window 20s --closed left"])
 @pytest.mark.parametrize("by", ["", "--by key", "--by key,user"])
 def test_every_aggregate_gives_the_same_text_by_every_route(command, chunk_bytes, monkeypatch, window, by):
-    names = [name for name in BUILTINS if "20s" in window or not name.startswith("arg")]
+    names = [name for name in BUILTINS if "20s" in window or not (name.startswith("arg") or BUILTINS[name].timed)]
     job = [window, by, *map(request, names), "--agg max:user --agg max:time --agg sum:n --agg nunique:user"]
     whole = command(log(100), *job).rows
     assert len(whole) == 101
@@ -40,6 +40,18 @@ def test_every_aggregate_gives_the_same_text_by_every_route(command, chunk_bytes
     monkeypatch.delattr(pipeline, "answer_whole")  # a file in time order is never held whole
     assert command(log(100), *job).rows == whole
     assert command(log(100), *job, stdin=True).rows == whole
+
+
+def test_each_field_is_a_column(command):
+    found = command("y,x\n1,0\n3,1\n5,2\n", "--window 3 --agg trend:y --agg ols:y,x --above 1").rows
+    assert found[0][:4] == ["y_trend_slope", "y_trend_r2", "y_trend_residual", "y_x_ols_intercept"]
+    assert [list(map(float, row)) for row in found[1:]] == [[2, 1, 0, 1, 2, 1, 0, 0]]
+
+
+def test_a_rate_over_rows_reads_the_times(command, chunk_bytes):
+    chunk_bytes(16)
+    found = command("t,n\n0,1\n2,5\n6,7\n", "--on t --time-unit s --window 2 --agg rate:n")
+    assert found.column() == ["", "2.0", "0.5"]
 
 
 def test_positions_count_the_rows_that_have_no_time(command, chunk_bytes):

@@ -11,14 +11,15 @@ import twostack as ts
 from twostack.aggregates import BUILTINS
 
 PARAMETERS = {"ddof": 0, "q": 0.3, "interpolation": "higher", "alpha": 0.2, "sep": "-", "precision": 8, "accuracy": 0.1}
-PARAMETERS |= {"pct": True, "k": 2}
+PARAMETERS |= {"pct": True, "k": 2, "intercept": False, "period": 24, "method": "linear"}
 
 
 @pytest.mark.parametrize("name", BUILTINS)
 def test_each_builtin_has_a_method_with_its_parameters(name):
-    cls, window = BUILTINS[name], ts.rolling(list("abcde") if name == "concat" else [3, 1, 4, 1, 5], 4)
-    fields, others = dataclasses.fields(cls), [[2, 7, 1, 8, 2]] * (cls.arity - 1)
-    signature = list(inspect.signature(getattr(ts.Rolling, name)).parameters.values())[cls.arity :]
+    cls, times = BUILTINS[name], np.arange(5).astype("M8[s]")
+    window = ts.rolling(list("abcde") if name == "concat" else [3, 1, 4, 1, 5], 4, on=times)
+    fields, others = dataclasses.fields(cls), [[2, 7, 1, 8, 2]] * (cls.arity != 1)
+    signature = list(inspect.signature(getattr(ts.Rolling, name)).parameters.values())[1 + len(others) :]
     defaults = [inspect.Parameter.empty if f.default is dataclasses.MISSING else f.default for f in fields]
     assert [(p.name, p.default) for p in signature] == list(zip([f.name for f in fields], defaults, strict=True))
     given = {field.name: PARAMETERS[field.name] for field in fields}

@@ -193,6 +193,7 @@ def exercise(seed, aggregate, draw, size, keyed, steps=40, **options):
 def vary(seed, aggregate, draw, **fixed):
     rng = random.Random(seed)
     size = rng.choice([1, 2, 5, 7, "1s", "6s", "9s", ts.Span(5), ts.Span(0.6)])
+    size = "6s" if getattr(aggregate, "timed", False) and not isinstance(size, str) else size
     options = {"closed": rng.choice([None, None, "left", "both", "neither"]), "skipna": rng.random() < 0.85}
     options["min_periods"] = rng.choice([None, 1, 1, 0])
     if not isinstance(size, int):
@@ -205,7 +206,7 @@ def vary(seed, aggregate, draw, **fixed):
 def test_every_builtin(name):
     aggregate = BUILTINS[name](**PARAMETERS.get(name, {}))
     takes = aggregate.takes or (float,)
-    draw = pairs if aggregate.arity == 2 else floats if float in takes else words if str in takes else integers
+    draw = pairs if aggregate.arity != 1 else floats if float in takes else words if str in takes else integers
     for seed in range(3):
         vary(f"{name}{seed}", aggregate, draw, steps=25, jit=False)
 

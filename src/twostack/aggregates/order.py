@@ -68,6 +68,7 @@ class Sorting(Sliding, Builtin[Any, Any, Any]):
 class Interpolating(Sorting):
     q: float
     interpolation: str
+    takes_durations = True
 
     def of(self, keys: list[float], newest: Any, /) -> float | None:
         return self._among(sorted(keys), len(keys))

@@ -66,7 +66,8 @@ def _signature(name: str) -> dict[str, Any] | None:
 def _usage(name: str) -> str:
     known = _signature(name) or {}
     parameters = ", ".join(f"{each}={'...' if value is MISSING else repr(value)}" for each, value in known.items())
-    return f"{name}{f'({parameters})' if known else ''}:{','.join(['COLUMN'] * (BUILTINS[name].arity or 1))}"
+    columns = ",".join(["COLUMN"] * arity) if (arity := BUILTINS[name].arity) else "COLUMN,COLUMN..."
+    return f"{name}{f'({parameters})' if known else ''}:{columns}"
 
 
 def catalogue() -> str:

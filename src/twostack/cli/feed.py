@@ -12,6 +12,7 @@ from twostack.cli.faults import BadRow, worded
 from twostack.cli.layout import TIME, Layout
 from twostack.cli.reading.header import LINE
 from twostack.cli.settings import Settings
+from twostack.containers.eager import flattened
 from twostack.containers.source import source_of
 from twostack.data.ticks import to_ticks
 
@@ -74,9 +75,10 @@ class Feed:
         columns = {name: rows[name] for name in (*layout.labels, LINE)}
         for name in layout.query:
             try:
-                columns[name] = self._results(name, rows, keys, times)
+                results = self._results(name, rows, keys, times)
             except (ts.LateEventError, ts.InvalidValueError) as error:
                 raise (_Untimely(error) if name == "result0" and self._live else error) from None
+            columns |= results.struct.unnest().to_dict() if results.dtype == pl.Struct else {name: results}
         if _NEWEST in self.windows:
             columns[TIME] = self._newest(rows[TIME], keys, times)
         if len(known):
@@ -103,6 +105,8 @@ class Feed:
             return results.gather((timed.cum_sum().cast(pl.Int64) - 1).set(~timed, None))
         values = tuple(rows[each] for each in names) if len(names) > 1 else rows[names[0]]
         results = self.windows[name].extend(*keys, values, None if by_rows else times, masked=True)
+        if isinstance(results, tuple):
+            return pl.DataFrame({column: _series(each, None) for column, each in flattened(name, results)}).to_struct()
         if isinstance(aggregate, MostCommon):
             return pl.Series(MostCommon.records(results.tolist()))
         return _series(results, rows[names[0]].dtype if aggregate.picks else None)

@@ -4,7 +4,7 @@ from collections import Counter
 from enum import Enum, auto
 from typing import NamedTuple
 
-from twostack.aggregate import Need
+from twostack.aggregate import Joined, Need
 from twostack.aggregates import AnyAggregate
 from twostack.cli.faults import Refusal, quoted
 from twostack.cli.settings import Settings
@@ -28,9 +28,9 @@ class Use(Enum):
     """Only told apart: text, in which NA is missing if all else are numbers."""
 
 
-def uses(aggregate: AnyAggregate) -> list[Use]:
-    """One for each column that it reads."""
-    return [_use(aggregate, place) for place in range(aggregate.arity or 1)]
+def uses(aggregate: AnyAggregate, given: int = 1) -> list[Use]:
+    """One for each column that it reads. Some read as many as they are given."""
+    return [_use(aggregate, place) for place in range(aggregate.arity or given)]
 
 
 def _use(aggregate: AnyAggregate, place: int) -> Use:
@@ -68,9 +68,19 @@ class Layout(NamedTuple):
         return [name for name in self.fields if name.startswith("key")]
 
     @property
+    def results(self) -> dict[str, Aggregation]:
+        """The columns of results, each with what gives it."""
+        return {column: each for name, each in self.query.items() for column in _columns(name, each.aggregate)}
+
+    @property
     def labels(self) -> list[str]:
         """The columns that say what a result belongs to."""
         return [TIME] * (TIME in self.fields) + self.keys
+
+
+def _columns(name: str, aggregate: AnyAggregate) -> dict[str, list[str]]:
+    """The name of each column of a result, and what its title gains."""
+    return {f"{name}_{field}": [field] for field in aggregate.names} if isinstance(aggregate, Joined) else {name: []}
 
 
 def lay_out(settings: Settings, time: Field | None, keys: list[Field], inputs: list[list[Field]]) -> Layout:
@@ -84,9 +94,11 @@ def lay_out(settings: Settings, time: Field | None, keys: list[Field], inputs: l
         fields = [f._replace(use=Use.NUMBER) if f.places in numbers and f.use is not Use.TEXT else f for f in fields]
         names = [values.setdefault((f.places, f.use), (f"value{len(values)}", f))[0] for f in fields]
         parts = [stem, *map(str, agg.parameters.values())] if stems.count(stem) > 1 else [stem]
+        aggregate = agg.aggregate.for_columns(len(names))
         for size, window in settings.windows.items():
-            query[name := f"result{len(query)}"] = Aggregation(agg.aggregate, names, window)
-            titles[name] = "_".join(parts + [size] * (len(settings.windows) > 1))
+            query[name := f"result{len(query)}"] = Aggregation(aggregate, names, window)
+            for column, field in _columns(name, aggregate).items():
+                titles[column] = "_".join(parts + field + [size] * (len(settings.windows) > 1))
     [(title, count)] = Counter(titles.values()).most_common(1)
     if count > 1:
         raise Refusal(f"the output would have two columns named {quoted(title)}: ask for each once")

@@ -119,7 +119,7 @@ def _at(settings: Settings, rows: pl.DataFrame) -> pl.DataFrame:
 def _kept(results: pl.DataFrame, settings: Settings) -> pl.DataFrame:
     results, compare = results.fill_nan(None), {"above": operator.gt, "below": operator.lt}
     for flag, limit in settings.given(*compare).items():
-        if (first := results["result0"]).count() and not first.dtype.is_numeric():
+        if (first := results.select("^result0(_.*)?$").to_series()).count() and not first.dtype.is_numeric():
             raise Refusal(f"--{flag} compares the first --agg's result, which is not a number: put another first")
         results = results.filter(compare[flag](first, limit)) if first.count() else results.clear()
     return results

@@ -93,7 +93,7 @@ class Plot:
     def _panels(self) -> list[list[str]]:
         """A result that stays within its input's range shares its panel."""
         panels: dict[str, list[str]] = {}
-        for name, (_, (source, *_), *_) in self._layout.query.items():
+        for name, (_, (source, *_), *_) in self._layout.results.items():
             if source in self._points:
                 panels.setdefault(self._title(source), [source])
             if name in self._points:
@@ -107,7 +107,7 @@ class Plot:
         return bool(inner.is_between(outer.min(), outer.max()).all())
 
     def _draw_panel(self, axes: Any, names: list[str], key: int) -> None:
-        results, lines = list(self._layout.query), []
+        results, lines = list(self._layout.results), []
         for name in names:
             points = self._points[name].filter(key=key).sort("x", maintain_order=True)
             x = points["x"].dt.replace_time_zone(None) if points["x"].dtype == pl.Datetime else points["x"]

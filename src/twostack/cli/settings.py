@@ -33,6 +33,8 @@ class Settings(Namespace):
     def looks_around(self) -> str | None:
         """The flag, if any, that needs all the rows at once."""
         sizes = [f"--window {text}" for text, each in self.windows.items() if type(each.size) in (Calendar, Expanding)]
+        if self.has_size(int, Span):  # a live window knows its rows' times only if its size is a duration
+            sizes += [f"--agg {each.name} with no duration as --window" for each in self.agg if each.aggregate.timed]
         return next(iter([f"--{name}" for name in self.given("center", "shift", "step", "at")] + sizes), None)
 
     def has_size(self, *kinds: type) -> bool:
@@ -41,7 +43,8 @@ class Settings(Namespace):
     @property
     def needs_duration(self) -> bool:
         """Whether numbers as times would need a unit."""
-        return self.has_size(Duration, Calendar) or str in (type(self.step), type(self.shift))
+        is_timed = any(each.aggregate.timed for each in self.agg)
+        return is_timed or self.has_size(Duration, Calendar) or str in (type(self.step), type(self.shift))
 
     @property
     def needs_time(self) -> bool:

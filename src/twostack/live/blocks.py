@@ -6,8 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from twostack.aggregate import Aggregate, Joined, rejoined
+from twostack.aggregate import Aggregate, Joined, leaves, rejoined
 from twostack.aggregates.adapting import compares
+from twostack.aggregates.durations import holds_nanoseconds
 from twostack.batch.fold import python_rows
 from twostack.batch.keys import members
 from twostack.containers.numpy import from_column
@@ -153,6 +154,8 @@ def from_results(lowered: Lowered, results: list[Any], given: Sequence[Column], 
     """Python's results as batch would give them, a column for each part."""
     columns = []
     for part, items in zip(lowered.parts, _by_part(lowered.aggregate, results), strict=True):
+        if given and holds_nanoseconds(given[0]):
+            items = [getattr(item, "in_nanoseconds", item) for item in items]
         if part.declared in (datetime, timedelta) and all(item is None for item in items):
             times = np.full(len(items), "NaT", "M8[us]" if part.declared is datetime else "m8[us]")
             columns.append(Column(times, np.isnat(times)))
@@ -192,7 +195,12 @@ def delivered(
 ) -> Any:
     """An array for each part, in a join's named tuples."""
     narrow = [_narrowed(each, part.result, given) for each, part in zip(results, lowered.parts, strict=True)]
-    return rejoined(lowered.aggregate, (_array(each, untimed, masked) for each in narrow))
+    aggregate = lowered.aggregate
+    if not lowered.kinds and aggregate is not (aggregate := aggregate.for_columns(len(given))):
+        # Only these columns tell how many fields there are, and no value is present yet.
+        parts = zip(narrow, leaves(lowered.aggregate), strict=True)
+        narrow = [each.apply(np.copy) for each, part in parts for _ in leaves(part.for_columns(len(given)))]
+    return rejoined(aggregate, (_array(each, untimed, masked) for each in narrow))
 
 
 def _narrowed(results: Column, kind: Any, given: Sequence[Column]) -> Column:

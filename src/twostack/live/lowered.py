@@ -6,7 +6,7 @@ from typing import Any
 
 from twostack.aggregate import Joined
 from twostack.aggregates import AnyAggregate, resolve
-from twostack.aggregates.adapting import ranking, skipping_incomplete
+from twostack.aggregates.adapting import adapted, skipping_incomplete
 from twostack.compiler.numba.switch import is_supported
 from twostack.compiler.tracing.admission import Admission
 from twostack.compiler.tracing.memo import Traced, trace_admitted, traced
@@ -31,7 +31,7 @@ class Lowered:
         self.stored: Kinds = (int,) if self.digest else kinds
         """The kinds of the rows that are kept, which a digest makes integers."""
         self.thins = bool(self.digest) and not rules.by_rows
-        aggregate = self.digest.aggregate if self.digest else ranking(rules.aggregate, kinds)
+        aggregate = self.digest.aggregate if self.digest else adapted(rules.aggregate, kinds)
         aggregate = skipping_incomplete(aggregate) if kinds == (object,) else aggregate
         self.aggregate = aggregate = aggregate.for_columns(len(kinds))
         self.tags, self.numbered = aggregate.tags, aggregate.numbered

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from twostack.aggregate import Aggregate, Joined, Mapped, Premapped
+from twostack.aggregate import Aggregate, Joined, Mapped, Premapped, together
 from twostack.data.column import Column, is_missing, plain
 from twostack.data.kinds import Kinds
 from twostack.structures.counts import Counts
@@ -33,7 +33,7 @@ class Share:
 
     @property
     def joined(self) -> Joined:
-        return _joined(self.readers)
+        return together(self.readers)
 
     def result_kinds(self, kinds: Kinds) -> Kinds:
         return tuple([reader.result_type(kinds) or object for reader in self.readers])
@@ -80,7 +80,7 @@ class Parts:
 
     @cached_property
     def folded(self) -> Joined | None:
-        return _joined(self._folds) if self._folds else None
+        return together(self._folds) if self._folds else None
 
     def add(self, aggregate: Any, premaps: Functions = ()) -> Assemble:
         """Returns what makes the aggregate's result from those of each share's readers, and then of `folded`."""
@@ -162,10 +162,6 @@ def after(premaps: Functions, aggregate: Aggregate[Any, Any, Any]) -> Aggregate[
     for function in reversed(premaps):
         aggregate = aggregate.premap(function)
     return aggregate
-
-
-def _joined(parts: Sequence[Aggregate[Any, Any, Any]]) -> Joined:
-    return Joined(tuple(f"part{number}" for number in range(len(parts))), tuple(parts))
 
 
 def _pick(outer: int, inner: int) -> Assemble:

@@ -24,8 +24,11 @@ def find_layout(settings: Settings, header: Header, sample: pl.DataFrame) -> Lay
 
 
 def _inputs(agg: AggFlag, header: Header, texts: set[int]) -> list[Field]:
-    names, needed = header.split(agg.columns), uses(agg.aggregate)
-    if len(names) != len(needed):
+    names = header.split(agg.columns)
+    needed = uses(agg.aggregate, len(names))
+    if agg.aggregate.arity is None:
+        agg.aggregate.check((float,) * len(names))
+    elif len(names) != len(needed):
         usage = f"{agg.name}:{','.join(['COLUMN'] * len(needed))}"
         raise Refusal(f"--agg {agg.name} is given {quoted(agg.columns)}: write {usage}, an --agg for each")
     places = map(header.find, names)

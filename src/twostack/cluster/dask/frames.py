@@ -1,6 +1,7 @@
 """Dask's DataFrames and Series. Results keep the partitions and the index, so they can be assigned as columns."""
 
 from collections.abc import Hashable, Sequence
+from dataclasses import replace
 from typing import Any
 
 import dask.dataframe as dd
@@ -76,6 +77,8 @@ class FrameRolling(Rolling[Any, Any]):
         names = [*own, *self._passed, *level_names(make_meta(frame)), INDEX]
         sample = self._empty(frame, named).assign(**{name: _emptied(each).array for name, each in self._passed.items()})
         job = Columns(_rows(sample, names).columns, self._call, own=own).job(aggregate, others, named)
+        if job.call.on is None and any(each.aggregate.needs_times for each in job.query):
+            job = replace(job, call=job.call._replace(on=INDEX))
         if passed := {name: each for name, each in self._passed.items() if name in job.columns}:
             frame = frame.assign(**passed)
         meta = _with_picked_types(meta, job, make_meta(frame))
