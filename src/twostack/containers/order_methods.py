@@ -1,4 +1,4 @@
-"""The methods of `Rolling` for order statistics, counts and sketches."""
+"""The methods of `Rolling` for order statistics, counts, sketches and matrices."""
 
 from collections.abc import Callable
 from typing import Any, Generic, Literal, TypeVar
@@ -64,6 +64,14 @@ class OrderMethods(Generic[Result]):
     def approx_quantile(self, q: float, accuracy: float = 0.01) -> Result:
         """A quantile to within a relative error, by DDSketch."""
         return self.agg(built_in("approx_quantile", q=q, accuracy=accuracy))
+
+    def cov_matrix(self, ddof: int = 1) -> Any:
+        """The covariance of each pair of the k columns of a table or a 2-D array, as an array (rows, k, k)."""
+        return self.agg(built_in("cov_matrix", ddof=ddof))
+
+    def corr_matrix(self) -> Any:
+        """The correlation of each pair of the k columns of a table or a 2-D array, as an array (rows, k, k)."""
+        return self.agg(built_in("corr_matrix"))
 
     p1 = _percentile("p1")
     p5 = _percentile("p5")
