@@ -97,7 +97,7 @@ def main():
     ts.rolling(np.zeros(100_000), 2).sum()  # so that all that follows is compiled
     for family in ewm, mad, matrices:
         if family.__name__ in sys.argv or not sys.argv[1:]:
-            print_header(f"`{family.__name__}`", "twostack", "Fastest peer", "Its time", "Ratio")
+            print_header(f"`{family.__name__}`", "twostack, ns", "Fastest peer", "Its ns", "Ratio")
             family()
 
 

@@ -5,6 +5,8 @@ from dataclasses import dataclass
 from datetime import date
 
 import numpy as np
+import polars as pl
+import pyarrow as pa
 import pytest
 
 import twostack as ts
@@ -117,6 +119,20 @@ def test_lists_keep_the_type_of_the_values(values):
 def test_bad_parameters_are_named(make):
     with pytest.raises(ts.TwostackError, match=r"(k|pct)="):
         make()
+
+
+def test_typed_libraries_get_lists_and_structs():
+    expected = [None, [{"value": "a", "count": 1}, {"value": "b", "count": 1}], [{"value": "a", "count": 2}]]
+    assert ts.rolling(pa.array(list("baa")), 2).most_common(2).to_pylist() == expected
+    frame = pl.LazyFrame({"s": list("baa"), "x": [1, 3, 2]})
+    found = ts.rolling(frame, 2).agg(common=("s", ts.MostCommon(2)), top=("x", ts.TopK(2))).collect()
+    assert found.to_dict(as_series=False) == {"common": expected, "top": [None, [3, 1], [3, 2]]}
+
+
+def test_a_snapshot_names_pct_only_if_it_is_set():
+    """So those that were written before `rank` had a parameter still open."""
+    plain, share = (ts.Window(ts.Rank(pct), 3).snapshot() for pct in (False, True))
+    assert (b"pct" in plain, b"pct" in share) == (False, True)
 
 
 def test_the_cursor_crosses_gaps_of_several_levels():

@@ -9,6 +9,7 @@ A later time changes no result but that of `EwmSum`: see its `later`.
 
 import math
 import numbers
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, ClassVar, NamedTuple
 
@@ -33,7 +34,7 @@ class Decay(NamedTuple):
     ignore_na: bool
 
 
-_WAYS = {
+_WAYS: dict[str, tuple[str, Callable[[Any], bool], Callable[[float], float]]] = {
     "alpha": ("above 0 and at most 1", lambda x: 0 < x <= 1, lambda x: x),
     "span": ("at least 1", lambda x: x >= 1, lambda x: 2 / (x + 1)),
     "com": ("0 or more", lambda x: x >= 0, lambda x: 1 / (x + 1)),

@@ -56,7 +56,8 @@ class Matrix(Builtin[Any, Pairs, Array]):
         return 0, 0, []
 
     def unit(self, value: Any, /) -> Pairs:
-        pair, row = self.pair, [x if flag == "1" else None for flag, x in zip(value[0], value[1:], strict=True)]
+        pair = self.pair
+        row: list[Any] = [x if flag == "1" else None for flag, x in zip(value[0], value[1:], strict=True)]
         states = [pair.missing() if None in each else pair.unit(each) for each in combinations_with_replacement(row, 2)]
         return 1, len(row), states
 

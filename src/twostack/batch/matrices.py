@@ -10,10 +10,7 @@ from twostack.batch.axes import AxisPlan
 from twostack.batch.plan import Plan
 from twostack.batch.run import run
 from twostack.batch.threads import share, threads_for
-from twostack.compiler import policy
-from twostack.compiler.bits import unsigned
-from twostack.compiler.kernel import Kernel
-from twostack.data.column import Array, Column, Indices
+from twostack.data.column import Array, Column
 from twostack.query.graph import Aggregation
 from twostack.query.options import Options
 from twostack.query.results import dtype_for
@@ -40,21 +37,11 @@ def matrices(aggregate: Matrix, columns: Sequence[Column], window: Options, plan
         by_pair[pairs] = found.values.reshape(count, plan.outputs)
 
     def set_out(results: slice) -> None:
-        kernel = _set_out.native if window.jit and policy.is_warm() else _set_out.python
-        kernel(by_pair, results.start, places.ravel(), out[results].reshape(-1, places.size))
+        by_pair[:, results].T.take(places, axis=1, out=out[results], mode="clip")  # to check bounds it would copy
 
     share(compute, _slices(len(left), rows), threads)
-    share(set_out, _slices(plan.outputs, places.size), threads)
+    share(set_out, _slices(plan.outputs, 4 * places.size), threads)
     return out
-
-
-@Kernel
-def _set_out(by_pair: Array, first: int, places: Indices, out: Array) -> None:
-    """A few results at a time, so that each line of `by_pair` is read once."""
-    for top in range(0, len(out), 8):
-        for entry, pair in enumerate(places):
-            for row in range(top, min(top + 8, len(out))):
-                out[unsigned(row), unsigned(entry)] = by_pair[unsigned(pair), unsigned(first + row)]
 
 
 def _slices(count: int, values_in_each: int) -> list[slice]:

@@ -109,7 +109,7 @@ def _read_commonest(tally: Tally, leaves: int, values: Array, count: int, newest
         found[_VALUE, k], found[_COUNT, k], found[_PLACE, k] = values[place], times, place
         _change_mode(tally, leaves, place, -times)
     for k in range(found.shape[1]):
-        _change_mode(tally, leaves, np.int64(found[_PLACE, k]), np.int64(found[_COUNT, k]))
+        _change_mode(tally, leaves, np.int64(found[_PLACE, k]), np.int64(found[_COUNT, k]))  # type: ignore[arg-type]
     return leaves
 
 
