@@ -15,11 +15,10 @@ from twostack.aggregates.decay import (
     EwmVar,
     parse_decay,
 )
-from twostack.containers.eager import Eager
 from twostack.containers.methods import Result, Rolling
 from twostack.containers.rolling import AColumn, ATable, Values, expanding
 from twostack.data.column import Array
-from twostack.errors import InvalidValueError, UnknownMethodError, unknown_name
+from twostack.errors import UnknownMethodError, unknown_name
 from twostack.window import Expanding, TimeUnit, parse_min_periods
 
 if TYPE_CHECKING:
@@ -136,11 +135,17 @@ def ewm(
     """
     decay = parse_decay(alpha, span, com, halflife, adjust, ignore_na)
     least = max(parse_min_periods(min_periods, Expanding(), None, True), 1)
-    keywords: dict[str, Any] = {"by": by, "min_periods": least, "time_unit": time_unit, "axis": axis, "dim": dim}
-    keywords |= {"masked": masked, "threads": threads, "jit": jit, "tiebreak": tiebreak}
-    window = expanding(data, on=on, **keywords)
-    if decay.halflife and on is None and isinstance(window, Eager):
-        if not ((index := window.index_of()) and index.is_time):
-            raise InvalidValueError(f"halflife={halflife!r} needs each row's time: pass on=")
-        window = expanding(data, on=index.native, **keywords)
+    window = expanding(
+        data,
+        on=on,
+        by=by,
+        min_periods=least,
+        time_unit=time_unit,
+        axis=axis,
+        dim=dim,
+        masked=masked,
+        threads=threads,
+        jit=jit,
+        tiebreak=tiebreak,
+    )
     return Ewm(window, decay, least)
