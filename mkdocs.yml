@@ -28,5 +28,5 @@ nav:
   - command-line.md
   - clusters.md
   - coming-from.md
-  - Aggregates: [aggregates.md, sketches.md, custom-aggregates.md, compiling.md, queues.md]
+  - Aggregates: [aggregates.md, sketches.md, ewm.md, matrices.md, custom-aggregates.md, compiling.md, queues.md]
   - Reference: [api.md, snapshots.md, benchmarks.md, architecture.md]

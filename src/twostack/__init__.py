@@ -12,6 +12,8 @@ from twostack.aggregates.logic import Any as Any
 from twostack.aggregates.logic import BitAnd as BitAnd
 from twostack.aggregates.logic import BitOr as BitOr
 from twostack.aggregates.logic import BitXor as BitXor
+from twostack.aggregates.matrices import CorrMatrix as CorrMatrix
+from twostack.aggregates.matrices import CovMatrix as CovMatrix
 from twostack.aggregates.moments import Kurt as Kurt
 from twostack.aggregates.moments import Sem as Sem
 from twostack.aggregates.moments import Skew as Skew

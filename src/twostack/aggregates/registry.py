@@ -29,6 +29,8 @@ class Builtin(Aggregate[Value, State, Output]):
 
 
 BUILTINS: dict[str, type[Builtin[Any, Any, Any]]] = {}
+MATRICES: dict[str, type[Builtin[Any, Any, Any]]] = {}
+"""They have names too, but give no column of results, so only batch in memory and live windows take them."""
 B = TypeVar("B", bound=type[Builtin[Any, Any, Any]])
 
 
@@ -53,9 +55,9 @@ def resolve(aggregate: object, **parameters: Any) -> AnyAggregate:
         raise InvalidTypeError(f"{aggregate!r} is not an aggregate: {hint}")
     if percentile := re.fullmatch(r"p([0-9]+(?:\.[0-9]+)?)", aggregate):
         aggregate, parameters = "quantile", {"q": float(Decimal(percentile[1]) / 100), **parameters}
-    if aggregate not in BUILTINS:
-        raise unknown_name("aggregate", aggregate, BUILTINS)
-    cls: Any = BUILTINS[aggregate]
+    cls: Any = BUILTINS.get(aggregate) or MATRICES.get(aggregate)
+    if cls is None:
+        raise unknown_name("aggregate", aggregate, BUILTINS | MATRICES)
     try:
         return cls(**parameters)  # type: ignore[no-any-return]
     except InvalidTypeError:

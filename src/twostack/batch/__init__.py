@@ -16,5 +16,6 @@ intervals  the same for windows with a resolution
 lanes      the same for windows of N rows, in SIMD lanes
 slide      the aggregates that have a sliding structure
 pointwise  the `map` and `premap` around those
+matrices   every pair of columns at once
 threads    the pool
 """

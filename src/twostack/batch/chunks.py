@@ -65,7 +65,8 @@ def _reader(plan: Plan, arranged: Rows, stride: int = 1) -> Callable[[Job], list
 
     def tags(tag: str) -> Indices:
         if isinstance(arranged, slice):
-            return plan.tags(tag, arranged.start, arranged.stop).repeat(stride)
+            found = plan.tags(tag, arranged.start, arranged.stop)
+            return found if stride == 1 else found.repeat(stride)
         return plan.tags(tag, 0, plan.windows.results)[arranged]
 
     def read(job: Job) -> list[Column]:

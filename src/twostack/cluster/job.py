@@ -150,7 +150,7 @@ def check(call: Call, engine: str) -> None:
         if isinstance(options.size, Calendar):
             raise InvalidValueError(f"size={call.size!r} goes by the calendar, which {engine} cannot: write '30d'")
         if isinstance(options.size, Bounds | Expanding):
-            name = "ts.Bounds" if isinstance(options.size, Bounds) else "ts.expanding"
+            name = "ts.Bounds" if isinstance(options.size, Bounds) else "ts.expanding or ts.ewm"
             raise InvalidValueError(f"{name} does not work on {engine}: compute the data, and roll over it in memory")
 
 

@@ -10,7 +10,9 @@ import numpy as np
 from twostack.aggregate import Joined, Mapped, leaves, rejoined
 from twostack.aggregates import AnyAggregate, resolve
 from twostack.aggregates.adapting import ranking
+from twostack.aggregates.matrices import Matrix, masked_if
 from twostack.aggregates.registry import Builtin, built_in
+from twostack.batch.matrices import matrices
 from twostack.batch.plan import Plan
 from twostack.batch.run import explain, run, run_one
 from twostack.containers.call import Call
@@ -27,6 +29,7 @@ from twostack.containers.source import (
     name_counts,
     source_of,
 )
+from twostack.data.column import Column
 from twostack.errors import InvalidTypeError, InvalidValueError
 from twostack.query.graph import Aggregation
 from twostack.query.options import Options
@@ -150,6 +153,10 @@ class Eager(Rolling[Result, Table]):
     def agg(self, aggregate: Any = None, /, *others: Any, **named: Any) -> Any:
         plans, only = self._schedule.plans, self._only
         aggregate = built_in(aggregate) if type(aggregate) is str else aggregate
+        if isinstance(aggregate, Matrix) and not (others or named):
+            columns = self._side_by_side()
+            each = {x: masked_if(self._call.masked, matrices(aggregate, columns, *plans[x])) for x in plans}
+            return each.get(None, each)
         if only and not (others or named) and is_simple(aggregate) and None in plans and self._is_flat(only):
             options, plan = plans[None]  # most calls are like this, and a small one cannot afford the long way
             found = run_one(plan, Aggregation(aggregate, [only.column], options, only.nullable or self._call.masked))
@@ -179,6 +186,10 @@ class Eager(Rolling[Result, Table]):
         if is_single and not (self._has_tables and isinstance(entries[0].aggregate, Joined)):
             return self._as_column(results[None][0])
         return self._tabulated(entries, results)
+
+    def _side_by_side(self) -> list[Column]:
+        """The columns of a matrix; none if the data is a single one."""
+        return [source.for_arithmetic() for _, _, source in self._numeric_columns([])] if self.is_table else []
 
     def _tabulated(self, entries: Sequence[Entry], results: Mapping[str | None, Sequence[Any]]) -> Any:
         """A table of the grid, if there is one, and then of each entry's results for each size."""

@@ -61,7 +61,9 @@ class FrameRolling(Rolling[pl.LazyFrame, pl.LazyFrame]):
         self._empty = eager.rolling(pl.DataFrame(schema=frame.collect_schema()), _dry(call))
 
     def agg(self, aggregate: Any = None, /, *others: Any, **named: Any) -> Any:
-        schema = self._empty.agg(aggregate, *others, **named).schema
+        if not isinstance(results := self._empty.agg(aggregate, *others, **named), pl.DataFrame):
+            raise InvalidTypeError("a LazyFrame cannot hold a matrix for each row: collect() it first")
+        schema = results.schema
 
         def compute(frame: pl.DataFrame) -> Any:
             results = eager.rolling(frame, self._call).agg(aggregate, *others, **named)

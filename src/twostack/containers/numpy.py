@@ -143,6 +143,13 @@ class ArrayRolling(Eager[Array, dict[str, Array]]):
             raise InvalidValueError(f"the other column has shape {column.values.shape} but the data has {self._shape}")
         return ArraySource(None, "the other column", column.apply(lambda array: array.ravel(self._order)))
 
+    def _side_by_side(self) -> list[Column]:
+        if len(self._shape) != 2 or self._only is None:
+            return []
+        whole = self._only.for_arithmetic().apply(lambda array: array.reshape(self._shape, order=self._order))
+        across = 1 - self._axis
+        return [whole.apply(lambda array, k=k: array.swapaxes(0, across)[k]) for k in range(self._shape[across])]  # type: ignore[misc]
+
     def _own(self, source: Source) -> Source:
         return ArraySource(None, source.argument, source.column)
 

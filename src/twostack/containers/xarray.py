@@ -17,6 +17,7 @@ from twostack.containers.methods import Rolling
 from twostack.containers.numpy import ArrayRolling, ArraySource
 from twostack.containers.pandas import to_array
 from twostack.containers.source import Source, not_a_column, source_of
+from twostack.data.column import Column
 from twostack.errors import InvalidValueError, unknown_name
 
 
@@ -108,6 +109,12 @@ class XarrayRolling(Eager[Any, xr.Dataset]):
 
     def _numeric_columns(self, taken: Sequence[Hashable]) -> list[tuple[Hashable, int, Source]]:
         return [each for each in super()._numeric_columns(taken) if self._dim in each[2].native.dims]
+
+    def _side_by_side(self) -> list[Column]:
+        if self.is_table:
+            return super()._side_by_side()
+        call = self._call._replace(axis=self._data.get_axis_num(self._dim))
+        return ArrayRolling(self._data.values, call, self._schedule)._side_by_side()
 
     def _windows(self, entry: Entry, label: str | None) -> tuple[Rolling[Any, Any], list[Any]]:
         """The windows over an entry's first variable as a bare array, and its other variables to match."""

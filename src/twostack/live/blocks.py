@@ -9,6 +9,7 @@ import numpy as np
 from twostack.aggregate import Aggregate, Joined, leaves, rejoined
 from twostack.aggregates.adapting import compares
 from twostack.aggregates.durations import holds_nanoseconds
+from twostack.aggregates.matrices import Matrix, masked_if, stacked
 from twostack.batch.fold import python_rows
 from twostack.batch.keys import members
 from twostack.containers.numpy import from_column
@@ -58,6 +59,13 @@ def without(values: Any, given: list[Column], rows: Indices) -> list[Any]:
     for row in rows.tolist():
         items[row] = None
     return items
+
+
+def rows_of(values: Any) -> list[Any]:
+    """From a list of rows, a 2-D array, a table, or a tuple of columns."""
+    if _are_columns(values):
+        return list(zip(*[flat(each, "a column of values", len(values[0])).to_list() for each in values], strict=True))
+    return _items(np.asanyarray(values).tolist() if _is_array(values) else values, "values")
 
 
 def read_values(rules: Rules, held: Kinds, values: Any) -> tuple[list[Column], Kinds, list[Column]]:
@@ -195,6 +203,8 @@ def delivered(
 ) -> Any:
     """An array for each part, in a join's named tuples."""
     narrow = [_narrowed(each, part.result, given) for each, part in zip(results, lowered.parts, strict=True)]
+    if isinstance(lowered.aggregate, Matrix):
+        return masked_if(masked, stacked(_array(narrow[0], untimed, False).tolist(), len(lowered.kinds[1:])))
     aggregate = lowered.aggregate
     if not lowered.kinds and aggregate is not (aggregate := aggregate.for_columns(len(given))):
         # Only these columns tell how many fields there are, and no value is present yet.

@@ -7,6 +7,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
+from twostack.aggregates.matrices import takes_rows
 from twostack.batch.fold import FaultError, python_rows
 from twostack.batch.slide import can_sweep
 from twostack.compiler import policy
@@ -272,6 +273,7 @@ class Stream:
     def extend(self, keys: Any, values: Any, times: Any, masked: bool) -> Any:
         rules, held, horizon = self.rules, self.store.lowered.kinds, self._horizon
         values = list(values) if isinstance(values, Iterator) else values
+        values = blocks.rows_of(values) if takes_rows(rules.aggregate) else values
         columns, kinds, given = blocks.read_values(rules, held, values)
         count = len(columns[0].values)
         distinct, codes = blocks.read_keys(keys, count, rules.given.jit) if rules.keyed else ([None], None)

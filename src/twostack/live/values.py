@@ -9,7 +9,8 @@ from typing import Any
 import numpy as np
 
 from twostack.aggregate import Aggregate, decimals_as_floats, leaves
-from twostack.data.column import Column, is_incomplete, objects, plain
+from twostack.aggregates.matrices import as_row, takes_rows
+from twostack.data.column import Column, is_incomplete, is_missing, objects, plain
 from twostack.data.kinds import NUMBERS, Categories, Kinds, kind_of, wider
 from twostack.errors import IntegerOverflowError, InvalidTypeError, InvalidValueError
 
@@ -43,6 +44,8 @@ def _reads(aggregate: Aggregate[Any, Any, Any], width: int) -> bool:
 
 def to_row(aggregate: Aggregate[Any, Any, Any], value: Any) -> tuple[Any, Kinds]:
     """A value as a row, and the kinds of its columns; none if it is missing."""
+    if takes_rows(aggregate) and not is_missing(value):
+        return (whole := as_row(value)), tuple(map(type, whole))
     if isinstance(value, tuple | list | np.ndarray) and type(value) is not tuple and not _reads(aggregate, 1):
         value = tuple(value) if getattr(value, "ndim", 1) else value
     row = plain(value)
