@@ -107,6 +107,13 @@ def test_a_wrong_number_of_regressors_is_refused(count):
             call()
 
 
+def test_rows_of_different_lengths_are_refused():
+    queue = ts.TwoStacks("ols")
+    queue.push((1, 2))
+    with pytest.raises(ts.InvalidValueError, match="length"):
+        queue.push((1, 2, 3))
+
+
 def test_every_container_gives_the_fields_as_a_join_does():
     expected, columns = ts.rolling(Y, 20).ols(*X), {"y": Y, "a": X[0], "b": X[1], "c": X[2]}
     assert expected._fields == pickle.loads(pickle.dumps(expected))._fields == FIELDS

@@ -94,6 +94,12 @@ def test_durations_compose_and_survive_a_restore():
     assert tuple(each[-1] for each in ts.rolling(waits, 3).agg(band)) == (timedelta(seconds=3), waits[3], 3, 0.15)
 
 
+def test_formulas_give_durations_too():
+    table = pd.DataFrame({"wait": SECONDS.astype("m8[s]")})
+    found = ts.Features({"mean": "mean(wait, 3)", "sum": "sum(wait, 3)", "p30": "p30(wait, 3)"}).batch(table)
+    pd.testing.assert_frame_equal(found, ts.rolling(table["wait"], 3).agg(["mean", "sum", "p30"]))
+
+
 def test_what_durations_cannot_do_is_refused():
     long = np.full(3, 2**62, "m8[ns]")
     assert ts.rolling(long, 3).mean()[-1] == long[0]

@@ -20,8 +20,6 @@ class Named(NamedTuple):
 class Field(Mapped[Any, float]):
     """One field of the named tuple that `inner` gives."""
 
-    function: Named
-
     @property
     def field_of(self) -> AnyAggregate:
         return self.inner
@@ -30,9 +28,9 @@ class Field(Mapped[Any, float]):
         return self
 
     def __repr__(self) -> str:
-        return f"{self.inner!r}.{self.function.name}"
+        return f"{self.inner!r}.{self.function.name}"  # type: ignore[attr-defined]
 
 
 @lru_cache(maxsize=64)
 def as_join(whole: AnyAggregate, names: Sequence[str]) -> Joined:
-    return Joined(tuple(names), tuple([Field(whole, Named(name), float) for name in names]))
+    return Joined(tuple(names), tuple([Field(whole, Named(name), float) for name in names]))  # type: ignore[arg-type]

@@ -171,7 +171,7 @@ class Ols(Builtin[tuple[float, ...], Scatter, Any]):
         if not 1 <= len(kinds) - 1 <= MOST_REGRESSORS:
             raise InvalidValueError(
                 f"{self!r} reads y and from 1 to {MOST_REGRESSORS} regressors, not {len(kinds) - 1}: "
-                "write ols(x1, x2), or give rows of (y, x1, x2)"
+                "write ols(x1, x2), or give rows of (y, x1, x2), all of one length and with any dtype as such a tuple"
             )
         super().check(kinds)
 
@@ -200,7 +200,9 @@ class Ols(Builtin[tuple[float, ...], Scatter, Any]):
 
     def combine(self, a: Scatter, b: Scatter, /) -> Scatter:
         if not b.columns:
-            return Scatter(*a[:-1], a.gaps + b.gaps)  # type: ignore[call-arg]
+            return Scatter(*a[:-1], a.gaps + b.gaps)
+        if a.columns and len(a.columns) != len(b.columns):
+            raise InvalidValueError("the rows of a regression differ in length: give each the same regressors")
         return merged(a, b) if a.columns else b
 
     def finalize(self, state: Scatter, /) -> Any:
