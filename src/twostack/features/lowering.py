@@ -5,12 +5,13 @@ from __future__ import annotations
 from collections.abc import Callable, Hashable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from datetime import datetime
+from datetime import datetime, timedelta
 from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from twostack.aggregates.adapting import adapted
 from twostack.aggregates.decay import EwmSumNow
 from twostack.aggregates.moments import Std, ZScore
 from twostack.aggregates.sums import Mean
@@ -168,6 +169,7 @@ class Lowered:
         aggregate.check(tuple([blank if kind is object else kind for kind in kinds]))
         if aggregate.picks:
             return given[0]
+        aggregate = adapted(aggregate, kinds) if timedelta in kinds else aggregate
         if object in kinds and aggregate.result_type(kinds) in NUMBERS:
             return aggregate.result_type(tuple([blank if kind is object else kind for kind in kinds])) or object
         result = typed(Aggregation(aggregate, (), self.options(window)), kinds).result

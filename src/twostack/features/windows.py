@@ -110,7 +110,7 @@ def aggregated(
         query.append(Aggregation(aggregate, [each.column for each in columns], options, kind is not float))
         asked.append((window, sources[0], columns[0], kind))
     for (window, source, stand_in, kind), results in zip(asked, run(plan, query) if query else (), strict=True):
-        if window.aggregate.picks and (stand_in.rows is not None or stand_in.times):
+        if stand_in.times or (window.aggregate.picks and stand_in.rows is not None):
             value = normal(source_of(written(results, window.aggregate, source, stand_in), source.argument))
         else:
             value = Held(conformed(results, kind))

@@ -8,9 +8,14 @@ from typing import Any
 
 import numpy as np
 
+<<<<<<< Updated upstream
 from twostack.aggregate import Aggregate, decimals_as_floats, leaves
 from twostack.aggregates.matrices import as_row, takes_rows
 from twostack.data.column import Column, is_incomplete, is_missing, objects, plain
+=======
+from twostack.aggregate import Aggregate, Need, decimals_as_floats, leaves
+from twostack.data.column import Column, is_incomplete, objects, plain
+>>>>>>> Stashed changes
 from twostack.data.kinds import NUMBERS, Categories, Kinds, kind_of, wider
 from twostack.errors import IntegerOverflowError, InvalidTypeError, InvalidValueError
 
@@ -62,7 +67,7 @@ def widened(aggregate: Aggregate[Any, Any, Any], held: Kinds, new: Kinds) -> Kin
         return held
     aggregate.check(new)
     kinds = new if not held else tuple(map(wider, held, new)) if len(held) == len(new) else (object,)
-    compares = any(leaf.picks or leaf.numbered for leaf in leaves(aggregate))
+    compares = any(leaf.picks or (leaf.need_of(0) is Need.ORDER and not leaf.slides) for leaf in leaves(aggregate))
     if held and kinds.count(object) > held.count(object) and compares:
         raise InvalidTypeError(f"{aggregate!r} cannot compare {_named(new)} with the {_named(held)} values before it")
     aggregate.check(kinds)
