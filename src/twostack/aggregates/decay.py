@@ -86,7 +86,7 @@ class Weighted(NamedTuple):
     weight: float
     time: int
     """That of the newest value."""
-    is_value: bool
+    has_value: bool
     is_folded: bool
 
 
@@ -96,7 +96,7 @@ class Step(NamedTuple):
     fade: float
     kept: float
     added: float
-    is_value: bool
+    has_value: bool
 
 
 @dataclass(frozen=True)
@@ -128,20 +128,21 @@ class Decaying(Builtin[Any, Weighted, float]):
 
     def combine(self, a: Weighted, b: Weighted, /) -> Weighted:
         """Wherever a loop calls it, `b.is_folded` is a constant, so only one of the two ways is compiled there."""
+        if b.is_folded:
+            return Weighted(b.own, b.weight, b.time, b.has_value, True)
         alpha, _, adjust, ignore_na = self.decay
-        time = where(b.is_value, b.time, a.time)
+        time = where(b.has_value, b.time, a.time)
         if self.timed:
-            fade = self.fade_in(time - where(a.weight > 0, a.time, time))
+            fade = self.fade_in(time - where(a.has_value, a.time, time))
         else:
-            fade = where(b.is_value, 1 - alpha, 1.0) if ignore_na else 1 - alpha
+            fade = where(b.has_value, 1 - alpha, 1.0) if ignore_na else 1 - alpha
         old, new = a.weight * fade, 1.0
         if not adjust:
-            new = where(a.weight > 0, 1 - fade, 1.0) if self.timed else alpha
+            new = where(a.has_value, 1 - fade, 1.0) if self.timed else alpha
         share = 1 / where(old + new > 0, old + new, 1.0)
-        own = self.blended(a.own, b.own, Step(fade, old * share, new * share, b.is_value))
-        weight = old + b.weight if adjust else where(b.is_value, 1.0, old)
-        own, weight, time = where(b.is_folded, (b.own, b.weight, b.time), (own, weight, time))
-        return Weighted(own, weight, time, False, True)
+        own = self.blended(a.own, b.own, Step(fade, old * share, new * share, b.has_value))
+        weight = old + b.weight if adjust else where(b.has_value, 1.0, old)
+        return Weighted(own, weight, time, a.has_value | b.has_value, True)
 
     def fade_in(self, nanoseconds: int) -> float:
         """What is left of a weight after so long."""
@@ -152,7 +153,7 @@ class Decaying(Builtin[Any, Weighted, float]):
 class EwmMean(Decaying):
     def blended(self, old: float, new: float, step: Step) -> float:
         """About the new value, so that a constant stays exact and nothing remains of what has no weight."""
-        return where(step.is_value, new + (old - where(math.isinf(new), 0.0, new)) * step.kept, old)
+        return where(step.has_value, new + (old - where(math.isinf(new), 0.0, new)) * step.kept, old)
 
     def finalize(self, state: Weighted, /) -> float:
         return float(state.own)
@@ -249,10 +250,10 @@ class Spreading(Decaying):
         return x, y, 0.0, 0.0, 0.0, 0.0
 
     def blended(self, old: Spread, new: Spread, step: Step) -> Spread:
-        _, kept, added, is_value = step
+        _, kept, added, has_value = step
         (x, dx), (y, dy) = _moved(old[0], new[0], kept), _moved(old[1], new[1], kept)
         xx, xy, yy = old[2] + dx * dx * added, old[3] + dx * dy * added, old[4] + dy * dy * added
-        return where(is_value, (x, y, xx * kept, xy * kept, yy * kept, (old[5] * kept + (added + added)) * kept), old)
+        return where(has_value, (x, y, xx * kept, xy * kept, yy * kept, (old[5] * kept + (added + added)) * kept), old)
 
 
 @dataclass(frozen=True)
