@@ -58,7 +58,9 @@ def steps_of(program: Program, *, dense: bool) -> Steps:
     row = [graph.input(("row", i), kind, never_nan=dense) for i, kind in enumerate((*program.kinds, bool))]
     unit = graph.inline(program.unit, [*row[:-1], graph.true] if dense else row)
     front, back = graph.inline(program.combine, unit + older), graph.inline(program.combine, older + unit)
-    result = graph.inline(program.finalize, graph.inline(program.combine, older + newer))
+    # A result always follows a step of the back, so it knows any field that every such step sets to one constant.
+    grown = [field if graph.value_of(made) is None else made for field, made in zip(newer, back, strict=True)]
+    result = graph.inline(program.finalize, graph.inline(program.combine, older + grown))
 
     every = range(len(program.fields))
     own = [] if dense else list(every)
