@@ -8,14 +8,9 @@ from typing import Any
 
 import numpy as np
 
-<<<<<<< Updated upstream
-from twostack.aggregate import Aggregate, decimals_as_floats, leaves
+from twostack.aggregate import Aggregate, Need, decimals_as_floats, leaves
 from twostack.aggregates.matrices import as_row, takes_rows
 from twostack.data.column import Column, is_incomplete, is_missing, objects, plain
-=======
-from twostack.aggregate import Aggregate, Need, decimals_as_floats, leaves
-from twostack.data.column import Column, is_incomplete, objects, plain
->>>>>>> Stashed changes
 from twostack.data.kinds import NUMBERS, Categories, Kinds, kind_of, wider
 from twostack.errors import IntegerOverflowError, InvalidTypeError, InvalidValueError
 
