@@ -9,6 +9,7 @@ from uuid import uuid4
 import numpy as np
 
 from twostack.aggregates import AnyAggregate
+from twostack.aggregates.matrices import Matrix
 from twostack.batch.arrange import Arrangement
 from twostack.batch.bounds.rows import RowWindows
 from twostack.batch.bounds.times import TimeWindows
@@ -136,6 +137,8 @@ class Columns(Eager[Any, dict[Hashable, Any]]):
         by = [names[id(key)] for _, key in self._schedule.by]
         call = self._call._replace(by=by, threads=self._call.threads or 1)  # an engine already runs a task on each core
         windows, entries = call.windows().values(), self._entries(aggregate, others, named)
+        if isinstance(matrix := entries[0].aggregate, Matrix):
+            raise matrix.misplaced()
         asked = [(entry.aggregate, [names[id(source)] for source in entry.sources]) for entry in entries]
         return LazyJob(call, [Aggregation(*each, window) for each in asked for window in windows])
 

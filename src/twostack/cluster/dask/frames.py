@@ -71,8 +71,6 @@ class FrameRolling(Rolling[Any, Any]):
 
     def agg(self, aggregate: Any = None, /, *others: Any, **named: Any) -> Any:
         meta = self._sample(named).agg(aggregate, *_emptied(others), **{k: _emptied(v) for k, v in named.items()})
-        if isinstance(meta, np.ndarray | dict):
-            raise InvalidTypeError("a Dask frame cannot hold a matrix for each row: compute() it first")
         others, named = self._named(others), {name: self._named(wanted) for name, wanted in named.items()}
         frame = self._data.to_frame(DATA) if self._data.ndim == 1 else self._data
         own = list(frame.columns)
