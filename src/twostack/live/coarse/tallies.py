@@ -1,0 +1,199 @@
+"""The two sketches over intervals. A settled row stays only in the count of its bucket, or of its cell."""
+
+import math
+from bisect import bisect_left
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+
+from twostack.aggregates.sketches import ApproxNUnique
+from twostack.data.column import Array, Flags
+from twostack.live.coarse.folder import Folder, Open
+from twostack.live.coarse.track import CoarseTrack, Place, Settled
+from twostack.query.results import conformed
+from twostack.structures import hyperloglog
+from twostack.structures.counts import Histogram
+from twostack.structures.hyperloglog import Registers
+
+FEW_CELLS = 1 << 16
+"""Thinning fewer would cost more than it saves."""
+
+
+class Tally(NamedTuple):
+    """An interval's settled rows, for one of the sketches."""
+
+    keys: Array
+    counts: Array
+    lost: int
+    """How many a premap made missing."""
+
+    def where(self, kept: Flags) -> "Tally":
+        return Tally(self.keys[kept], self.counts[kept], self.lost)
+
+
+class _Buckets(Histogram):
+    __slots__ = ()
+
+    def add(self, key: float, count: int) -> None:
+        if count > 0:
+            self.push(key)
+        if more := count - (1 if count > 0 else -1):
+            self.counts[key] += more
+            self.size += more
+            self._below += more * (key < self._cursor)
+        if count < 0:
+            self.pop(key)
+
+
+class _Cells(Registers):
+    __slots__ = ()
+    add = Registers._count
+
+
+def precisions(slider: Any) -> list[int]:
+    """For each of its structures, that of `approx_nunique`; or 0 if it counts buckets."""
+    firsts = [share.readers[0] for share in slider.shares]
+    return [reader.precision if isinstance(reader, ApproxNUnique) else 0 for reader in firsts]
+
+
+def _merged(tally: Tally | None, keys: list[Any], dtype: Any) -> Tally:
+    present = np.array([key for key in keys if key is not None], dtype)
+    tally = tally or Tally(present[:0], np.empty(0, np.int64), 0)
+    distinct, places = np.unique(np.concatenate([tally.keys, present]), return_inverse=True)
+    counts = np.bincount(places[len(tally.keys) :], minlength=len(distinct))
+    counts[places[: len(tally.keys)]] += tally.counts.astype(np.int64)
+    narrow = counts.astype(np.min_scalar_type(counts.max(initial=0)))
+    return Tally(distinct, narrow, tally.lost + len(keys) - len(present))
+
+
+class TallyTrack(CoarseTrack):
+    """`tallies` has a tuple for each interval with settled rows, by its number.
+
+    The sketches are `held` for the intervals from the number `first` on, less any rows from the position `end` on.
+    """
+
+    __slots__ = ("end", "first", "held", "tallies", "until_thinned")
+    held: Any
+
+    def __init__(self, folder: Folder, settled: Settled | None = None, origin: int = 0) -> None:
+        super().__init__(folder, settled, origin)
+        self.tallies = dict(zip(settled.numbers, settled.tallies, strict=True)) if settled else {}
+        self.until_thinned = FEW_CELLS
+
+    def forget(self) -> None:
+        super().forget()
+        self.held = None
+        self.first: Any = math.inf
+        self.end: Any = -math.inf
+
+    def copy(self) -> Self:
+        twin = super().copy()
+        twin.tallies = self.tallies.copy()
+        return twin
+
+    def add(self, folder: Folder, position: int, row: Any, event: int, places: list[Place]) -> None:
+        key = None if row is None else folder.lowered.slider.key(row)
+        super().add(folder, position, row, event, places)
+        if key and places[-1][0] >= self.first and position < self.end:
+            folder.lowered.slider.push(self.held, key)
+
+    def _keys(self, folder: Folder, interval: Open, low: int, high: int) -> list[Any]:
+        return [folder.lowered.slider.key(row) for row in interval.values(low, high) if row is not None]
+
+    def _count(self, share: int, tally: Tally, sign: int) -> None:
+        add = self.held[share].add
+        for key, count in zip(tally.keys.tolist(), tally.counts.tolist(), strict=True):
+            add(key, sign * count)
+        self.held[-1][share] += sign * tally.lost
+
+    def _count_rows(self, folder: Folder, numbers: tuple[Any, Any], positions: tuple[Any, Any], sign: int) -> None:
+        """Those of the intervals from one number up to another, that are from one position up to another."""
+        slider, first_open = folder.lowered.slider, self.first_open
+        for k in range(*[bisect_left(self.numbers, number, first_open) for number in numbers]):
+            interval = self.opens[k - first_open]
+            for key in self._keys(folder, interval, *map(interval.before, positions)):
+                (slider.push if sign > 0 else slider.pop)(self.held, key)
+
+    def _slide(self, folder: Folder, first: Any, end: int) -> None:
+        if self.held is None:
+            structures = [_Cells([], bits) if bits else _Buckets([]) for bits in precisions(folder.lowered.slider)]
+            self.held, self.end = [*structures, [0] * len(structures)], end
+        if first != self.first:
+            (low, high), sign = sorted((first, self.first)), 1 if first < self.first else -1
+            for number in self.numbers[bisect_left(self.numbers, low) : bisect_left(self.numbers, high)]:
+                for share, tally in enumerate(self.tallies.get(number, ())):
+                    self._count(share, tally, sign)
+            self._count_rows(folder, (low, high), (-math.inf, self.end), sign)
+        if end != self.end:
+            low, high = sorted((end, self.end))
+            numbers = max(first, folder.intervals.of(low)), folder.intervals.of(high) + 1
+            self._count_rows(folder, numbers, (low, high), 1 if end > self.end else -1)
+        self.first, self.end = first, end
+
+    def result(self, folder: Folder, instant: int) -> Any:
+        lowered, rules, state = folder.lowered, folder.rules, self.total(folder, instant)
+        self._slide(folder, folder.intervals.of(instant, -rules.length), rules.beyond(instant))
+        if (spare := state[0] - lowered.least) < 0:
+            return None
+        folded = lowered.counted and lowered.counted.finalize(state, lowered.least)
+        return conformed(lowered.shape, lowered.slider.eval(self.held, None, folded, spare * rules.given.skipna))
+
+    def _worth_settling(self) -> int:
+        tallies = self.tallies.get(self.numbers[self.first_open], ())
+        return super()._worth_settling() + 64 + sum([len(tally.keys) for tally in tallies]) // 8
+
+    def _settle(self, folder: Folder, count: int) -> None:
+        interval, number = self.opens[0], self.numbers[self.first_open]
+        if not count:
+            return
+        if self.held:
+            self._slide(folder, self.first, max(self.end, interval.origin + interval.offsets[count - 1] + 1))
+        keys, tallies = self._keys(folder, interval, 0, count), []
+        for share, bits in enumerate(precisions(folder.lowered.slider)):
+            before = self.tallies[number][share] if number in self.tallies else None
+            tally = _merged(before, [key[share] for key in keys], np.int32 if bits else float)
+            if bits:  # the last cell of each register is its highest
+                tally = self._thinned(
+                    number, share, tally, np.diff(tally.keys >> hyperloglog.RANK_BITS, append=-1) != 0
+                )
+                self.until_thinned -= len(tally.keys)
+            tallies.append(tally)
+        self.tallies[number], self.opens[0] = tuple(tallies), interval.settled(folder, count)
+        if self.until_thinned < 0:
+            self._thin(folder)
+
+    def _thinned(self, number: int, share: int, tally: Tally, kept: Flags) -> Tally:
+        if kept.all():
+            return tally
+        if number >= self.first:
+            self._count(share, tally.where(~kept)._replace(lost=0), -1)
+        return tally.where(kept)
+
+    def _thin(self, folder: Folder) -> None:
+        """Drop each cell that one of a later interval outranks, as no window can end between the two."""
+        numbers, held = sorted(self.tallies), 0
+        for share, bits in enumerate(precisions(folder.lowered.slider)):
+            if bits:
+                cells = [self.tallies[number][share].keys for number in numbers]
+                needed = hyperloglog.needed(np.concatenate(cells), bits)
+                for number, kept in zip(numbers, np.split(needed, np.cumsum(list(map(len, cells)))), strict=False):
+                    old = self.tallies[number]
+                    self.tallies[number] = (
+                        *old[:share],
+                        self._thinned(number, share, old[share], kept),
+                        *old[share + 1 :],
+                    )
+                held += int(needed.sum())
+        self.until_thinned = FEW_CELLS + held + 4 * len(numbers)
+
+    def _drop(self, folder: Folder, count: int) -> None:
+        gone = self.numbers[:count]
+        if self.held:
+            self._slide(folder, max(self.first, gone[-1] + 1), self.end)
+        super()._drop(folder, count)
+        for number in gone:
+            del self.tallies[number]
+
+    def settled(self) -> Settled:
+        settled = super().settled()
+        return settled._replace(tallies=[self.tallies[number] for number in settled.numbers])
