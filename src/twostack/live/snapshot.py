@@ -1,4 +1,4 @@
-"""What a snapshot holds: the arguments, the clock and the raw rows. docs/snapshots.md specifies it."""
+"""What a snapshot holds: the arguments, the clock, the raw rows and any states. docs/snapshots.md specifies it."""
 
 import hashlib
 import struct
@@ -15,8 +15,11 @@ from twostack.data.kinds import KINDS, Categories, Kinds
 from twostack.data.ticks import DOUBLE, SINGLE
 from twostack.errors import InvalidTypeError, InvalidValueError
 from twostack.live.clock import Clock
+from twostack.live.coarse import stored
+from twostack.live.coarse.store import CoarseHistory
 from twostack.live.codec import LONG, Packed, Writer, decode, encode
 from twostack.live.history import History
+from twostack.live.lowered import Lowered
 from twostack.live.rules import Rules
 from twostack.live.values import PLAIN_KEYS, converted, to_columns
 from twostack.structures import digest
@@ -59,7 +62,7 @@ def _arguments(rules: Rules) -> dict[str, Any]:
     return {
         "keyed": rules.keyed,
         "agg": _described(rules.aggregate),
-        "size": (rules.size if rules.by_rows else rules.length, unit),
+        "size": (0, "all") if rules.expands else (rules.size if rules.by_rows else rules.length, unit),
         "min_periods": int(rules.least),
         "closed": str(rules.given.closed or "right"),
         "skipna": bool(rules.given.skipna),
@@ -69,7 +72,7 @@ def _arguments(rules: Rules) -> dict[str, Any]:
         "max_ahead": rules.max_ahead,
         "dtype": rules.dtype and tuple(kind.__name__ for kind in rules.dtype),
         "algorithm": str(rules.given.algorithm),
-    }
+    } | ({"resolution": rules.resolution} if rules.resolution else {})
 
 
 def _implied(clock: Clock, rows: int) -> dict[str, Any]:
@@ -103,6 +106,7 @@ def write(rules: Rules, saved: Saved) -> bytes:
         "keys_from": clock.keys_from,
     }
     implied = _implied(clock, len(history.positions))
+    settled = history.settled if isinstance(history, CoarseHistory) else None
     keys = history.keys if PLAIN_KEYS.issuperset(map(type, history.keys)) else list(map(_saved_key, history.keys))
     if len(keys) > 1:  # so that the bytes do not depend on when idle keys were cleared away
         names = keys if len(keys) >= LONG and set(map(type, keys)) in ({str}, {int}) else list(map(encode, keys))
@@ -124,6 +128,9 @@ def write(rules: Rules, saved: Saved) -> bytes:
         tuple([_packed(each.astype(np.int32) if digest(rules.aggregate) else each) for each in values]),
     )
     writer = Writer()
+    if settled is not None:
+        body += (stored.pack(Lowered(rules, kinds), [settled[key] for key in keys]),)  # type: ignore[assignment]
+        writer.version = 2
     encoded = writer.value(body)
     signed = _HEAD.pack(MAGIC, writer.version) + encoded
     return signed + hashlib.sha256(signed).digest()
@@ -141,11 +148,20 @@ def read(rules: Rules, snapshot: Any) -> Saved:
         raise InvalidValueError(f"the snapshot has format version {version}, not 1 to {VERSION}: upgrade twostack")
     try:
         arguments, *state = decode(data[_HEAD.size : -_CHECKSUM])
-        theirs = dict(arguments)
-        fixed = [(name, ours) for name, ours in _arguments(rules).items() if name not in _MAY_DIFFER]
+        theirs, own = (
+            {"resolution": None} | dict(arguments),
+            _arguments(rules) | {"resolution": rules.resolution or None},
+        )
+        fixed = [(name, ours) for name, ours in own.items() if name not in _MAY_DIFFER]
         other = [(name, ours) for name, ours in fixed if encode(theirs[name]) != encode(ours)]
-        if not other:
+        if not other and not rules.is_coarse:
             return _checked(rules, theirs, *state)
+        if not other:
+            saved = _checked(rules, theirs, *state[:-1])
+            lowered = Lowered(rules.rounded(saved.rounding), saved.kinds)
+            return saved._replace(history=stored.unpack(lowered, saved.history, state[-1]))
+    except stored.OtherStateError as error:
+        raise InvalidValueError(str(error)) from None
     except Exception as error:
         raise InvalidValueError(f"the snapshot is malformed ({error}): restore from another copy") from error
     name, ours = other[0]
@@ -197,8 +213,8 @@ def _checked(rules: Rules, notes: dict[str, Any], *state: Any) -> Saved:
         history.numbers = np.zeros(count, np.int64)
         history.numbers[present] = numbers
     _require(kinds or not present.any(), "type")
-    stored = (int,) if (small := digest(rules.aggregate)) else kinds or (float,)
-    for each, kind in zip(values, stored, strict=True):
+    held = (int,) if (small := digest(rules.aggregate)) else kinds or (float,)
+    for each, kind in zip(values, held, strict=True):
         dense = _unpacked(each, (kind,))
         _require(len(dense) == present.sum(), "values")
         if small:

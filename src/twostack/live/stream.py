@@ -293,7 +293,7 @@ class Stream:
             return results
         self._weigh(len(block))
         results = self._ask("extend", block) if len(block) else []
-        convert = blocks.from_compiled if results and not isinstance(self.store, Store) else blocks.from_results
+        convert = blocks.from_compiled if results and isinstance(results[0], Column) else blocks.from_results
         return blocks.delivered(lowered, convert(lowered, results, given, masked), given, untimed, masked)
 
     def _suits_batch(self, block: Block) -> bool:

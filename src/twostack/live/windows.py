@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 from twostack.aggregates import AnyAggregate
 from twostack.live.clock import shown
+from twostack.live.coarse.stream import CoarseStream
 from twostack.live.rules import Arguments, Rules
 from twostack.live.snapshot import Saved, read, write
 from twostack.live.stream import Stream
@@ -21,7 +22,8 @@ class _Core:
     """What a window and its functions share. It is what gets copied, so they still share it when copied together."""
 
     def __init__(self, given: Arguments, keyed: bool, saved: Saved | None = None) -> None:
-        self.stream = Stream(Rules(given, keyed))
+        rules = Rules(given, keyed)
+        self.stream = (CoarseStream if rules.is_coarse else Stream)(rules)
         if saved is not None:
             self.stream.do(self.stream.load, saved)
 
@@ -48,7 +50,7 @@ class LiveWindow:
         agg: AnyAggregate | str,
         size: Any,
         *,
-        min_periods: int | None = None,
+        min_periods: float | None = None,
         closed: str | None = None,
         skipna: bool = True,
         time_unit: str | None = None,
@@ -58,10 +60,10 @@ class LiveWindow:
         dtype: Any = None,
         algorithm: str = "two-stacks",
         jit: bool = True,
+        resolution: Any = None,
     ) -> None:
-        given = Arguments(
-            agg, size, min_periods, closed, skipna, time_unit, lateness, on_late, max_ahead, dtype, algorithm, jit
-        )
+        limits = lateness, on_late, max_ahead
+        given = Arguments(agg, size, min_periods, closed, skipna, time_unit, *limits, dtype, algorithm, jit, resolution)
         self._start(_Core(given, self._keyed))
 
     def _start(self, core: _Core) -> None:
