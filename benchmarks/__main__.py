@@ -4,7 +4,8 @@ import argparse
 import subprocess
 import sys
 
-PARTS = {"arrays": ["--save"], "catalogue": [], "overheads": [], "tables": [], "live": [], "command": [], "charts": []}
+_PLAIN = "series catalogue statistics robust overheads tables features live resolution serving command charts"
+PARTS = {"arrays": ["--save"]} | {part: [] for part in _PLAIN.split()}
 
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("parts", nargs="*", default=list(PARTS), help=f"any of {', '.join(PARTS)}, or clusters")
