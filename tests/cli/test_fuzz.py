@@ -4,13 +4,17 @@ import csv
 import gzip
 import io
 import random
+import re
 
 import pytest
 
 from twostack import Aggregate, TwostackError
 from twostack.aggregates import BUILTINS
 from twostack.cli.agg_flag import parse_agg
+from twostack.cli.arguments import parse
 from twostack.cli.faults import BadRow
+from twostack.cli.notes import Notes, Remarks
+from twostack.cli.reading.body import Body
 from twostack.cli.reading.delimited import _Splitter
 from twostack.cli.reading.header import LINE, Header
 
@@ -48,12 +52,18 @@ def test_damaged_input_is_answered_or_refused(command, chunk_bytes, seed):
         ):  # the top of JSON names its columns
             assert whole.out == streamed.out, data
         piped = command(data, job, stdin=True)
+        piped.err = re.sub(".*so far, unknown column.*\n", "", piped.err)
         assert piped.status == 0 or piped.says(), data
+
+
+SETTINGS = parse(["-", "--window=1", "--agg=last:name"])
 
 
 def split(texts, width):
     try:
-        blocks = _Splitter(Header(["name"] * width, 1, ",")).blocks(iter(texts))
+        remarks = Remarks(Notes(skips=False), "input", is_pipe=False)
+        body = Body(Header(["name"] * width, 1, ","), SETTINGS, remarks, waits=False)
+        blocks = _Splitter(body, remarks).pieces(iter([b"a,a\n", *texts]))
         return [
             tuple(cell.strip() if cell else "" for cell in row[:-1]) + row[-1:]
             for block in blocks

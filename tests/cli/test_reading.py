@@ -317,18 +317,29 @@ WIDENED = "time,temp\n2024-01-01 00:00,1\n2024-01-01 01:00,2\ntime,temp,rh\n2024
 @pytest.mark.parametrize(
     ("data", "agg"),
     [
-        (WIDENED, "sum:temp"),
-        (WIDENED, "sum:rh"),
         (WIDENED.replace(",", ";", 3), "sum:temp"),
         ("temp\n1\n2\ntemp,rh\n8,50\n", "max:temp"),
-        ("user,page\nann,home\nbob,shop\nuser,page,from\nann,shop,home\n", "nunique:user"),
-        ("user,page\nann,home\nbob,shop\npage,user\nshop,ann\n", "nunique:user"),
-        (workbook([line.split(",") for line in WIDENED.splitlines()]), "sum:temp"),
+        ("Unit,dB\nSerial,12345\n\ntime,site,db\n2024-01-01,a,1\n", "sum:db"),
     ],
-    ids=["wider", "new column", "other separator", "one column", "words", "reordered", "workbook"],
+    ids=["other separator", "one column", "title"],
 )
 def test_rows_above_a_second_header_are_not_dropped(command, data, agg):
     assert command(data, "--window 2 --agg", agg).says(" 4: a second header")
+
+
+@pytest.mark.parametrize(
+    ("data", "agg", "expected"),
+    [
+        (WIDENED, "sum:temp", ["1", "3", "10"]),
+        (WIDENED, "sum:rh", ["50"]),
+        ("user,page\nann,home\nbob,shop\nuser,page,from\nann,shop,home\n", "last:user", ["ann", "bob", "ann"]),
+        ("user,page\nann,home\nbob,shop\npage,user\nshop,ann\n", "last:user", ["ann", "bob", "ann"]),
+        (workbook([line.split(",") for line in WIDENED.splitlines()]), "sum:temp", ["1", "3", "10"]),
+    ],
+    ids=["wider", "new column", "words", "reordered", "workbook"],
+)
+def test_each_table_is_read_by_its_own_header(command, data, agg, expected):
+    assert command(data, "--window 2 --min-periods 1 --agg", agg).column() == expected
 
 
 def test_titles_may_name_a_column(command):
@@ -338,7 +349,7 @@ def test_titles_may_name_a_column(command):
 
 def test_figures_above_the_header_get_a_note(command):
     outcome = command("latitude,longitude\n52.5,13.4\n\n" + CLEAN, JOB)
-    assert outcome.out == EXPECTED and "line 2 looks like data" in outcome.err
+    assert outcome.out == EXPECTED and "line 2: looks like data" in outcome.err
 
 
 def test_a_pipe_of_gzip_is_answered_up_to_where_it_is_cut(command):

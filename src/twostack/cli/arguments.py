@@ -7,7 +7,7 @@ import re
 import sys
 from collections.abc import Sequence
 from importlib.metadata import version
-from itertools import combinations
+from itertools import product
 from typing import NoReturn, get_args
 
 from twostack.cli.agg_flag import catalogue, parse_agg
@@ -22,7 +22,7 @@ _EXAMPLES = """\
 examples:
   twostack noise.csv --window 15min --agg max:db --agg leq:db --plot noise.png
   twostack trades.parquet --window 100 --by symbol --agg weighted_mean:price,size --output vwap.parquet
-  twostack meter.xlsx --on date,time --window 1h --step 1h --agg p90:LAeq --above 55
+  twostack meter.xlsx --on date,time --window 1h --step 1h --agg p10:LAeq --above 55    # p10 is the acoustic L90
   tail -f -n +1 requests.csv | twostack - --window 5min --by path --agg p99:ms --agg nunique:user
 """
 
@@ -35,14 +35,14 @@ class _Parser(argparse.ArgumentParser):
 def _parser() -> _Parser:
     parser = _Parser(
         prog="twostack",
-        usage="%(prog)s FILE --window SIZE --agg NAME:COLUMN [options]",
+        usage="%(prog)s FILE... --window SIZE --agg NAME:COLUMN [options]",
         description=_DESCRIPTION,
         epilog=_EXAMPLES,
         formatter_class=argparse.RawDescriptionHelpFormatter,
         allow_abbrev=False,
     )
     add = parser.add_argument
-    add("input", metavar="FILE", help="CSV, TSV or JSON Lines (gzipped too), Parquet, xlsx, or - for stdin")
+    add("inputs", nargs="+", metavar="FILE", help="CSV, TSV or JSON Lines (gzipped too), Parquet, xlsx, or - for stdin")
     add("--agg", action="append", required=True, metavar="NAME:COLUMN", help="what to compute; repeats")
     add("--list", action="version", version=catalogue().replace("%", "%%"), help="list the aggregates and exit")
     add("--version", action="version", version=f"twostack {version('twostack')}")
@@ -50,12 +50,13 @@ def _parser() -> _Parser:
     add = parser.add_argument_group("the window").add_argument
     add("--window", action="append", metavar="SIZE", help="rows (100), a duration (30s, 1h30m, 1mo) or all; repeats")
     add("--span", action="append", type=_number, metavar="X", help="or a length along a column of numbers")
-    add("--on", metavar="COLUMN", help="the time, or date,time; by default the only column of dates; '' for none")
+    add("--on", metavar="COLUMN", help="the time, date,time or Y,M,D,h,m (the only column of dates); '' for none")
     add("--by", action="append", default=[], metavar="COLUMN", help="a window for each key; repeats")
-    add("--min-periods", type=int, metavar="N", help="the fewest present values that give a result")
+    add("--min-periods", type=_number, metavar="N", help="the fewest present values that give a result, or their share")
     add("--closed", choices=get_args(Closed), help="which edges the window holds (right)")
     add("--skipna", action=argparse.BooleanOptionalAction, help="skip missing values (yes)")
     add("--time-unit", choices=get_args(TimeUnit), help="the unit of times that are plain numbers")
+    add("--tz", metavar="ZONE", help="the zone of times that have none, of the output and of calendar steps")
     add("--jit", action=argparse.BooleanOptionalAction, help="compile for long inputs (yes)")
 
     add = parser.add_argument_group("files only").add_argument
@@ -74,15 +75,18 @@ def _parser() -> _Parser:
 
     add = parser.add_argument_group("reading").add_argument
     add("--encoding", type=_encoding, metavar="NAME", help="if not UTF-8, UTF-16 or cp1252")
-    add("--separator", type=_separator, metavar="CHAR", help="if not a comma, semicolon, tab or bar")
+    add("--separator", type=_separator, metavar="CHAR", help="if not a comma, semicolon, tab, bar or spaces")
     add("--decimal", choices=[".", ","], metavar="MARK", help="the decimal mark, where 1,234 leaves it open")
     add("--time-format", metavar="FORMAT", help="as for strftime: '%%d/%%m/%%Y %%H:%%M'")
     add("--missing", action="append", default=[], metavar="TEXT", help="another mark of a missing value; repeats")
     add("--text", action="append", default=[], metavar="COLUMN", help="read this column as text; repeats")
+    add("--names", type=_names, metavar="A,B,C", help="the names of the columns, for input with no header")
+    add("--on-error", choices=["raise", "skip"], help="stop at a bad row, or skip it and say so (raise)")
     add("--sheet", metavar="NAME", help="which sheet of a workbook")
 
     add = parser.add_argument_group("writing").add_argument
     add("--output", "-o", metavar="FILE", help="write .csv, .tsv, .jsonl (.gz too) or .parquet, whole or not at all")
+    add("--keep", action="append", default=[], metavar="COLUMN", help="copy these columns of the input, or all")
     add("--plot", metavar="FILE", help="draw the input and the results, as .png, .svg or .pdf")
     add("--above", type=_number, metavar="X", help="keep the rows whose first result is above X")
     add("--below", type=_number, metavar="X", help="keep the rows whose first result is below X")
@@ -97,10 +101,11 @@ def parse(argv: Sequence[str] | None) -> Settings:
         attached = words and re.fullmatch(r"--[\w-]+", words[-1]) and re.match(r"-\.?\d", word)
         words.append(f"{words.pop()}={word}" if attached else word)
     given, unknown = parser.parse_known_args(words, Settings())
-    if unknown and unknown[0].startswith("--"):
-        raise unknown_name("flag", unknown[0].partition("=")[0], re.findall(r"--[\w-]+", parser.format_help()))
-    if unknown:
-        raise Refusal(f"{quoted(unknown[0])} is one argument too many: give one file, and quote names with spaces")
+    for flag in (word for word in unknown if re.match("-.", word)):
+        raise unknown_name("flag", flag.partition("=")[0], re.findall(r"--[\w-]+", parser.format_help()))
+    given.inputs += unknown
+    if given.keep and (given.at is not None or isinstance(given.step, str)):
+        raise Refusal("--keep copies from the input's rows, and the results of --at or of --step in time have none")
     if (given.window is None) == (given.span is None):
         raise Refusal("give either --window, as in --window 15min or --window 100, or --span")
     given.agg = list(map(parse_agg, vars(given)["agg"]))
@@ -108,8 +113,9 @@ def parse(argv: Sequence[str] | None) -> Settings:
     sizes = [(text.strip(), _size(text)) for text in given.window or ()] + [(str(x), Span(x)) for x in given.span or ()]
     shared = given.given("min_periods", "closed", "center", "shift", "skipna", "time_unit", "threads", "jit")
     given.windows = {text: Options(size, **shared) for text, size in sizes}
-    for (_, path), (flag, other) in combinations(given.given("input", "at", "output", "plot", "state").items(), 2):
-        if flag != "at" and path != "-" and os.path.realpath(path) == os.path.realpath(other):
+    paths = [*(("input", path) for path in given.inputs), *given.given("at", "output", "plot", "state").items()]
+    for (role, path), (flag, other) in product(paths, paths[len(given.inputs) :]):
+        if flag not in ("at", role) and path != "-" and os.path.realpath(path) == os.path.realpath(other):
             raise Refusal(f"--{flag} would overwrite {quoted(path)}: give it a file of its own")
     return given
 
@@ -138,6 +144,10 @@ def _number(text: str) -> float:
     if math.isnan(number):
         raise argparse.ArgumentTypeError(f"{quoted(text)} is not a number such as 2.5")
     return whole if isinstance(whole := _length(text), int) and abs(whole) < 2**63 else number
+
+
+def _names(text: str) -> list[str]:
+    return [name.strip() for name in text.split(",")]
 
 
 def _encoding(name: str) -> str:

@@ -5,7 +5,7 @@ import sys
 
 from twostack import TwostackError
 
-_KEYWORDS = "min_periods|time_unit|lateness|max_ahead|on_late|(?:size|shift|step|threads|algorithm)(?==)"
+_KEYWORDS = "min_periods|time_unit|lateness|max_ahead|on_late|(?:size|shift|step|threads|algorithm|resolution)(?==)"
 _QUOTED_OR_KEYWORD = re.compile(rf"'[^']*'|\b({_KEYWORDS})(?:=('[^']*'|[^\s:]*))?")
 
 
@@ -16,14 +16,14 @@ class Refusal(TwostackError, ValueError):
 class BadRow(Refusal):
     """One row cannot be used. The rows before it can."""
 
-    unit = "line"
-
     def __init__(self, line: int, complaint: str, column: str | None = None) -> None:
         self.line, self.complaint, self.column = line, complaint, column
+        self.bad_lines = [line]
+        """Those that have this fault. None has, if it is a doubt about how to read a whole column."""
 
     def __str__(self) -> str:
         column = "" if self.column is None else f", column {quoted(self.column)}"
-        return f"{self.unit} {self.line}{column}: {self.complaint}"
+        return f"{self.line}{column}: {self.complaint}"
 
 
 class Reread(Exception):

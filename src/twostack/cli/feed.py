@@ -1,6 +1,6 @@
 """Results from live windows, a block at a time."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
@@ -31,40 +31,45 @@ class Feed:
         self.clock: Any = None
         """The newest time so far, in nanoseconds unless times are numbers."""
         kind: Any = ts.KeyedWindow if layout.keys else ts.Window
-        first = next((each.size for each in layout.windows.values() if not isinstance(each.size, int)), None)
-        rules = ({"lateness": first} if first and len(layout.windows) > 1 else {}) | settings.live_rules
-        rules |= settings.given("time_unit", "jit")
-        trusting = {"max_ahead": None} | rules  # the first window judges the times for all, and none judges a file's
+        timed = [name for name, each in layout.query.items() if not isinstance(each.window.size, int)]
+        self._judge = next(iter(timed), "result0")
+        """The window that goes first, and judges the times for all. None judges a file's."""
+        first = layout.query[self._judge].window.size if timed else None
+        shared = settings.given("time_unit", "jit")
+        rules = ({"lateness": first} if first and len(layout.windows) > 1 else {}) | settings.live_rules | shared
+        trusting = {"max_ahead": None} | rules
         self.windows: dict[str, Any] = {}
         for name, (aggregate, _, window, _) in layout.query.items():
             own = {each: getattr(window, each) for each in ("size", "min_periods", "closed", "skipna")}
-            self.windows[name] = kind(aggregate, **own, **rules if live and name == "result0" else trusting)
+            own |= rules if live and name == self._judge else trusting if name in timed or not timed else shared
+            self.windows[name] = kind(aggregate, **own)
         if live and first:  # the time that a result belongs to, by the windows' own rules
             self.windows[_NEWEST] = kind("max", first, **trusting)
 
     @property
     def job(self) -> str:
         """What a snapshot does not know about itself: its columns."""
-        return ", ".join(title for name, title in self._layout.titles.items() if name != TIME).lower()
+        return ", ".join(self._layout.titles[name] for name in (*self._layout.keys, *self._layout.results)).lower()
 
     @property
     def dropped(self) -> int:
-        return int(self.windows["result0"].dropped - self._dropped_before)
+        return int(self.windows[self._judge].dropped - self._dropped_before)
 
     def resume_at(self, clock: Any) -> None:
         """Call this once the windows are restored."""
         self.clock, self._resumed = clock, clock is not None
-        self._dropped_before = self.windows["result0"].dropped
+        self._dropped_before = self.windows[self._judge].dropped
 
-    def answer(self, rows: pl.DataFrame) -> Iterator[pl.DataFrame]:
+    def answer(self, rows: pl.DataFrame, refuse: Callable[[BadRow], None]) -> Iterator[pl.DataFrame]:
         """The labels and results. Where a row is refused, those above it are answered first."""
         try:
             yield self._extend(rows)
         except _Untimely as error:
             if rows.height == 1:
-                raise BadRow(rows[LINE][0], worded(error)) from None
-            yield from self.answer(rows[: rows.height // 2])
-            yield from self.answer(rows[rows.height // 2 :])
+                refuse(BadRow(rows[LINE][0], worded(error)))
+            else:
+                yield from self.answer(rows[: rows.height // 2], refuse)
+                yield from self.answer(rows[rows.height // 2 :], refuse)
 
     def _extend(self, rows: pl.DataFrame) -> pl.DataFrame:
         layout = self._layout
@@ -73,11 +78,11 @@ class Feed:
         keys = [_numbered(rows[layout.keys])] if layout.keys else []
         times = source_of(rows[TIME], "times").column if layout.time else None
         columns = {name: rows[name] for name in (*layout.labels, LINE)}
-        for name in layout.query:
+        for name in dict.fromkeys([self._judge, *layout.query]):
             try:
                 results = self._results(name, rows, keys, times)
             except (ts.LateEventError, ts.InvalidValueError) as error:
-                raise (_Untimely(error) if name == "result0" and self._live else error) from None
+                raise (_Untimely(error) if name == self._judge and self._live else error) from None
             columns |= results.struct.unnest().to_dict() if results.dtype == pl.Struct else {name: results}
         if _NEWEST in self.windows:
             columns[TIME] = self._newest(rows[TIME], keys, times)
@@ -91,8 +96,7 @@ class Feed:
         if not self._live and (starts_early or not times.is_sorted()):
             raise OutOfOrder
         if self._resumed and starts_early:
-            line = rows[LINE].filter(rows[TIME].is_not_null())[0]
-            raise BadRow(line, f"{times[0]} is before the clock saved in --state: give only new rows")
+            raise _Untimely(f"{times[0]} is before the clock saved in --state: give only new rows")
 
     def _results(self, name: str, rows: pl.DataFrame, keys: list[pl.Series], times: Any) -> pl.Series:
         aggregate, names, window, _ = self._layout.query[name]

@@ -26,11 +26,19 @@ class Use(Enum):
     """Passed on: numbers if all are, or else text."""
     IDENTITY = auto()
     """Only told apart: text, in which NA is missing if all else are numbers."""
+    COPY = auto()
+    """Written out as it came."""
 
 
 def uses(aggregate: AnyAggregate, given: int = 1) -> list[Use]:
-    """One for each column that it reads. Some read as many as they are given."""
+    """One for each column that it reads, which is as many as are `given` if it takes any number."""
     return [_use(aggregate, place) for place in range(aggregate.arity or given)]
+
+
+def reads_figures(settings: Settings, *, compared: bool = True) -> bool:
+    """Whether some column must be numbers or, if that counts, is `compared` and so most likely is."""
+    needed = {use for each in settings.agg for use in uses(each.aggregate)}
+    return Use.NUMBER in needed or (compared and Use.ORDER in needed)
 
 
 def _use(aggregate: AnyAggregate, place: int) -> Use:
@@ -43,7 +51,7 @@ def _use(aggregate: AnyAggregate, place: int) -> Use:
 
 
 class Field(NamedTuple):
-    """A column that is read: one of the input's, or a date and a time of day joined."""
+    """A column that is read: one of the input's, or the parts of a time joined."""
 
     title: str
     places: tuple[int, ...]
@@ -51,7 +59,7 @@ class Field(NamedTuple):
 
 
 class Layout(NamedTuple):
-    """Columns by the names that they go by on the way: TIME, "key0", "value0", "result0". Titles are the user's."""
+    """Columns by the names that they go by on the way: TIME, "key0", "copy0", "value0", "result0"."""
 
     fields: dict[str, Field]
     windows: dict[str, Options]
@@ -75,7 +83,7 @@ class Layout(NamedTuple):
     @property
     def labels(self) -> list[str]:
         """The columns that say what a result belongs to."""
-        return [TIME] * (TIME in self.fields) + self.keys
+        return [name for name in self.titles if name in self.fields]
 
 
 def _columns(name: str, aggregate: AnyAggregate) -> dict[str, list[str]]:
@@ -83,9 +91,8 @@ def _columns(name: str, aggregate: AnyAggregate) -> dict[str, list[str]]:
     return {f"{name}_{field}": [field] for field in aggregate.names} if isinstance(aggregate, Joined) else {name: []}
 
 
-def lay_out(settings: Settings, time: Field | None, keys: list[Field], inputs: list[list[Field]]) -> Layout:
+def lay_out(settings: Settings, labels: dict[str, Field], inputs: list[list[Field]]) -> Layout:
     """`inputs` has the fields of each --agg. A column that one needs as numbers is numbers for all."""
-    labels = ({TIME: time} if time else {}) | {f"key{index}": key for index, key in enumerate(keys)}
     titles, query = {name: field.title for name, field in labels.items()}, dict[str, Aggregation]()
     values: dict[tuple[tuple[int, ...], Use], tuple[str, Field]] = {}
     numbers = {field.places for each in inputs for field in each if field.use is Use.NUMBER}

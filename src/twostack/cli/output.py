@@ -23,7 +23,7 @@ Write = Callable[[pl.DataFrame], None]
 _SEPARATORS = {"": ",", ".csv": ",", ".txt": ",", ".tsv": "\t"}
 _JSON_LINES = (".jsonl", ".ndjson")
 _FORMULA = r"^[=+\-@\t\r]"
-_HARMLESS = r"^(-+|[-+]?[0-9]*\.?[0-9]+)$"
+_HARMLESS = r"^(-+|[-+]?[0-9]*[.,]?[0-9]+([eE][-+]?[0-9]+)?)$"
 
 
 def output_format(path: str | None) -> tuple[str, bool]:

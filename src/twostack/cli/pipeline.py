@@ -7,17 +7,18 @@ from collections.abc import Generator, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing, nullcontext, suppress
 from functools import partial
-from typing import IO, Any
+from typing import Any
 
 import polars as pl
 
-from twostack.cli.faults import Refusal, Reread, tell
+from twostack.cli.faults import Refusal, Reread
 from twostack.cli.feed import Feed, OutOfOrder
 from twostack.cli.files import blaming, replacing
 from twostack.cli.layout import Layout
+from twostack.cli.notes import Notes
 from twostack.cli.output import output_format, writing
 from twostack.cli.plot import Plot, plot_format
-from twostack.cli.reading.inputs import Input
+from twostack.cli.reading.inputs import Input, are_small
 from twostack.cli.reading.reader import Reader
 from twostack.cli.settings import Settings
 from twostack.cli.state import resume, saving
@@ -26,26 +27,27 @@ from twostack.cli.whole import answer_whole
 
 def run(settings: Settings) -> None:
     """A file's output is withheld until its end, so a late surprise can start the work again."""
-    source = Input(settings.input)
-    live = not source.is_file or settings.state is not None
-    _check(settings, source, live)
-    reader = Reader(source, settings)
-    whole = not live and (settings.looks_around is not None or source.is_small)
+    inputs, notes = list(map(Input, settings.inputs)), Notes(skips=settings.on_error == "skip")
+    reader = Reader(inputs, settings, notes)
+    live = not reader.rereads or settings.state is not None
+    _check(settings, live)
+    whole = not live and (settings.looks_around is not None or are_small(inputs))
     try:
         while True:
+            notes.skipped = notes.dropped = 0
             try:
                 with suppress(Reread):
-                    return _attempt(reader, settings, live=live, whole=whole)
+                    return _attempt(reader, settings, notes, live=live, whole=whole)
             except OutOfOrder:
                 whole = True
     finally:  # an open pipe usually ends in Ctrl-C
-        for note in reader.notes.values():
-            tell(note)
+        notes.close()
 
 
-def _check(settings: Settings, source: Input, live: bool) -> None:
-    if source.path != "-":
-        os.stat(source.path)
+def _check(settings: Settings, live: bool) -> None:
+    for path in settings.inputs:
+        if path != "-":
+            os.stat(path)
     if live and settings.looks_around:
         raise Refusal(f"{settings.looks_around} needs all the rows at once: give a file, and no --state")
     if not live and settings.live_rules:
@@ -56,11 +58,11 @@ def _check(settings: Settings, source: Input, live: bool) -> None:
         plot_format(settings.plot)
 
 
-def _attempt(reader: Reader, settings: Settings, *, live: bool, whole: bool) -> None:
-    at_once = not reader.source.is_file and settings.output is None
+def _attempt(reader: Reader, settings: Settings, notes: Notes, *, live: bool, whole: bool) -> None:
+    at_once = not reader.rereads and settings.output is None
     with ExitStack() as stack:
-        file = stack.enter_context(reader.source.open())
-        layout, blocks = reader.read(file)
+        layout, rows = reader.read()
+        blocks: Iterator[pl.DataFrame] = stack.enter_context(closing(rows))
         feed = None if whole else Feed(layout, settings, live=live)
         save: Any = nullcontext
         if feed and settings.state is not None:
@@ -69,14 +71,14 @@ def _attempt(reader: Reader, settings: Settings, *, live: bool, whole: bool) -> 
         picture = settings.plot and stack.enter_context(replacing(settings.plot))  # drawn before the output, kept after
         output = writing(settings.output, layout.titles, at_once=at_once, verbatim=settings.verbatim)
         write = stack.enter_context(output)
-        plot = Plot(layout) if picture else None
-        if reader.source.is_file:  # a thread that waited on an open pipe could not be ended
+        plot = Plot(layout, settings.time_unit) if picture else None
+        if reader.rereads:  # a thread that waited on an open pipe could not be ended
             blocks = _read_ahead(blocks, stack.enter_context(ThreadPoolExecutor(1)))
-        if reader.source.is_file and sys.stderr.isatty():
-            blocks = stack.enter_context(closing(_with_progress(blocks, file, reader.row_count)))
+        if reader.rereads and sys.stderr.isatty():
+            blocks = stack.enter_context(closing(_with_progress(blocks, reader)))
         if plot:
             blocks = map(plot.add, blocks)
-        for results in _streamed(reader, blocks, feed) if feed else _at_one_go(blocks, layout, settings):
+        for results in _streamed(reader, blocks, feed, notes) if feed else _at_one_go(blocks, layout, settings, notes):
             with save() if at_once else nullcontext():
                 write(_kept(plot.add(results) if plot else results, settings))
         if plot:
@@ -93,27 +95,25 @@ def _read_ahead(blocks: Iterator[pl.DataFrame], thread: ThreadPoolExecutor) -> I
         yield block
 
 
-def _streamed(reader: Reader, blocks: Iterator[pl.DataFrame], feed: Feed) -> Iterator[pl.DataFrame]:
+def _streamed(reader: Reader, blocks: Iterator[pl.DataFrame], feed: Feed, notes: Notes) -> Iterator[pl.DataFrame]:
     for rows in blocks:
-        with reader.blame():
-            for results in feed.answer(rows):
-                if count := feed.dropped:
-                    reader.notes["dropped"] = f"dropped {count} row{'s' * (count > 1)} that came too late"
-                yield results
+        for results in feed.answer(rows, reader.refuse):
+            notes.dropped = feed.dropped
+            yield results
 
 
-def _at_one_go(blocks: Iterator[pl.DataFrame], layout: Layout, settings: Settings) -> Iterator[pl.DataFrame]:
+def _at_one_go(blocks: Iterator[pl.DataFrame], layout: Layout, settings: Settings, notes: Notes) -> Iterator[Any]:
     if parts := list(blocks):
         rows = pl.concat(parts)
-        yield answer_whole(rows, layout, settings.step, None if settings.at is None else _at(settings, rows))
+        yield answer_whole(rows, layout, settings.step, None if settings.at is None else _at(settings, rows, notes))
 
 
-def _at(settings: Settings, rows: pl.DataFrame) -> pl.DataFrame:
+def _at(settings: Settings, rows: pl.DataFrame, notes: Notes) -> pl.DataFrame:
     """The table of --at, which is read with the same --on and --by as the input's rows."""
-    reader = Reader(Input(settings.at), Settings(**vars(settings) | {"agg": [], "text": []}))
+    reader = Reader([Input(settings.at)], Settings(**vars(settings) | {"agg": [], "text": [], "names": None}), notes)
     while True:
-        with suppress(Reread), reader.source.open() as file:
-            return pl.concat(list(reader.read(file)[1]) or [rows.clear()])
+        with suppress(Reread):
+            return pl.concat(list(reader.read()[1]) or [rows.clear()])
 
 
 def _kept(results: pl.DataFrame, settings: Settings) -> pl.DataFrame:
@@ -125,12 +125,10 @@ def _kept(results: pl.DataFrame, settings: Settings) -> pl.DataFrame:
     return results
 
 
-def _with_progress(blocks: Iterator[pl.DataFrame], file: IO[bytes], rows: int | None) -> Generator[pl.DataFrame]:
-    """The bar counts rows if their number is known, or else bytes."""
+def _with_progress(blocks: Iterator[pl.DataFrame], reader: Reader) -> Generator[pl.DataFrame]:
     from tqdm import tqdm
 
-    total = rows or os.fstat(file.fileno()).st_size
-    with tqdm(total=total, unit=" rows" if rows else "B", unit_scale=True, delay=1, leave=False) as bar:
+    with tqdm(total=sum(each.size for each in reader.inputs), unit="B", unit_scale=True, delay=1, leave=False) as bar:
         for block in blocks:
             yield block
-            bar.update(block.height if rows else file.tell() - bar.n)
+            bar.update(reader.bytes_read - bar.n)

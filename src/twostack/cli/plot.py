@@ -11,6 +11,7 @@ import polars as pl
 from twostack.cli.faults import Refusal, printable, quoted
 from twostack.cli.layout import Layout
 from twostack.cli.reading.header import LINE
+from twostack.cli.reading.zones import since_epoch
 
 MAX_KEYS = 8
 _BUCKETS = 2_000  # more than a panel has pixels across
@@ -44,8 +45,8 @@ def plot_format(path: str) -> str:
 class Plot:
     """A row of panels for each of the first keys, or without keys a column of them."""
 
-    def __init__(self, layout: Layout) -> None:
-        self._layout = layout
+    def __init__(self, layout: Layout, time_unit: str | None) -> None:
+        self._layout, self._time_unit = layout, time_unit
         self._points: dict[str, pl.DataFrame] = {}
         self._keys: list[str] = []
         self._more_keys = False
@@ -53,7 +54,10 @@ class Plot:
     def add(self, block: pl.DataFrame) -> pl.DataFrame:
         """Take in a block of input or of results, and hand it on."""
         layout = self._layout
-        places = pl.DataFrame({"x": block[layout.time or LINE], "key": self._places(block)})
+        x = block[layout.time or LINE]
+        if layout.time and self._time_unit and x.dtype.is_numeric():
+            x = since_epoch(x, self._time_unit)
+        places = pl.DataFrame({"x": x, "key": self._places(block)})
         for column in block.select(pl.exclude(*layout.labels, LINE)):
             if column.dtype.is_numeric() or column.dtype == pl.Boolean:
                 y = pl.lit(column.cast(pl.Float64))
@@ -109,7 +113,7 @@ class Plot:
     def _draw_panel(self, axes: Any, names: list[str], key: int) -> None:
         results, lines = list(self._layout.results), []
         for name in names:
-            points = self._points[name].filter(key=key).sort("x", maintain_order=True)
+            points = _with_gaps(self._points[name].filter(key=key).sort("x", maintain_order=True))
             x = points["x"].dt.replace_time_zone(None) if points["x"].dtype == pl.Datetime else points["x"]
             is_result = name in results
             colour = _COLOURS[results.index(name) % len(_COLOURS)] if is_result else "#b9bec4"
@@ -142,6 +146,13 @@ def _thinned(points: pl.DataFrame) -> pl.DataFrame:
     slivers = points.with_row_index("row").group_by("key", bucket)
     kept = slivers.agg(low=row.get(y.arg_min().fill_null(0)), high=row.get(y.arg_max().fill_null(0)))
     return points[pl.concat([kept["low"], kept["high"]]).unique().sort()]
+
+
+def _with_gaps(points: pl.DataFrame) -> pl.DataFrame:
+    """With a missing point in each step along the axis that is far longer than most, so that no line crosses it."""
+    step = pl.col("x").to_physical().cast(pl.Float64).diff()
+    gaps = points.filter(step > 3 * step.filter(step > 0).quantile(0.9, "lower")).with_columns(y=None)
+    return pl.concat([gaps, points], how="vertical_relaxed").sort("x", maintain_order=True)
 
 
 def _label(text: str) -> str:

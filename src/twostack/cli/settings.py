@@ -25,9 +25,14 @@ class Settings(Namespace):
         return self.given("on_late", "algorithm") | limits
 
     @property
+    def keeps_all(self) -> bool:
+        return "all" in self.keep
+
+    @property
     def wanted(self) -> list[str]:
         """The names that the header must have."""
-        return [*(each.columns for each in self.agg), *self.by, *filter(None, [self.on])]
+        kept = [] if self.keeps_all else self.keep
+        return [*(each.columns for each in self.agg), *self.by, *filter(None, [self.on]), *kept]
 
     @property
     def looks_around(self) -> str | None:

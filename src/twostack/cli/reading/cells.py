@@ -8,7 +8,7 @@ import polars as pl
 from twostack.cli.faults import BadRow, Refusal, Reread, quoted
 
 _MARKERS = ["NA", "N/A", "#N/A", "<NA>", "NaN", "-NaN", "NaT", "Null", "None", "Nil", "\\N", "-", "--", "---", "?", "."]
-_MISSING = ["", *{spelling for each in _MARKERS for spelling in (each, each.lower(), each.upper())}]
+MISSING = {"", *(spelling for each in _MARKERS for spelling in (each, each.lower(), each.upper()))}
 _PADDING = " \t\n\0\N{NO-BREAK SPACE}\N{ZERO WIDTH SPACE}"
 
 
@@ -38,7 +38,7 @@ class Cells:
 
     def present(self) -> "Cells":
         """Null for the usual ways to write that a number or a date is missing."""
-        return self.without(_MISSING)
+        return self.without(list(MISSING))
 
     def first_unread(self, values: pl.Series) -> int | None:
         """The first cell that has text but gave no value."""
@@ -48,6 +48,15 @@ class Cells:
 
     def fault(self, index: int, complaint: str) -> BadRow:
         return BadRow(self.lines[index], f"{quoted(self.text[index])} {complaint}", self.name)
+
+    def require(self, values: pl.Series, complaint: str | Callable[[str], str]) -> None:
+        """Refuse the first cell that has text but gave no value, and with it the others of its shape."""
+        if (index := self.first_unread(values)) is not None:
+            fault = self.fault(index, complaint if isinstance(complaint, str) else complaint(self.text[index]))
+            unread = values.is_null() & self.text.is_not_null()
+            shapes = self.text.filter(unread).cast(pl.String).str.replace_all(r"\d", "0").str.replace_all(r"\pL+", "a")
+            fault.bad_lines = self.lines.filter(unread).filter(shapes == shapes[0]).to_list()
+            raise fault
 
     def unusable(self) -> Refusal:
         kind = "lists or records" if self.text.dtype.is_nested() else self.text.dtype
@@ -85,6 +94,7 @@ class Choice:
                 left = [verdict]
             elif self.doubt is None:
                 self.options, self.doubt = left, cells.fault(min(disputed), verdict)
+                self.doubt.bad_lines = []
         misread = self.doubt is not None and left[0] != self.options[0]
         self.options = left
         if misread or len(left) == 1:

@@ -25,6 +25,10 @@ class ColumnReader:
         return None if self._kind is Use.TEXT else self._numbers.choice.doubt or self._times.choice.doubt
 
     def read(self, cells: Cells) -> pl.Series:
+        if self._use is Use.COPY:
+            if cells.text.dtype.is_nested():
+                raise cells.unusable()
+            return cells.text.replace("", None) if cells.text.dtype == pl.String else cells.text
         if cells.text.dtype == pl.Enum:
             if self._use in (Use.ORDER, Use.LABEL):
                 return self._ranked(cells)

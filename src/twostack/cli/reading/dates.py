@@ -61,6 +61,17 @@ def is_clock(cell: str) -> bool:
     return ":" in cell and spelling(f"2000-01-01 {cell}") is not None
 
 
+def joined(parts: list[pl.Series]) -> pl.Series:
+    """As one text: a date and a time of day, or a year, a month and so on. Half a time is left to be refused."""
+    if len(parts) == 2:
+        return (parts[0].str.replace(MIDNIGHT, "") + " ").fill_null("") + parts[1]
+    year, *rest = (part.str.replace(r"\.0*$", "").str.replace(r"^(\d(\.|$))", "0$1").fill_null("?") for part in parts)
+    text = year.str.replace(r"^(69|[7-9]\d)$", "19$1").str.replace(r"^(\d\d)$", "20$1")
+    for joint, part in zip("-- ::", rest, strict=False):
+        text = text + joint + part
+    return _only(text + ":00" * (len(parts) == 4), pl.select(pl.coalesce(parts)).to_series().is_not_null())
+
+
 @cache
 def _grammar() -> re.Pattern[str]:
     date, joint, clock, zone = (
@@ -105,8 +116,7 @@ class Dates:
             values = self.choice.read(cells, self.parse, lambda index: self._dispute(cells, index))
         else:
             values = self.parse(cells.text, self.choice.options[0])
-        if (index := cells.first_unread(values)) is not None:
-            raise cells.fault(index, self._complaint(cells.text[index]))
+        cells.require(values, self._complaint)
         return values
 
     def _order_is_open(self) -> bool:

@@ -1,14 +1,16 @@
 """Finding the columns that the options name, and the time if they do not."""
 
+from collections.abc import Sequence
+
 import polars as pl
 
 from twostack.cli.agg_flag import AggFlag
 from twostack.cli.faults import Refusal, quoted
-from twostack.cli.layout import Field, Layout, Use, lay_out, uses
+from twostack.cli.layout import TIME, Field, Layout, Use, lay_out, uses
 from twostack.cli.reading.cells import Cells
 from twostack.cli.reading.columns import holds_dates
 from twostack.cli.reading.dates import MIDNIGHT, is_clock, spelling
-from twostack.cli.reading.header import LINE, Header
+from twostack.cli.reading.header import LINE, Header, unmarked
 from twostack.cli.reading.numbers import LOOKS_NUMERIC
 from twostack.cli.settings import Settings
 from twostack.window import Span
@@ -19,8 +21,35 @@ def find_layout(settings: Settings, header: Header, sample: pl.DataFrame) -> Lay
     texts = {header.find(name) for name in header.split(*settings.text)}
     texts |= {place for place, dtype in enumerate(sample.dtypes) if dtype.is_decimal()}  # exact, even beside a sum
     inputs = [_inputs(agg, header, texts) for agg in settings.agg]
-    keys = [Field(name, (header.find(name),), Use.TEXT) for name in header.split(*settings.by)]
-    return lay_out(settings, _time(settings, header, sample), keys, inputs)
+    labels = {TIME: time} if (time := _time(settings, header, sample)) else {}
+    for k, name in enumerate(header.split(*settings.by)):
+        labels[f"key{k}"] = Field(name, (header.find(name),), Use.TEXT)
+    if settings.keeps_all:
+        kept = {place: _title(header, place) or f"column_{place + 1}" for place in range(header.reach)}
+    else:
+        kept = {header.find(name): name for name in header.split(*settings.keep)}
+    shown = {field.places for field in labels.values()}
+    labels |= {f"copy{at}": Field(title, (at,), Use.COPY) for at, title in kept.items() if (at,) not in shown}
+    return lay_out(settings, labels, inputs)
+
+
+def find_places(layout: Layout, first: Header, header: Header) -> dict[str, Sequence[int]]:
+    """Where the fields that were found under the `first` header are under another. A copy may be nowhere."""
+
+    def moved(place: int, use: Use) -> list[int]:
+        name = _title(first, place)
+        if header.names == first.names or not (name or "".join(header.names[place : place + 1] or "?").strip()):
+            return [place]
+        return [] if use is Use.COPY and not header.has(name) else [header.find(name)]
+
+    return {
+        name: [at for place in each.places for at in moved(place, each.use)] for name, each in layout.fields.items()
+    }
+
+
+def _title(header: Header, place: int) -> str:
+    name = header.names[place].strip()
+    return name if place else unmarked(name) or name
 
 
 def _inputs(agg: AggFlag, header: Header, texts: set[int]) -> list[Field]:
@@ -45,9 +74,11 @@ def _time(settings: Settings, header: Header, sample: pl.DataFrame) -> Field | N
     else:
         columns = [_present(sample, place) for place in range(len(header.names))]
         places = _dated(header, columns, settings.time_format)
-        names = [header.names[place].strip() or "time" for place in places]
+        names = [_title(header, place) or "time" for place in places]
+    if len(places) > 6:
+        raise Refusal(f"--on {quoted(settings.on)} names too many columns: give the time, date,time or Y,M,D,h,m,s")
     if len(places) > 2:
-        raise Refusal(f"--on {quoted(settings.on)} names too many columns: give the time, or date,time")
+        return Field("_".join(map(unmarked, names)), tuple(places), Use.TIME)
     if places:
         return Field("_".join(names), tuple(places), _time_use(settings, names[0], _present(sample, places[0])))
     if settings.needs_time and sample.height:

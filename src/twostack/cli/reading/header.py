@@ -5,11 +5,15 @@ import unicodedata
 from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import takewhile
 from typing import Any
 
 import polars as pl
 
 from twostack.cli.faults import BadRow, Refusal, quoted
+from twostack.cli.layout import reads_figures
+from twostack.cli.notes import Remarks
+from twostack.cli.settings import Settings
 from twostack.errors import unknown_name
 
 MAX_COLUMNS = 20_000
@@ -17,7 +21,19 @@ MAX_TITLE_ROWS = 1_000
 SAMPLE_ROWS = 100
 TOO_WIDE = f"there are more columns than the limit of {MAX_COLUMNS:,}: keep only those that you need"
 LINE = "line"
-FIGURE = r"\s*[-+]?[0-9][-+0-9.,:/ TZ]*"
+COMMENT = r"\s*(?:[#%]+|//)\s*"
+_FIGURE = re.compile(r"\s*[-+]?\.?[0-9][-+0-9.,:/ TZ]*(?:[eE][-+]?[0-9]+)?")
+_DIRECTIVE = re.compile(rf"^{COMMENT}(?:\w+:\s*)?")
+
+
+def is_figure(cell: str) -> bool:
+    """Whether it looks like a number or a date, rather than a name."""
+    return _FIGURE.fullmatch(cell) is not None
+
+
+def unmarked(name: str) -> str:
+    """A first name without what precedes it in "# time" or "#Fields: time"."""
+    return _DIRECTIVE.sub("", name).strip()
 
 
 @dataclass(frozen=True)
@@ -34,12 +50,18 @@ class Header:
         places: dict[str, list[int]] = {}
         for index, name in enumerate(self.names):
             places.setdefault(_folded(name), []).append(index)
+        if self.is_marked:
+            places.setdefault(_folded(unmarked(self.names[0])), [0])
         places.pop("", None)
         return places
 
     @property
     def named(self) -> int:
-        return sum(map(len, self._places.values()))
+        return sum(bool(name.strip()) for name in self.names)
+
+    @property
+    def is_marked(self) -> bool:
+        return bool(self.names and re.match(COMMENT, self.names[0]))
 
     @property
     def reach(self) -> int:
@@ -48,12 +70,11 @@ class Header:
 
     @cached_property
     def figures(self) -> list[bool]:
-        """Which cells look like numbers or dates rather than names."""
-        return [bool(re.fullmatch(FIGURE, name)) for name in self.names]
+        return list(map(is_figure, self.names))
 
     @property
     def is_data(self) -> bool:
-        return len(self.names) > 1 and (self.figures[0] or sum(self.figures) > 1)
+        return len(self.names) > 1 and not self.is_marked and (self.figures[0] or sum(self.figures) > 1)
 
     def shares(self, other: "Header") -> int:
         """How many names both have."""
@@ -84,16 +105,16 @@ class Header:
         return places[0]
 
 
+Piece = pl.DataFrame | Header
+"""A block of rows, whose columns are named "0", "1", ... and `LINE`; or a new header for the blocks that follow."""
+
+
 @dataclass(frozen=True)
 class RawTable:
-    """Blocks of rows, whose columns are named "0", "1", ... and `LINE`.
-
-    A format that is stored by column also has `narrowed`: the rows again, with only the columns in the given places.
-    """
+    """A format that is stored by column also has `narrowed`: the rows again, with only the columns in some places."""
 
     header: Header
-    blocks: Iterator[pl.DataFrame]
-    unit: str = "line"
+    pieces: Iterator[Piece]
     row_count: int | None = None
     narrowed: Callable[[Collection[int]], Iterator[pl.DataFrame]] | None = None
 
@@ -102,20 +123,39 @@ def choose_header(rows: Sequence[Header], wanted: Sequence[str]) -> Header | Non
     """The first row that names every wanted column, unless a fuller row of names below shows it to be a title."""
     best = None
     for row in (row for row in rows if len(row.names) <= MAX_COLUMNS and all(map(row.has, wanted))):
-        if best is None or (row.named > best.named and (row.line == best.line or not any(row.figures))):
+        if best is None or (row.named > best.named and row.line == best.line):
+            best = row
+        elif row.named > best.named and not any(row.figures):
+            below = [each for each in rows if best.line < each.line < row.line and each.separator == best.separator]
+            if row.shares(best) > 1 and row.separator == best.separator and any(each.named for each in below):
+                break  # both head tables
             best = row
     return best and replace(best, above=[row for row in rows if row.line < best.line and row.named])
 
 
-def row_of_an_earlier_table(header: Header, wanted: Sequence[str], *, of_words: bool) -> Header | None:
-    """A row above the header that fits under another header like it. Unless `of_words`, it must have a figure."""
+def with_index_names(rows: Sequence[Header]) -> Iterator[Header]:
+    """Under several rows of names, a row with only a first cell names the first column, as pandas writes it."""
+    for k, row in enumerate(rows):
+        levels = list(takewhile(lambda each: not any(each.figures), rows[k : k + 5]))
+        last = levels.pop() if len({len(each.names) for each in levels}) == 1 else row
+        if len(levels) > 1 and min(each.named for each in levels) > 1 == last.named and last.names[0].strip():
+            yield replace(row, names=[last.names[0], *row.names[1:]])
+        yield row
+
+
+def check_above(header: Header, settings: Settings, remarks: Remarks) -> None:
+    """Only titles and comments are skipped in silence. What may be rows of the wanted columns is not skipped."""
     earlier: dict[str | None, Header] = {}
-    for row in header.above:
-        if not any(row.figures) and (all(map(row.has, wanted)) or row.shares(header) > 1):
+    of_words = not reads_figures(settings)
+    for row in (row for row in header.above if not row.is_marked):
+        if not any(row.figures) and all(map(row.has, settings.wanted)):
             earlier[row.separator] = row
         elif (top := earlier.get(row.separator)) and (of_words or any(row.figures)) and row.reach <= top.reach:
-            return row
-    return None
+            fix = "give each table a file of its own, or remove what is above this one"
+            raise BadRow(header.line, f"a second header, below what may be data on {remarks.unit} {row.line}: {fix}")
+    if data := next((row for row in header.above if row.is_data), None):
+        where = f"{remarks.unit} {header.line}"
+        remarks.note("above", data.line, f"looks like data, but was skipped with all above the header on {where}")
 
 
 def refuse_header(rows: Sequence[Header], wanted: Sequence[str]) -> Exception:
@@ -130,24 +170,15 @@ def refuse_header(rows: Sequence[Header], wanted: Sequence[str]) -> Exception:
     if any(name.startswith('{"') for name in likeliest.names):
         return Refusal("JSON Lines must start with an object: remove the lines above the first")
     if 2 * sum(likeliest.figures) >= likeliest.named:
-        return Refusal(f"no row names the column {quoted(wanted[0])}: add a header, or keep it with tail -n +1")
+        return Refusal(
+            f"no row names the column {quoted(wanted[0])}: add a header or --names, or keep it with tail -n +1"
+        )
     return likeliest.unknown(next(name for name in likeliest.split(*wanted) if not likeliest.has(name)))
 
 
 def text_block(rows: Sequence[Sequence[Any]], width: int) -> pl.DataFrame:
     """Rows that all have this many cells, and then their line."""
     return pl.DataFrame(rows, dict.fromkeys(map(str, range(width)), pl.String) | {LINE: pl.Int64}, orient="row")
-
-
-def gathered(rows: Iterator[Sequence[Any]], width: int) -> Iterator[pl.DataFrame]:
-    """Such rows as a block. If one is at fault, those above it come first."""
-    found: list[Sequence[Any]] = []
-    try:
-        found.extend(rows)
-    except BadRow:
-        yield text_block(found, width)
-        raise
-    yield text_block(found, width)
 
 
 def numbered(block: pl.DataFrame, first_line: int) -> pl.DataFrame:

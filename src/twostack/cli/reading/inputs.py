@@ -7,7 +7,7 @@ import queue
 import sys
 import threading
 import zlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from functools import cached_property, partial
@@ -32,8 +32,12 @@ class Input:
         return self.path != "-" and os.path.isfile(self.path)
 
     @property
-    def is_small(self) -> bool:
-        return self.is_file and os.path.getsize(self.path) <= CHUNK_BYTES
+    def name(self) -> str:
+        return "stdin" if self.path == "-" else self.path
+
+    @cached_property
+    def size(self) -> int:
+        return os.path.getsize(self.path)
 
     def open(self) -> AbstractContextManager[io.BufferedReader]:
         try:
@@ -45,6 +49,10 @@ class Input:
             raise Refusal(f"{self.path} is a folder: name a file in it") from None
         except OSError as error:
             raise Refusal(f"{self.path}: {error.strerror}") from None
+
+
+def are_small(files: Iterable[Input]) -> bool:
+    return sum(each.size for each in files) <= CHUNK_BYTES
 
 
 def chunks(stream: io.BufferedReader) -> Iterator[bytes]:

@@ -36,15 +36,13 @@ class Numbers:
             self._whole = True  # the fractions so far may have been thousands
             raise
         floats = plain.cast(pl.Float64, strict=False)
-        if (index := cells.first_unread(floats)) is not None:
-            mark = f" with --decimal {self.choice.options[0]!r}" if self.choice.options in (["."], [","]) else ""
-            raise cells.fault(index, f"is not a number{mark}: correct it, or name it with --missing")
+        mark = f" with --decimal {self.choice.options[0]!r}" if self.choice.options in (["."], [","]) else ""
+        cells.require(floats, f"is not a number{mark}: correct it, or name it with --missing")
         self._whole = self._whole and not plain.str.contains("[^-+0-9]").any()
         if not self._whole:
             return floats
         integers = plain.cast(pl.Int64, strict=False)
-        if (index := cells.first_unread(integers)) is not None:
-            raise cells.fault(index, "does not fit a 64-bit integer: give it a decimal mark, or use --text")
+        cells.require(integers, "does not fit a 64-bit integer: give it a decimal mark, or use --text")
         return integers
 
     def _dispute(self, cell: str) -> str:

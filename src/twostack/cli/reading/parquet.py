@@ -25,10 +25,10 @@ def read_parquet(stream: io.BufferedReader) -> RawTable:
             stream.seek(0)
             frame = pl.read_parquet(stream)
             names, frame.columns = frame.columns, list(map(str, range(frame.width)))
-            return RawTable(Header(names), iter([numbered(frame, 1)]), "row")
+            return RawTable(Header(names), iter([numbered(frame, 1)]))
         names = file.schema_arrow.names
     top = map(_without_orders, _blocks(file, SAMPLE_ROWS, range(len(names))))
-    return RawTable(Header(names), top, "row", file.metadata.num_rows, partial(_blocks, file, BLOCK_ROWS))
+    return RawTable(Header(names), top, file.metadata.num_rows, partial(_blocks, file, BLOCK_ROWS))
 
 
 def _without_orders(block: pl.DataFrame) -> pl.DataFrame:

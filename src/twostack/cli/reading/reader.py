@@ -2,183 +2,208 @@
 
 import io
 import re
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator, Sequence
 from contextlib import contextmanager
 from itertools import chain
+from typing import Any, cast
 
 import polars as pl
 
 from twostack import TwostackError
 from twostack.cli.faults import BadRow, Refusal, Reread, cause, quoted, worded
-from twostack.cli.layout import TIME, Field, Layout, Use, uses
+from twostack.cli.layout import TIME, Layout, Use
+from twostack.cli.notes import Notes, Remarks
 from twostack.cli.reading.cells import Cells
 from twostack.cli.reading.columns import ColumnReader
-from twostack.cli.reading.dates import MIDNIGHT, Dates, spelling
-from twostack.cli.reading.fields import find_layout
+from twostack.cli.reading.dates import Dates, joined
+from twostack.cli.reading.fields import find_layout, find_places
 from twostack.cli.reading.formats import read_table
-from twostack.cli.reading.header import FIGURE, LINE, SAMPLE_ROWS, Header, RawTable, row_of_an_earlier_table, text_block
+from twostack.cli.reading.header import LINE, SAMPLE_ROWS, Header, Piece, RawTable, text_block
 from twostack.cli.reading.inputs import Input
 from twostack.cli.reading.numbers import Numbers, likely_mark
+from twostack.cli.reading.zones import Zone
 from twostack.cli.settings import Settings
 
 _TEXTUAL = (pl.Categorical, pl.Time)
 _SUMMARY = r"(?i)^\s*(grand )?(totals?|sum|summe|gesamt|average|mean)\s*:?\s*$"
 
+Places = dict[str, Sequence[int]]
+"""Where each field is in one table."""
+
 
 class Reader:
-    """Turns a source into blocks of typed rows. It learns as it reads, and keeps that for a second reading.
+    """Turns inputs into blocks of typed rows. It learns as it reads, and keeps that for a second reading.
 
-    A file's blocks all have the same types, or `Reread` is raised; a pipe's may widen.
+    The blocks of files all have the same types, or `Reread` is raised; a pipe's may widen. Their `LINE` counts on from
+    one input to the next.
     """
 
-    def __init__(self, source: Input, settings: Settings) -> None:
-        self.source = source
-        self.notes: dict[str, str] = {}
-        """What the user should know at the end, by its subject."""
-        self.row_count: int | None = None
-        self._settings = settings
-        self._values: dict[str, ColumnReader] = {}
-        self._unit = "line"
+    def __init__(self, inputs: Sequence[Input], settings: Settings, notes: Notes) -> None:
+        self.inputs, self._settings, self._notes = inputs, settings, notes
+        self.rereads = all(each.is_file for each in inputs)
+        self.bytes_read = 0
+        self._columns: dict[str | None, dict[str, ColumnReader]] = {}
+        """By separator, since that goes with a way to write numbers."""
+        self._mismatch: Any = None
+        self._casts: dict[Any, Any] = {}
 
-    def read(self, stream: io.BufferedReader) -> tuple[Layout, Iterator[pl.DataFrame]]:
-        with self.blame():
-            table = read_table(stream, self._settings)
-            self._unit, self.row_count = table.unit, table.row_count
-            for name in table.header.split(*self._settings.wanted):  # before waiting for a first row
-                table.header.find(name)
-            self._look_above(table.header)
-            sample, blocks = _peek(table, SAMPLE_ROWS if self.source.is_file else 1)
-            if skipped := int(_starts_with_units(sample)):
-                self.notes["units"] = f"{table.unit} {sample[LINE][0]} was taken for a row of units, and skipped"
-                sample = sample[1:]
-            layout = find_layout(self._settings, table.header, sample)
-            self._values = self._values or self._new_values(layout, table.header, sample)
-            if table.narrowed:
-                blocks = table.narrowed(_needed(layout, sample))
-        blocks = (block if index else block[skipped:] for index, block in enumerate(blocks))
-        return layout, self._rows(layout, blocks if layout.time else _until_second_header(blocks, table.header))
-
-    @contextmanager
-    def blame(self) -> Iterator[None]:
-        """Put the input's name before what is wrong with it."""
-        name = "stdin" if self.source.path == "-" else self.source.path
-        try:
-            yield
-        except BadRow as fault:
-            fault.unit = self._unit
-            raise Refusal(f"{name}, {fault}") from None
-        except TwostackError as error:
-            raise Refusal(f"{name}: {worded(error)}") from None
-        except (OSError, pl.exceptions.PolarsError, pl.exceptions.PanicException) as error:
-            raise Refusal(f"{name} cannot be read ({cause(error)})") from None
-
-    def _look_above(self, header: Header) -> None:
-        """Only titles are skipped in silence."""
-        of_words = not {Use.NUMBER, Use.ORDER} & {use for each in self._settings.agg for use in uses(each.aggregate)}
-        if row := row_of_an_earlier_table(header, self._settings.wanted, of_words=of_words):
-            fix = "give each table a file of its own, or remove what is above this one"
-            raise BadRow(header.line, f"a second header, below what may be data on {self._unit} {row.line}: {fix}")
-        if row := next((row for row in header.above if row.is_data), None):
-            self.notes["above"] = (
-                f"{self._unit} {row.line} looks like data, but was skipped with all above the header on"
-                f" {self._unit} {header.line}"
-            )
-
-    def _new_values(self, layout: Layout, header: Header, sample: pl.DataFrame) -> dict[str, ColumnReader]:
+    def read(self) -> tuple[Layout, Generator[pl.DataFrame]]:
         settings = self._settings
+        self._zone = settings.tz and Zone(settings.tz, settings.time_unit)
+        self._begun: list[tuple[int, Remarks]] = []
+        """For each input so far, how many lines came before it."""
+        self._layout: Any = None
+        self._schema: Any = None
+        blocks = self._all_rows()
+        next(blocks)
+        return cast(Layout, self._layout), blocks
+
+    def refuse(self, fault: BadRow) -> None:
+        """Stop at one of the rows that were given out, or skip it."""
+        before, remarks = next(each for each in reversed(self._begun) if each[0] < fault.line)
+        with _blaming(remarks):
+            remarks.refuse(BadRow(fault.line - before, fault.complaint))
+
+    def _all_rows(self) -> Generator[pl.DataFrame]:
+        """First comes an empty block, as soon as the layout is known."""
+        self._lines = self.bytes_read = 0
+        for source in self.inputs:
+            remarks = Remarks(self._notes, source.name, is_pipe=not source.is_file)
+            self._begun.append((self._lines, remarks))
+            with source.open() as file, _blaming(remarks):
+                yield from self._rows_of(source, file, remarks)
+                self._refuse_doubt()
+
+    def _rows_of(self, source: Input, file: io.BufferedReader, remarks: Remarks) -> Iterator[pl.DataFrame]:
+        settings, (before, _), bytes_before = self._settings, self._begun[-1], self.bytes_read
+        table = read_table(file, settings, remarks)
+        for name in table.header.split(*settings.wanted):  # before waiting for a first row
+            table.header.find(name)
+        header, sample, pieces = _peek(table, SAMPLE_ROWS if source.is_file else 1)
+        if self._layout is None:
+            if sample.is_empty() and source is not self.inputs[-1]:
+                return
+            self._layout, self._header = find_layout(settings, header, sample), header
+            yield sample.clear()
+        if header.separator not in self._columns:
+            self._columns[header.separator] = self._new_columns(header, sample)
+        columns, places = self._columns[header.separator], find_places(self._layout, self._header, header)
+        block = rows = None
+        for piece in table.narrowed(_needed(places, sample)) if table.narrowed else pieces:
+            if isinstance(piece, Header):
+                places = find_places(self._layout, self._header, piece)
+            elif piece.height:
+                block, self._lines = piece, before + piece[LINE][-1]
+                if source.is_file:
+                    done = source.size * block[LINE][-1] // table.row_count if table.row_count else file.tell()
+                    self.bytes_read = bytes_before + done
+                for rows in self._typed(block, columns, places, remarks):
+                    yield self._alike(rows.with_columns(rows[LINE] + before) if before else rows)
+        untimed = rows is not None and (not self._layout.time or rows[TIME][-1] is None)
+        if source.is_file and block is not None and untimed and rows[LINE][-1] == block[LINE][-1]:  # type: ignore[index]
+            _refuse_summary(block.tail(SAMPLE_ROWS))
+
+    def _new_columns(self, header: Header, sample: pl.DataFrame) -> dict[str, ColumnReader]:
+        settings, likely = self._settings, likely_mark(sample, header.separator)
         marks = [""] if header.separator is None else [settings.decimal] if settings.decimal else [".", ","]
-        likely = likely_mark(sample, header.separator)
         return {
-            name: ColumnReader(
-                field.use, Numbers(marks, likely), Dates(settings.time_format), rereads=self.source.is_file
-            )
-            for name, field in layout.fields.items()
+            name: ColumnReader(field.use, Numbers(marks, likely), Dates(settings.time_format), rereads=self.rereads)
+            for name, field in self._layout.fields.items()
         }
 
-    def _rows(self, layout: Layout, blocks: Iterator[pl.DataFrame]) -> Iterator[pl.DataFrame]:
-        schema = block = rows = None
-        with self.blame():
-            for block in blocks:
-                for rows in self._until_fault(layout, block):
-                    if self.source.is_file and rows.schema != (schema := schema or rows.schema):
-                        raise Reread
-                    yield rows
-            self._refuse_doubt()
-            untimed = rows is not None and (not layout.time or rows[TIME][-1] is None)
-            if self.source.is_file and block is not None and untimed:
-                _refuse_summary(block.tail(SAMPLE_ROWS))
-
-    def _until_fault(self, layout: Layout, block: pl.DataFrame) -> Iterator[pl.DataFrame]:
+    def _typed(
+        self, block: pl.DataFrame, columns: dict[str, ColumnReader], places: Places, remarks: Remarks
+    ) -> Iterator[pl.DataFrame]:
         """The block as typed rows. A pipe's rows above a fault are answered, however they were bunched."""
-        if block.is_empty():
-            return
-        try:
-            columns = {name: self._values[name].read(self._cells(name, f, block)) for name, f in layout.fields.items()}
-            if not self.source.is_file:
-                self._refuse_doubt(block[LINE][-1])
-        except BadRow as fault:
-            if not self.source.is_file:
-                yield from self._until_fault(layout, block.filter(block[LINE] < fault.line))
-            raise
-        yield pl.DataFrame(columns | {LINE: block[LINE]})
+        while block.height:
+            try:
+                cells = {name: self._cells(name, block, places[name]) for name in columns}
+                values = {name: column.read(cells[name]) for name, column in columns.items()}
+                if not self.rereads:
+                    self._refuse_doubt(block[LINE][-1])
+                if self._zone and TIME in values:
+                    values[TIME] = self._zone.read(values[TIME], cells[TIME])
+            except BadRow as fault:
+                if not self.rereads and not (self._notes.skips and fault.bad_lines):
+                    yield from self._typed(block.filter(block[LINE] < fault.line), columns, places, remarks)
+                remarks.refuse(fault)
+                block = block.filter(~block[LINE].is_in(fault.bad_lines))
+            else:
+                yield pl.DataFrame(values | {LINE: block[LINE]})
+                return
 
-    def _cells(self, name: str, field: Field, block: pl.DataFrame) -> Cells:
-        parts = [Cells(field.title, block[str(place)], block[LINE]) for place in field.places]
+    def _cells(self, name: str, block: pl.DataFrame, places: Sequence[int]) -> Cells:
+        field, lines = self._layout.fields[name], block[LINE]
+        if not places:
+            return Cells(field.title, pl.repeat(None, block.height, dtype=pl.String, eager=True), lines)
+        parts = [Cells(field.title, block[str(place)], lines) for place in places]
         parts = [part.as_text() if len(parts) > 1 or part.text.dtype in _TEXTUAL else part for part in parts]
-        if self._settings.missing and not name.startswith("key"):
+        if self._settings.missing and name not in self._layout.keys and field.use is not Use.COPY:
             parts = [part.without(self._settings.missing) for part in parts]
-        if name == TIME and len(parts) == 2:
-            date, clock = (part.present().text for part in parts)
-            date = date.str.replace(MIDNIGHT, "")
-            return Cells(field.title, (date + " ").fill_null("") + clock, block[LINE])  # a clock alone is a fault
-        return parts[0]
+        return parts[0] if len(parts) == 1 else Cells(field.title, joined([x.present().text for x in parts]), lines)
+
+    def _alike(self, rows: pl.DataFrame) -> pl.DataFrame:
+        """A second reading mends most changes of type. One that is still there lies between two inputs."""
+        if not self.rereads:
+            return rows
+        rows = rows.cast(self._casts) if self._casts else rows
+        self._schema = self._schema or rows.schema
+        if rows.schema == self._schema:
+            return rows
+        if self._mismatch == (self._schema, rows.schema):
+            for name, kind in self._schema.items():
+                if kind != rows.schema[name]:
+                    self._casts[name] = _common(self._layout.fields[name], kind, rows.schema[name])
+        self._mismatch = self._schema, rows.schema
+        raise Reread
 
     def _refuse_doubt(self, last_line: int | None = None) -> None:
-        for values in self._values.values():
-            if (doubt := values.doubt) and (last_line is None or doubt.line <= last_line):
+        for column in chain.from_iterable(each.values() for each in self._columns.values()):
+            if (doubt := column.doubt) and (last_line is None or doubt.line <= last_line):
                 raise doubt
 
 
-def _peek(table: RawTable, enough: int) -> tuple[pl.DataFrame, Iterator[pl.DataFrame]]:
-    """The first rows, and all the blocks, of which the first holds those."""
-    seen: list[pl.DataFrame] = []
-    sample = text_block([], len(table.header.names))
-    while sample.height < enough and (block := next(table.blocks, None)) is not None:
-        seen = [pl.concat([*seen, block])]
-        sample = seen[0].head(SAMPLE_ROWS)
-    return sample, chain(seen, table.blocks)
+@contextmanager
+def _blaming(remarks: Remarks) -> Iterator[None]:
+    """Put the input's name before what is wrong with it."""
+    try:
+        yield
+    except BadRow as fault:
+        raise Refusal(remarks.located(fault)) from None
+    except TwostackError as error:
+        raise Refusal(f"{remarks.name}: {worded(error)}") from None
+    except (OSError, pl.exceptions.PolarsError, pl.exceptions.PanicException) as error:
+        raise Refusal(f"{remarks.name} cannot be read ({cause(error)})") from None
 
 
-def _needed(layout: Layout, sample: pl.DataFrame) -> set[int]:
+def _peek(table: RawTable, enough: int) -> tuple[Header, pl.DataFrame, Iterator[Piece]]:
+    """The header of the first rows, those rows, and all the pieces from them on."""
+    header, seen = table.header, text_block([], len(table.header.names))
+    while seen.height < enough and (piece := next(table.pieces, None)) is not None:
+        if not isinstance(piece, Header):
+            seen = pl.concat([seen, piece]) if seen.height else piece
+        elif seen.height:
+            return header, seen.head(SAMPLE_ROWS), chain([seen, piece], table.pieces)
+        else:
+            header, seen = piece, text_block([], len(piece.names))
+    return header, seen.head(SAMPLE_ROWS), chain([seen], table.pieces)
+
+
+def _needed(places: Places, sample: pl.DataFrame) -> set[int]:
     """The fields' places and, if there is no time, those of the text that would show a row of totals."""
-    texts = {place for place, dtype in enumerate(sample.dtypes) if dtype == pl.String and not layout.time}
-    return texts.union(*(field.places for field in layout.fields.values()))
+    texts = {place for place, dtype in enumerate(sample.dtypes) if dtype == pl.String and TIME not in places}
+    return texts.union(*places.values())
 
 
-def _starts_with_units(sample: pl.DataFrame) -> bool:
-    """Whether the first row has words, and no figure, above several columns of figures."""
-    if sample.height < 2 or sample.dtypes[:-1] != [pl.String] * (sample.width - 1):
-        return False
-    top, below = (pl.Series(sample.row(index)[:-1], dtype=pl.String) for index in (0, 1))
-    figures = below.str.contains(f"^{FIGURE}$").fill_null(False)
-    words = Cells("", top, sample[LINE]).present().text
-    units = words.is_not_null()
-    if any(spelling(cell) for cell in below.drop_nulls()):  # with no time, it is hardly a missing value
-        units |= top.eq_missing("-")
-    return figures.sum() > 1 and (units & figures).any() and not words.str.contains(r"^[-+.]?\d").any()
-
-
-def _until_second_header(blocks: Iterator[pl.DataFrame], header: Header) -> Iterator[pl.DataFrame]:
-    """With no time to give it away, the header of a table joined on below would pass for a row of text."""
-    names = set(header.names)
-    telling = len(names) > 1 and max(map(len, names)) > 1  # one word, or single letters, may well be data
-    for block in blocks:
-        if telling and (cells := block.to_series()).dtype == pl.String:
-            for *row, line in block.filter(cells.is_in(names)).iter_rows():
-                if {cell or "" for cell in row} == names:
-                    yield block.filter(block[LINE] < line)
-                    raise BadRow(line, "a second header: remove it, or give each table a file of its own")
-        yield block
+def _common(field: Any, *kinds: pl.DataType) -> pl.DataType:
+    zoned = {bool(getattr(kind, "time_zone", None)) for kind in kinds}
+    if field.use in (Use.TEXT, Use.COPY, Use.IDENTITY):
+        return pl.String()
+    if all(kind.is_numeric() for kind in kinds):
+        return pl.Int64() if all(kind.is_integer() for kind in kinds) else pl.Float64()
+    if all(kind in (pl.Date, pl.Datetime) for kind in kinds) and len(zoned) == 1:
+        return pl.Datetime("ns", "UTC" if True in zoned else None)
+    raise Refusal(f"{quoted(field.title)} holds {kinds[1]} here, but {kinds[0]} in an earlier input: make them alike")
 
 
 def _refuse_summary(last_rows: pl.DataFrame) -> None:
