@@ -106,6 +106,13 @@ def test_late_events_and_reading_behind_the_clock(name, closed):
         single.eval(0, single.clock - 151)
 
 
+@pytest.mark.parametrize("options", [{"skipna": False}, {"min_periods": 50}])
+def test_every_field_of_a_missing_result_is_missing(options):
+    (_, x, t), aggregate = events(4, 200), ts.join(low="min", newest="last", n="count")
+    wanted = ts.rolling(x, "500ms", on=t, **OPTIONS, **options).agg(aggregate)
+    assert same(ts.Window(aggregate, "500ms", **OPTIONS, **options).extend(x, t), wanted)
+
+
 def test_a_key_is_forgotten_once_its_interval_has_left():
     window = ts.KeyedWindow("sum", "10s", resolution="5s", time_unit="s")
     window.update("a", 1, 0)

@@ -12,7 +12,7 @@ Place = tuple[int, ...]
 def to_fields(program: Program, state: Any) -> list[Any] | None:
     """None if the program could not have made this state, as when it is of values of another type."""
     layout, names = program.slots
-    slots: dict[Hashable, Any] = {FAULT: False}
+    slots: dict[Any, Any] = {FAULT: False}
 
     def shape_of(value: Any, at: Place) -> Shape:
         if isinstance(value, tuple):

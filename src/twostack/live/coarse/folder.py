@@ -24,6 +24,7 @@ from twostack.compiler.tracing.states import from_fields, to_fields
 from twostack.counted import Counted
 from twostack.data.column import Array, Column, Indices
 from twostack.data.kinds import NUMBERS
+from twostack.data.ticks import slack
 from twostack.live.lowered import Lowered
 from twostack.live.values import to_columns
 
@@ -115,7 +116,9 @@ class Open:
     def times(self, low: int, high: int) -> Array:
         offsets = np.array(self.offsets[low:high])
         fits = abs(self.origin) + int(np.abs(offsets).max(initial=0)) <= HIGHEST
-        return (offsets if fits else offsets.astype(object)) + self.origin
+        times: Array = offsets if fits else offsets.astype(object)
+        times += self.origin
+        return times
 
     def settled(self, folder: "Folder", count: int) -> "Open":
         """Another, which holds so many more of its rows as a state alone."""
@@ -144,6 +147,14 @@ class Folder:
             rules.options.interval, rules.length, rules.rounding
         )
         self.has_plain_states = all(part.shape for part in lowered.parts) and set(lowered.kinds) <= set(NUMBERS)
+
+    def steady_until(self, position: int) -> Any:
+        """Until when later windows begin and end in the same intervals as the one that ends there. It may be early."""
+        resolution, size, rounding = self.intervals
+        if not resolution:
+            return math.inf
+        edge = position + resolution - max(position % resolution, (position - size) % resolution)
+        return edge - 2 * math.ceil(slack(rounding, edge, size)) if rounding else edge
 
     def stored(self, rows: list[Any]) -> Any:
         """Rows as an interval holds them: floats in an array, with NaN for the missing."""

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from twostack.batch.fold import python_rows
-from twostack.data.column import Array, Column, Indices
+from twostack.data.column import Column, Indices
 from twostack.data.times import to_array
 from twostack.live.coarse.folder import FEW_ROWS, Folder
 from twostack.live.coarse.tallies import TallyTrack
@@ -79,13 +79,16 @@ class CoarseStore:
             track = self._kind(self.folder)
         elif self._spared and self._spared.get(key) is track:
             track = track.copy()
-        self._added.append((key, track, places := []))
+        places: list[Place] = []
+        self._added.append((key, track, places))
         self._tracks[key] = track
         return track, places
 
     def add(self, key: Any, position: int, row: Any, number: int) -> Any:
         """Returns the result at the key's newest position."""
         folder, (track, places) = self.folder, self._changing(key)
+        if state := track.push(folder, position, row, number, places):
+            return track.finish(folder, state)
         track.add(folder, position, row, number, places)
         result = track.result(folder, newest := track.newest)
         if position < newest or not folder.rules.holds_newer:
@@ -110,6 +113,9 @@ class CoarseStore:
                 found = {time: self.result(_key_of(block, rows[0]), time, None) for time in dict.fromkeys(times)}
                 results += map(found.get, times)
             slow += [rows] * bool(len(rows))
+        for field in out[1:]:  # those of a missing tuple are anything
+            field.missing[out[0].missing] = True  # type: ignore[index]
+            field.values[out[0].missing] = np.nan if field.kind is float else 0
         return _merged(program.shape, out, np.concatenate(slow), results) if slow else out
 
     def _singly(self, block: Block, rows: Any) -> list[Any]:
@@ -264,7 +270,7 @@ def _key_of(block: Block, row: int) -> Any:
     return block.keys[0 if block.codes is None else block.codes[row]]
 
 
-def _numbers(block: Block, rows: Any) -> Array:
+def _numbers(block: Block, rows: Any) -> Any:
     return block.first_number + rows if block.numbers is None and type(rows) is not slice else block.numbered()[rows]
 
 

@@ -151,4 +151,4 @@ class _Output:
 
 def _as(dtype: Any, values: Array) -> Array:
     """A slice that has no result at all comes as NaN, whatever the type of the others."""
-    return np.where(np.isnan(values), None, values) if values.dtype.kind == "f" != dtype.kind else values  # type: ignore[call-overload,no-any-return]
+    return np.where(np.isnan(values), None, values) if values.dtype.kind == "f" != dtype.kind else values  # type: ignore[call-overload]

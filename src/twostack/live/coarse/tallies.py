@@ -94,7 +94,21 @@ class TallyTrack(CoarseTrack):
     def add(self, folder: Folder, position: int, row: Any, event: int, places: list[Place]) -> None:
         key = None if row is None else folder.lowered.slider.key(row)
         super().add(folder, position, row, event, places)
-        if key and places[-1][0] >= self.first and position < self.end:
+        self._admit(folder, key, places[-1][0], position)
+
+    def push(self, folder: Folder, position: int, row: Any, event: int, places: list[Place]) -> Any:
+        holds_all = self.held and self.newest < self.end
+        if state := super().push(folder, position, row, event, places):
+            rules, first = folder.rules, self.steady[2]
+            if is_ready := holds_all and rules.holds_newer and self.first == first:
+                self.end = max(self.end, position + 1)
+            self._admit(folder, None if row is None else folder.lowered.slider.key(row), places[-1][0], position)
+            if not is_ready:
+                self._slide(folder, first, rules.beyond(position))
+        return state
+
+    def _admit(self, folder: Folder, key: Any, number: int, position: int) -> None:
+        if key and number >= self.first and position < self.end:
             folder.lowered.slider.push(self.held, key)
 
     def _keys(self, folder: Folder, interval: Open, low: int, high: int) -> list[Any]:
@@ -130,9 +144,12 @@ class TallyTrack(CoarseTrack):
             self._count_rows(folder, numbers, (low, high), 1 if end > self.end else -1)
         self.first, self.end = first, end
 
-    def result(self, folder: Folder, instant: int) -> Any:
-        lowered, rules, state = folder.lowered, folder.rules, self.total(folder, instant)
-        self._slide(folder, folder.intervals.of(instant, -rules.length), rules.beyond(instant))
+    def total(self, folder: Folder, instant: int) -> Any:
+        self._slide(folder, folder.intervals.of(instant, -folder.rules.length), folder.rules.beyond(instant))
+        return super().total(folder, instant)
+
+    def finish(self, folder: Folder, state: Any) -> Any:
+        lowered, rules = folder.lowered, folder.rules
         if (spare := state[0] - lowered.least) < 0:
             return None
         folded = lowered.counted and lowered.counted.finalize(state, lowered.least)

@@ -4,6 +4,7 @@ As with the other tracks, rows leave only in `trim`, so until then `remove` can 
 together are made with operators, between which Ctrl-C cannot strike.
 """
 
+import math
 from array import array
 from bisect import bisect_left, bisect_right
 from copy import copy
@@ -11,6 +12,7 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
+from twostack.aggregate import TIME
 from twostack.batch.intervals import Stacked
 from twostack.data.column import Array, Column, Indices
 from twostack.data.edges import beyond, for_each
@@ -37,13 +39,16 @@ class CoarseTrack:
     The last of them are `opens`, and the rest are `closed`. Its newest row is never settled.
     """
 
-    __slots__ = ("closed", "dropped", "marks", "numbers", "opens", "past", "stack")
+    __slots__ = ("closed", "dropped", "marks", "numbers", "opens", "past", "stack", "steady", "untrimmed")
     stack: Any
+    steady: Any
+    """What `push` goes by: the position at which `past` can next change, that state, and its first interval."""
     past: Any
 
     def __init__(self, folder: Folder, settled: Settled | None = None, origin: int = 0) -> None:
         self.closed, self.dropped, self.numbers = Pages(folder.has_plain_states), 0, array("q")
         self.opens: list[Open] = []
+        self.untrimmed = 0
         if settled and settled.numbers:
             self.numbers.extend(settled.numbers)
             for index, state in enumerate(settled.states[:-1]):
@@ -52,7 +57,7 @@ class CoarseTrack:
         self.forget()
 
     def forget(self) -> None:
-        self.stack, self.marks, self.past = None, [0, NO_LINE, 0], None
+        self.stack, self.marks, self.past, self.steady = None, [0, NO_LINE, 0], None, None
 
     def copy(self) -> Self:
         """Another, which takes over what is derived."""
@@ -77,6 +82,30 @@ class CoarseTrack:
         events = array("q", [event] * folder.lowered.numbered)
         at = bisect_right(interval.offsets, offset)
         self._insert(place, interval, at, array("q", [offset]), folder.stored([row]), events, places)
+
+    def push(self, folder: Folder, position: int, row: Any, event: int, places: list[Place]) -> Any:
+        """`add` and `total` at once for the usual event, which is in order and leaves `past` as it is; else None."""
+        if not self.opens or position < (newest := self.newest):
+            return None
+        rules, counted, last = folder.rules, folder.counted, self.opens[-1]
+        if not self.steady and position < (limit := folder.steady_until(newest)):
+            first = folder.intervals.of(newest, -rules.length)
+            past = self._past(folder, newest, bisect_left(self.numbers, first), len(self.numbers) - 1)
+            self.steady = limit, past, first
+        if not self.steady or position >= self.steady[0] or not (rules.holds_newer or newest < rules.beyond(position)):
+            return None
+        tags, count = folder.lowered.tags, len(last.rows)
+        before = last.states[-1] if last.counts[-1] == count else last.state(folder, count)
+        tagged = (row, *[position if tag == TIME else event for tag in tags]) if tags and row is not None else row
+        state = counted.combine(before, counted.unit(tagged))
+        places += [(self.numbers[-1], count, 1)]  # first, as `remove` can undo half of this
+        last.offsets.append(position - last.origin)
+        last.rows.append(math.nan if row is None and type(last.rows) is array else row)
+        if folder.lowered.numbered:
+            last.events.append(event)
+        last.remember(count + 1, state)
+        self.untrimmed += 1
+        return counted.combine(self.steady[1], state if rules.holds_newer else before)
 
     def append(self, folder: Folder, times: Array, columns: list[Column], events: Indices, places: list[Place]) -> None:
         """`add` for rows of one interval that are in order, and no older than any before."""
@@ -107,6 +136,7 @@ class CoarseTrack:
     ) -> None:
         number, k, is_new = place
         into.forget_after(at)
+        self.steady, self.untrimmed = None, FEW_ROWS
         make_way(self.marks, self.dropped + k)
         if self.past and self.dropped + k < self.past[0][2] + is_new:
             self.past = None
@@ -163,7 +193,11 @@ class CoarseTrack:
         return counted.combine(self._past(folder, instant, first, last), self._state(folder, last, count))
 
     def result(self, folder: Folder, instant: int) -> Any:
-        return folder.lowered.finish(self.total(folder, instant))
+        return self.finish(folder, self.total(folder, instant))
+
+    def finish(self, folder: Folder, state: Any) -> Any:
+        """The result for what `total` or `push` has just given."""
+        return folder.lowered.finish(state)
 
     def results(self, folder: Folder, times: Array, columns: list[Column]) -> tuple[int, list[Column]] | None:
         """Compiled, for rows that were just appended and whose windows begin with one interval and have one line.
@@ -193,7 +227,9 @@ class CoarseTrack:
 
     def trim(self, folder: Folder, exactly: bool = False) -> None:
         """Settle rows and drop intervals: unless `exactly`, only when enough are due that it costs O(1) for each."""
-        rules, numbers = folder.rules, self.numbers
+        if self.untrimmed < FEW_ROWS and not exactly:
+            return
+        rules, numbers, self.untrimmed = folder.rules, self.numbers, 0
         earliest = rules.back(self.newest, rules.lateness)
         bound = earliest + 1 if rules.holds_newer else rules.beyond(earliest)
         while len(self.opens) > 1 and numbers[self.first_open] < folder.intervals.of(min(earliest, bound)):
