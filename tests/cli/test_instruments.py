@@ -113,6 +113,8 @@ def test_a_long_table_is_watched_throughout(command, middle):
     ("text", "flags", "words"),
     [
         ("t,x\n2024-01-01,1\n\nwhen,what\n2024-01-02,2\n", SUM, ["line 4", "'when'"]),
+        ("t,x\n2024-01-01,1\n\nwhen,what\n2024-01-02,NA\n", SUM, ["line 4", "'when'"]),
+        ("t,x\n2024-01-01,1\n\nwhen,what\nso,so\n", SUM + " --on t", ["line 4", "'when'"]),
         ("k,x\na,1\n\nk,oops\n", "--window 1 --agg sum:x", ["line 4", "'oops'"]),
         ("x\n1\n#DIV/0!\n", "--window 1 --agg sum:x", ["line 3"]),
         ("t,x\n2024-01-01,1\n\nday,x\n2024-01-02,2\n", SUM, ["unknown column 't'"]),

@@ -108,6 +108,17 @@ def test_window_options(command, tmp_path, flags, expected):
     assert brief(command(TICKS, "--agg sum:x", flags)) == expected
 
 
+@pytest.mark.parametrize("stdin", [False, True])
+def test_a_resolution_moves_the_older_edge(command, stdin):
+    assert command(TICKS, "--window 8s --resolution 2s --agg sum:x", stdin=stdin).column() == [
+        "1",
+        "3",
+        "7",
+        "15",
+        "30",
+    ]
+
+
 def test_parameters_tell_twin_columns_apart(command):
     outcome = command(TICKS, "--window 2 --agg var(ddof=0):x --agg var:x --agg concat(sep=':'):k")
     assert outcome.rows[0][1:] == ["x_var_0", "x_var", "k_concat"] and outcome.rows[2][1:] == ["0.25", "0.5", "a:b"]

@@ -56,6 +56,7 @@ def _parser() -> _Parser:
     add("--closed", choices=get_args(Closed), help="which edges the window holds (right)")
     add("--skipna", action=argparse.BooleanOptionalAction, help="skip missing values (yes)")
     add("--time-unit", choices=get_args(TimeUnit), help="the unit of times that are plain numbers")
+    add("--resolution", metavar="SIZE", help="move the older edge back to a multiple of this, to bound the memory")
     add("--tz", metavar="ZONE", help="the zone of times that have none, of the output and of calendar steps")
     add("--jit", action=argparse.BooleanOptionalAction, help="compile for long inputs (yes)")
 
@@ -111,7 +112,9 @@ def parse(argv: Sequence[str] | None) -> Settings:
     given.agg = list(map(parse_agg, vars(given)["agg"]))
     given.output = None if given.output == "-" else given.output
     sizes = [(text.strip(), _size(text)) for text in given.window or ()] + [(str(x), Span(x)) for x in given.span or ()]
-    shared = given.given("min_periods", "closed", "center", "shift", "skipna", "time_unit", "threads", "jit")
+    shared = given.given(
+        "min_periods", "closed", "center", "shift", "skipna", "time_unit", "threads", "jit", "resolution"
+    )
     given.windows = {text: Options(size, **shared) for text, size in sizes}
     paths = [*(("input", path) for path in given.inputs), *given.given("at", "output", "plot", "state").items()]
     for (role, path), (flag, other) in product(paths, paths[len(given.inputs) :]):

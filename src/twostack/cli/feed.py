@@ -40,11 +40,11 @@ class Feed:
         trusting = {"max_ahead": None} | rules
         self.windows: dict[str, Any] = {}
         for name, (aggregate, _, window, _) in layout.query.items():
-            own = {each: getattr(window, each) for each in ("size", "min_periods", "closed", "skipna")}
+            own = {each: getattr(window, each) for each in ("size", "min_periods", "closed", "skipna", "resolution")}
             own |= rules if live and name == self._judge else trusting if name in timed or not timed else shared
             self.windows[name] = kind(aggregate, **own)
         if live and first:  # the time that a result belongs to, by the windows' own rules
-            self.windows[_NEWEST] = kind("max", first, **trusting)
+            self.windows[_NEWEST] = kind("max", first, **trusting, **settings.given("resolution"))
 
     @property
     def job(self) -> str:

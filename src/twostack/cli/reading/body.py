@@ -92,10 +92,8 @@ class Body:
                 self._after_break = False
         if is_end or not self._waits:
             yield from self._flush()
-        if is_end and len(self._doubtful) == 1 and self._has_width(self._doubtful[0][0]):  # a header has rows below it
-            yield from self._take_back()
-        elif is_end:
-            self._note_foreign()
+        if is_end:
+            yield from self._end_foreign()
 
     def _flush(self) -> Iterator[Any]:
         if self._held:
@@ -158,29 +156,29 @@ class Body:
             return None
         if self._is_surely_header(header):
             return header
-        is_odd = self._figures and (self._words(cells) or not self._has_width(cells))
+        is_odd = self._figures and (self._due(cells) or not self._has_width(cells))
         return header if is_odd and self._after_break else None
 
     def _is_surely_header(self, header: Header) -> bool:
         """Whether it repeats names as no row of data would. One word, or single letters, may well be data."""
         known = self.header
         if self._figures:
-            return any(map(known.has, self._words(header.names))) or header.shares(known) > 1
+            return any(map(known.has, self._due(header.names))) or header.shares(known) > 1
         is_telling = len(known.names) > 1 and max(map(len, known.names)) > 1
         return is_telling and all(header.has(name) for name in known.names if name.strip())
 
-    def _words(self, cells: Sequence[str]) -> list[str]:
-        """The cells of a row of words that stand where figures are due."""
+    def _due(self, cells: Sequence[str]) -> list[str]:
+        """The cells that stand where figures are due, and are not missing."""
         due = (cells[place].strip() for place in self._figures if place < len(cells))
         return [cell for cell in due if cell not in self._missing]
 
     def _has_width(self, cells: Sequence[str]) -> bool:
         return len(cells) in (len(self.header.names), len(self._first))
 
-    def _turn_to(self, header: Header) -> Iterator[Header]:
+    def _turn_to(self, header: Header) -> Iterator[Any]:
         self._after_break = False
         if all(map(header.has, self._wanted)):
-            self._note_foreign()
+            yield from self._end_foreign()
             is_same = header.names == self.header.names
             self._begin(header)
             if not is_same:
@@ -196,7 +194,7 @@ class Body:
         self._after_break = False
         if self._doubtful:
             self._doubtful.append((cells, line))
-            if self._has_width(cells) and all(is_figure(cells[place]) for place in self._figures if place < len(cells)):
+            if self._has_width(cells) and all(map(is_figure, self._due(cells))):
                 yield from self._take_back()
             elif len(self._doubtful) > _MOST_DOUBTFUL:
                 self._note_foreign()
@@ -205,6 +203,12 @@ class Body:
         rows, self._doubtful, self._is_foreign = self._doubtful, [], False
         for row in rows:
             yield from self._fitted(*row)
+
+    def _end_foreign(self) -> Iterator[list[Any]]:
+        """Rows of this table's width, and with no figure at all, were no other table."""
+        if self._doubtful and all(self._has_width(row) and not any(map(is_figure, row)) for row, _ in self._doubtful):
+            yield from self._take_back()
+        self._note_foreign()
 
     def _note_foreign(self) -> None:
         if self._doubtful:

@@ -167,7 +167,7 @@ def refuse_header(rows: Sequence[Header], wanted: Sequence[str]) -> Exception:
     likeliest = max(rows, key=lambda row: (sum(map(row.has, wanted)), row.named - sum(row.figures)))
     if any("\0" in name for name in likeliest.names):
         return Refusal("this is not a table in plain text: if it is UTF-16, give --encoding utf-16-le or utf-16-be")
-    if any(name.startswith('{"') for name in likeliest.names):
+    if any(row.names[0].startswith('{"') for row in rows if row.names):
         return Refusal("JSON Lines must start with an object: remove the lines above the first")
     if 2 * sum(likeliest.figures) >= likeliest.named:
         return Refusal(
