@@ -74,7 +74,7 @@ def test_a_sweep_of_a_float_compiles_once(monkeypatch):
 
 @pytest.mark.parametrize("call", CALLS)
 @pytest.mark.parametrize(
-    ("dtype", "odd", "name"), [("i8", -(2**63), "std"), ("u8", 2**64 - 1, "max"), (object, 2**70, "std")]
+    ("dtype", "odd", "name"), [("i8", 2**63 - 1, "std"), ("u8", 2**64 - 1, "max"), (object, 2**70, "std")]
 )
 def test_a_value_that_needs_python_costs_only_its_stretch(call, dtype, odd, name, rows_in_python):
     values, (size, options) = RNG.integers(0, 1000, ROWS).astype(dtype), CALLS[call]
@@ -87,7 +87,7 @@ def test_a_value_that_needs_python_costs_only_its_stretch(call, dtype, odd, name
 
 def test_a_fault_in_a_panel_is_mended_in_its_own_column(rows_in_python):
     values = RNG.integers(0, 1000, (2000, 11))
-    values[777, 9] = -(2**63)
+    values[777, 9] = 2**63 - 1
     found = ts.rolling(values, 20, shift=-2).std()
     assert 0 < sum(rows_in_python) < 200
     assert found.tobytes() == ts.rolling(values, 20, shift=-2, jit=False).std().tobytes()

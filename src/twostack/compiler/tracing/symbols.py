@@ -208,7 +208,7 @@ class Symbol:
             return self.like(int(self.constant))
         if self.kind is bool:
             return self.choose(1, 0)
-        fits = abs(self) < 2.0**63
+        fits = (self >= -(2.0**63)) & (self < 2.0**63)
         return fits.choose(self, 0.0).apply("to_int", kind=int).unless(fits.negated())
 
     def as_float(self, exactly: bool = False) -> Symbol:
