@@ -28,6 +28,7 @@ AGGREGATES = {
     "spelling": SPELLING,
     "join": ts.join(spread="std", at="argmax", area="integral"),
     "sketches": SKETCHES,
+    "bare sketches": ts.join(mean="mean", tail=ts.ApproxQuantile(0.9).map(abs), kinds=ts.ApproxNUnique(precision=4)),
     "distinct": ts.ApproxNUnique(precision=5),
 }
 OPTIONS = {"time_unit": "ms", "resolution": "70ms"}

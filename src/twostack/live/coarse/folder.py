@@ -27,9 +27,10 @@ from twostack.data.kinds import NUMBERS
 from twostack.data.ticks import slack
 from twostack.live.lowered import Lowered
 from twostack.live.values import to_columns
+from twostack.structures import Slider
 
 FEW_ROWS = 16
-"""Python folds as many in the time that a compiled call takes."""
+"""Python takes as many events, or folds twice as many rows, in the time of a compiled call."""
 LEAP = 4096
 """The most rows from one remembered fold to the next, if they are compiled. In Python, it is a few."""
 
@@ -79,7 +80,7 @@ class Open:
         done, state = self.counts[at], self.states[at]
         while done < count:
             stop, ran = min(count, done + LEAP), None
-            if stop - done > FEW_ROWS and folder.is_compiled:
+            if stop - done > 2 * FEW_ROWS and folder.is_compiled:
                 ran = folder.run(
                     folder.counted.empty(), state, self.columns(folder, done, stop), np.array([stop - done])
                 )
@@ -171,19 +172,17 @@ class Folder:
     @cached_property
     def program(self) -> Program | str:
         """One whose fields hold all of a state, so that the state can be had back; or why there is none."""
-        lowered = self.lowered
-        if (
-            reason := "it keeps a sketch"
-            if lowered.slider
-            else next(filter(None, [p.reason for p in lowered.parts]), "")
-        ):
+        lowered, aggregate, kinds = self.lowered, self.lowered.aggregate, self.lowered.stored
+        if reason := next((part.reason for part in lowered.parts if part.reason), ""):
             return reason
         if not lowered.is_current:
             return "its globals have changed"
-        found = trace_admitted(
-            Admission(), lowered.aggregate, lowered.kinds, self.rules.given.skipna, None, True
-        ).program
-        if isinstance(found, str):
+        if lowered.slider:
+            if any(share.premaps for share in lowered.slider.shares):
+                return "a sketch has a premap"
+            aggregate = Slider(aggregate).folded or resolve("count")
+        found = trace_admitted(Admission(), aggregate, kinds, self.rules.given.skipna, None, True).program
+        if isinstance(found, str) or lowered.slider:
             return found
         is_flat = type(found.shape) is not tuple or tuple not in map(type, found.shape)
         return found if is_flat and found.shape == lowered.shape else "its results are not plain numbers"

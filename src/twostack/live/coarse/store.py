@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from twostack.batch.fold import python_rows
-from twostack.data.column import Column, Indices
+from twostack.data.column import Column, Indices, objects
 from twostack.data.times import to_array
 from twostack.live.coarse.folder import FEW_ROWS, Folder
 from twostack.live.coarse.tallies import TallyTrack
@@ -100,23 +100,28 @@ class CoarseStore:
         assert block.positions is not None
         if len(block) <= FEW_ROWS or block.positions.dtype == object or not self.folder.is_compiled:
             return self._singly(block, slice(None))
-        program: Any = self.folder.program
-        out = [blank(len(block), kind, flagged=True, all_missing=True) for kind in program.results]
+        shape, kinds = self.folder.program.shape, self.folder.program.results  # type: ignore[union-attr]
+        if self.lowered.slider:  # its results come as objects
+            shape, kinds = None, (object,)
+        out = [blank(len(block), kind, flagged=True, all_missing=True) for kind in kinds]
         slow: list[Any] = []
         results: list[Any] = []
         for rows, is_even in self._stretches(block):
             skipped = self._together(block, rows, out) if is_even else None
             if skipped is None:
                 results += self._singly(block, rows)
-            else:  # these end before their own interval's first row, so the later ones are no matter
+            else:  # these windows end before the stretch begins, so its rows are no matter
                 times = block.positions[rows := rows[:skipped]].tolist()
                 found = {time: self.result(_key_of(block, rows[0]), time, None) for time in dict.fromkeys(times)}
                 results += map(found.get, times)
-            slow += [rows] * bool(len(rows))
+            slow.append(rows)
+        if self.lowered.slider:
+            out[0].values[np.concatenate(slow)] = objects(results)
+            return out[0].values.tolist()  # type: ignore[no-any-return]
         for field in out[1:]:  # those of a missing tuple are anything
             field.missing[out[0].missing] = True  # type: ignore[index]
             field.values[out[0].missing] = np.nan if field.kind is float else 0
-        return _merged(program.shape, out, np.concatenate(slow), results) if slow else out
+        return _merged(shape, out, np.concatenate(slow), results)
 
     def _singly(self, block: Block, rows: Any) -> list[Any]:
         assert block.positions is not None
@@ -170,17 +175,13 @@ class CoarseStore:
         """Add an even stretch, and write the results of all but the first so many. None if it has done nothing."""
         assert block.positions is not None
         folder, (track, places), chosen = self.folder, self._changing(_key_of(block, rows[0])), _compact(rows)
-        times, columns = block.positions[chosen], _rows(block.columns, chosen)
-        track.append(folder, times, columns, _numbers(block, rows), places)
-        if not (done := track.results(folder, times, columns)):
-            track.remove(places[0])
-            del places[0]
+        columns = _rows(block.columns, chosen)
+        if not (done := track.extend(folder, block.positions[chosen], columns, _numbers(block, rows), places)):
             return None
-        track.try_all(folder, places[0])
-        chosen = _compact(rows[done[0] :])
+        chosen = _compact(rows[(skipped := len(rows) - len(done[0])) :])
         for column, results in zip(out, done[1], strict=True):
             column.values[chosen], column.missing[chosen] = results.values, results.missing  # type: ignore[index]
-        return done[0]
+        return skipped
 
     def result(self, key: Any, instant: int | None, horizon: int | None) -> Any:
         """At that instant, or else at the key's newest position."""

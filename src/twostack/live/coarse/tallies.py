@@ -2,18 +2,21 @@
 
 import math
 from bisect import bisect_left
+from collections.abc import Iterator
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 
 from twostack.aggregates.sketches import ApproxNUnique
-from twostack.data.column import Array, Flags
-from twostack.live.coarse.folder import Folder, Open
+from twostack.compiler.kernel import Kernel
+from twostack.data.column import Array, Column, Flags, Indices, objects
+from twostack.live.coarse.folder import FEW_ROWS, Folder, Open
 from twostack.live.coarse.track import CoarseTrack, Place, Settled
-from twostack.query.results import conformed
-from twostack.structures import hyperloglog
+from twostack.query.results import as_items, assembled, conformed
+from twostack.structures import Sliding, hyperloglog
 from twostack.structures.counts import Histogram
 from twostack.structures.hyperloglog import Registers
+from twostack.structures.interpolation import LOWER, locate
 
 FEW_CELLS = 1 << 16
 """Thinning fewer would cost more than it saves."""
@@ -44,10 +47,59 @@ class _Buckets(Histogram):
         if count < 0:
             self.pop(key)
 
+    def onward(self, readers: list[Any], keys: Array, ends: Indices) -> list[list[float]]:
+        """Take these keys, and give each reader's result after so many of them."""
+        buckets, places = np.unique(np.append(self._keys, keys), return_inverse=True)
+        held, places = places[: len(self._keys)], places[len(self._keys) :]
+        results = []
+        for reader in readers:
+            counts, found = np.zeros(len(buckets), np.int64), np.empty(len(ends), np.int64)
+            counts[held] = list(map(self.counts.get, self._keys))
+            _find_buckets.native(counts, places, ends, reader.q, found)
+            results.append(np.append(buckets, math.nan)[found].tolist())
+        for key, count in zip(buckets.tolist(), np.bincount(places).tolist(), strict=False):
+            if count:
+                self.add(key, count)
+        return results
+
+
+@Kernel
+def _find_buckets(counts: Indices, places: Indices, ends: Indices, q: float, found: Indices) -> None:
+    """The quantile's bucket, or else -1, once the `places` up to each end have been counted too."""
+    size, cursor, below, done = 0, 0, 0, 0
+    for count in counts:
+        size += count
+    for k in range(len(ends)):
+        for row in range(done, ends[k]):
+            counts[places[row]] += 1
+            below += places[row] < cursor
+        size, done = size + ends[k] - done, ends[k]
+        index = locate(size, q, LOWER)[0]
+        while size and below > index:
+            cursor -= 1
+            below -= counts[cursor]
+        while size and below + counts[cursor] <= index:
+            below += counts[cursor]
+            cursor += 1
+        found[k] = cursor if size else -1
+
 
 class _Cells(Registers):
     __slots__ = ()
     add = Registers._count
+
+    def onward(self, readers: list[Any], keys: Array, ends: Indices) -> list[list[int]]:
+        estimates, total = [self.estimate()], self._total
+        for cell in keys.tolist():
+            self._count(cell, 1)
+            estimates.append(estimates[-1] if total == self._total else self.estimate())
+            total = self._total
+        return [np.array(estimates)[ends].tolist()] * len(readers)
+
+
+def _keys_of(reader: Any, values: Array) -> Any:
+    """`reader.key` for each of some numbers."""
+    return reader.keys(Column(values)) if isinstance(reader, ApproxNUnique) else reader._buckets(values).values + 0.0
 
 
 def precisions(slider: Any) -> list[int]:
@@ -56,14 +108,13 @@ def precisions(slider: Any) -> list[int]:
     return [reader.precision if isinstance(reader, ApproxNUnique) else 0 for reader in firsts]
 
 
-def _merged(tally: Tally | None, keys: list[Any], dtype: Any) -> Tally:
-    present = np.array([key for key in keys if key is not None], dtype)
+def _merged(tally: Tally | None, present: Array, lost: int) -> Tally:
     tally = tally or Tally(present[:0], np.empty(0, np.int64), 0)
     distinct, places = np.unique(np.concatenate([tally.keys, present]), return_inverse=True)
     counts = np.bincount(places[len(tally.keys) :], minlength=len(distinct))
     counts[places[: len(tally.keys)]] += tally.counts.astype(np.int64)
     narrow = counts.astype(np.min_scalar_type(counts.max(initial=0)))
-    return Tally(distinct, narrow, tally.lost + len(keys) - len(present))
+    return Tally(distinct, narrow, tally.lost + lost)
 
 
 class TallyTrack(CoarseTrack):
@@ -106,6 +157,34 @@ class TallyTrack(CoarseTrack):
             if not is_ready:
                 self._slide(folder, first, rules.beyond(position))
         return state
+
+    def extend(
+        self, folder: Folder, times: Array, columns: list[Column], events: Indices, places: list[Place]
+    ) -> tuple[Indices, list[Column]] | None:
+        """Its results are one column of objects."""
+        lowered, column = folder.lowered, columns[0]
+        if len(columns) > 1 or column.values.dtype == object:
+            return None
+        self._slide(folder, folder.intervals.of(int(times[0]), -folder.rules.length), int(times[0]) + 1)
+        if not (done := super().extend(folder, times, columns, events, places)):
+            return None
+        ends, folds = done
+        present = np.ones(len(times), bool) if (absent := column.absent()) is None else ~absent
+        seen, values = np.append(0, present.cumsum())[ends], column.values[present]
+        shares = [
+            structure.onward(share.readers, _keys_of(share.readers[0], values), seen)
+            for share, structure in zip(lowered.slider.shares, self.held, strict=False)
+        ]
+        self.end, short = int(times[-1]) + 1, folds[0].missing
+        if isinstance(lowered.aggregate, Sliding):
+            results = objects(shares[0][0])
+        else:
+            folded = assembled(folder.program.shape, map(as_items, folds))  # type: ignore[union-attr]
+            rows = zip(*[zip(*share, strict=True) for share in shares], folded, strict=True)
+            shape, assemble = lowered.shape, lowered.slider._assemble
+            results = objects([None if row[-1] is None else conformed(shape, assemble(row)) for row in rows])
+        results[short] = None
+        return ends, [Column(results, short)]
 
     def _admit(self, folder: Folder, key: Any, number: int, position: int) -> None:
         if key and number >= self.first and position < self.end:
@@ -165,10 +244,10 @@ class TallyTrack(CoarseTrack):
             return
         if self.held:
             self._slide(folder, self.first, max(self.end, interval.origin + interval.offsets[count - 1] + 1))
-        keys, tallies = self._keys(folder, interval, 0, count), []
-        for share, bits in enumerate(precisions(folder.lowered.slider)):
+        tallies = []
+        for share, (bits, keys, lost) in enumerate(self._settling(folder, interval, count)):
             before = self.tallies[number][share] if number in self.tallies else None
-            tally = _merged(before, [key[share] for key in keys], np.int32 if bits else float)
+            tally = _merged(before, np.asarray(keys, np.int32 if bits else float), lost)
             if bits:  # the last cell of each register is its highest
                 tally = self._thinned(
                     number, share, tally, np.diff(tally.keys >> hyperloglog.RANK_BITS, append=-1) != 0
@@ -178,6 +257,17 @@ class TallyTrack(CoarseTrack):
         self.tallies[number], self.opens[0] = tuple(tallies), interval.settled(folder, count)
         if self.until_thinned < 0:
             self._thin(folder)
+
+    def _settling(self, folder: Folder, interval: Open, count: int) -> Iterator[tuple[int, Any, int]]:
+        """For each sketch: its precision, the keys of so many rows, and how many of those a premap made missing."""
+        slider, column = folder.lowered.slider, interval.columns(folder, 0, count)[0]
+        is_plain = column.values.dtype != object and len(folder.lowered.stored) == 1
+        is_plain = is_plain and count > FEW_ROWS and not any(share.premaps for share in slider.shares)
+        rows = [] if is_plain else self._keys(folder, interval, 0, count)
+        values = column.values if not is_plain or (absent := column.absent()) is None else column.values[~absent]
+        for at, (bits, share) in enumerate(zip(precisions(slider), slider.shares, strict=True)):
+            keys = [row[at] for row in rows if row[at] is not None]
+            yield bits, _keys_of(share.readers[0], values) if is_plain else keys, len(rows) - len(keys)
 
     def _thinned(self, number: int, share: int, tally: Tally, kept: Flags) -> Tally:
         if kept.all():

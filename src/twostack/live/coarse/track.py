@@ -147,7 +147,7 @@ class CoarseTrack:
         places += added
 
     def remove(self, place: Place) -> None:
-        """Follow it with `forget`."""
+        """Unless no result has held those rows, follow it with `forget`."""
         number, at, count = place
         k = bisect_left(self.numbers, number)
         interval = self.opens[j := k - self.first_open]
@@ -199,31 +199,33 @@ class CoarseTrack:
         """The result for what `total` or `push` has just given."""
         return folder.lowered.finish(state)
 
-    def results(self, folder: Folder, times: Array, columns: list[Column]) -> tuple[int, list[Column]] | None:
-        """Compiled, for rows that were just appended and whose windows begin with one interval and have one line.
+    def extend(
+        self, folder: Folder, times: Array, columns: list[Column], events: Indices, places: list[Place]
+    ) -> tuple[Indices, list[Column]] | None:
+        """`append` rows whose windows share their `past`, compiled. None if it has done nothing, and Python must.
 
-        It leaves out the first so many, whose windows hold no row of their own interval. None if Python must do all.
+        It returns how many of these rows each window holds, and the program's results. It leaves out the first few
+        windows if they lack some row that was here before, or hold none of their own interval.
         """
-        rules, interval = folder.rules, self.opens[-1]
+        self.append(folder, times, columns, events, places)
+        rules, interval, ends, ran = folder.rules, self.opens[-1], np.arange(1, len(times) + 1), None
         before = len(interval.rows) - len(times)
-        if rules.holds_newer:
-            skipped, done, ends = 0, before, np.arange(1, len(times) + 1)
-        else:
+        if not rules.holds_newer:
             edges = for_each(beyond, rules, times)
             ends = interval.times(low := interval.before(int(edges[0])), len(interval.rows)).searchsorted(edges) + low
-            if (skipped := int(ends.searchsorted(1))) == len(times):
-                return None
-            done = min(before, int(ends[skipped]))
-            ends = ends[skipped:] - done
-        if done < before or folder.lowered.tags:
-            columns = interval.columns(folder, done, len(interval.rows))
-        first = bisect_left(self.numbers, folder.intervals.of(instant := int(times[-1]), -rules.length))
-        past = self._past(folder, instant, first, len(self.numbers) - 1)
-        ran = folder.run(past, interval.state(folder, done), columns, ends)
+            ends = ends[ends >= max(before, 1)] - before
+        if len(ends):
+            columns = interval.columns(folder, before, len(interval.rows)) if folder.lowered.tags else columns
+            first = bisect_left(self.numbers, folder.intervals.of(instant := int(times[-1]), -rules.length))
+            past = self._past(folder, instant, first, len(self.numbers) - 1)
+            ran = folder.run(past, interval.state(folder, before), columns, ends)
         if not ran or ran[0][-1].values.any():
+            self.remove(places[-1])
+            del places[-1]
             return None
-        interval.remember(done + int(ends[-1]), ran[1])
-        return skipped, ran[0][:-1]
+        interval.remember(before + int(ends[-1]), ran[1])
+        self.try_all(folder, places[-1])
+        return ends, ran[0][:-1]
 
     def trim(self, folder: Folder, exactly: bool = False) -> None:
         """Settle rows and drop intervals: unless `exactly`, only when enough are due that it costs O(1) for each."""
