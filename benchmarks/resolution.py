@@ -19,8 +19,8 @@ def memory():
     rng = np.random.default_rng(0)
     for name, minutes, each, busy in [
         ("mean", 30 * 1440, 1, 3),
-        ("approx p99", 30, 2_000, 0),
-        ("approx_nunique", 30, 2_000, 0),
+        ("approx p99", 1440, 600, 0),
+        ("approx_nunique", 1440, 120, 0),
     ]:
         quiet = np.arange(0, (minutes + 1) * MINUTE, MINUTE // each)
         times = np.append(quiet, quiet[-1] + np.arange(busy * MINUTE))
@@ -38,7 +38,7 @@ def memory():
 def speed():
     print_header("ns an event", "batch", "batch, no resolution", "`extend`", "`update`")
     for name, aggregate in AGGREGATES.items():
-        rows = 20_000 if name.startswith("approx") else 1_000_000
+        rows = 100_000 if name.startswith("approx") else 1_000_000
         values, times, turns = np.random.default_rng(0).lognormal(size=1_000_000), np.arange(1_000_000), count()
         block, single = (ts.Window(aggregate, "5min", resolution="10s", time_unit="ms") for _ in range(2))
         few, ticks = values[:2_000].tolist(), count()

@@ -54,7 +54,7 @@ class _Buckets(Histogram):
         results = []
         for reader in readers:
             counts, found = np.zeros(len(buckets), np.int64), np.empty(len(ends), np.int64)
-            counts[held] = list(map(self.counts.get, self._keys))
+            counts[held] = [self.counts[key] for key in self._keys]
             _find_buckets.native(counts, places, ends, reader.q, found)
             results.append(np.append(buckets, math.nan)[found].tolist())
         for key, count in zip(buckets.tolist(), np.bincount(places).tolist(), strict=False):
