@@ -14,7 +14,7 @@ AGGREGATES = {"mean": "mean", "std": "std", "approx p99": ts.ApproxQuantile(0.99
 
 
 def memory():
-    """An interval's state is no larger for more events, so only the last minutes come at the full rate."""
+    """An interval's state is no larger for more events, so only the last minutes of `mean` come at full rate."""
     print_header("Aggregate", "Intervals", "Events a second", "Held, MB", "Snapshot, MB")
     rng = np.random.default_rng(0)
     for name, minutes, each, busy in [
@@ -25,7 +25,8 @@ def memory():
         quiet = np.arange(0, (minutes + 1) * MINUTE, MINUTE // each)
         times = np.append(quiet, quiet[-1] + np.arange(busy * MINUTE))
         values = rng.lognormal(size=len(times))
-        ts.Window("mean", "1h", resolution="1min", time_unit="ms").extend(np.ones(MINUTE), np.arange(MINUTE))  # compile
+        warm = ts.Window(AGGREGATES[name], "1h", resolution="1min", time_unit="ms")
+        warm.extend(np.ones(MINUTE), np.arange(MINUTE))  # so that the compilers are not counted
         tracemalloc.start()
         window = ts.Window(AGGREGATES[name], f"{minutes}min", resolution="1min", time_unit="ms")
         window.extend(values, times)

@@ -70,7 +70,7 @@ def _arguments(rules: Rules) -> dict[str, Any]:
         "lateness": rules.lateness,
         "on_late": str(rules.given.on_late),
         "max_ahead": rules.max_ahead,
-        "dtype": rules.dtype and tuple(kind.__name__ for kind in rules.dtype),
+        "dtype": tuple(kind.__name__ for kind in rules.dtype) if rules.dtype else None,
         "algorithm": str(rules.given.algorithm),
     } | ({"resolution": rules.resolution} if rules.resolution else {})
 

@@ -111,7 +111,10 @@ class LiveWindow:
 
 
 class Window(LiveWindow):
-    """The aggregate of the last N events, or of those within a duration or a `Span`."""
+    """The aggregate of the last N events, or of those within a duration or a `Span`.
+
+    With a `resolution`, a duration's older edge moves back to a multiple of it, and each interval is held as one state.
+    """
 
     __slots__ = ()
     _keyed = False
