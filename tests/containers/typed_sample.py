@@ -32,3 +32,18 @@ def polars(series: pl.Series, table: pl.DataFrame) -> None:
 def xarray(array: xr.DataArray, dataset: xr.Dataset) -> None:
     assert_type(ts.rolling(array, 3).mean(), xr.DataArray)
     assert_type(ts.rolling(dataset, 3).mean(), xr.Dataset)
+
+
+def features(table: pl.DataFrame, x: NDArray[np.float64]) -> None:
+    close = ts.col("close")
+    assert_type((close / close.lag(1) - 1).rolling(20).std(), ts.Expr)
+    line: ts.Expr = ts.rolling(1 - close, "1h", by=()).trend()
+    assert_type(line["slope"], ts.Expr)
+    assert_type(ts.expanding(close).max() > close.ewm(span=3).mean(), ts.Expr)
+    assert_type(ts.where(close == 1, ts.across(close).rank(pct=True), 0), ts.Expr)
+    assert_type(ts.where(len(x) > 1, 1.0, 2.0), float)
+    both = ts.Features({"a": close.log(), "b": "mean(a, 3)"}, on="date")
+    assert_type(both.batch(table), pl.DataFrame)
+    assert_type(both.batch({"close": x}), dict[str, NDArray[Any]])
+    close.lagg(1)  # type: ignore[attr-defined]
+    ts.Features({"a": close.rolling(3)})  # type: ignore[dict-item]

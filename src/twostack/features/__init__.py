@@ -10,9 +10,12 @@ lowering     a set's nodes in order, with their kinds and their reach
 sets         `Features`
 tables       the columns of any table, and the results as one of its kind
 panels       the same for 2-D arrays
+frames       lazy frames and datasets, as those
 stages       the order of a batch's work
+tiles        cutting the rows into tiles
 batch        doing that work, a tile of keys at a time
 windows      a tile's windows and lags
+walks        the commonest of those, made ready once
 arithmetic   a tile's operators, in Python or as one compiled loop
 values       a node's values in a batch
 """

@@ -18,7 +18,7 @@ from twostack.data.column import Array, Column
 from twostack.data.kinds import NUMBERS
 from twostack.data.ticks import to_ticks
 from twostack.errors import InvalidTypeError
-from twostack.features.lowering import Lowered, Typed
+from twostack.features.lowering import Origin, Typed
 from twostack.features.nodes import Constant, Node
 from twostack.features.operators import TIMES, Operation
 from twostack.features.values import Held, from_scalars, taken
@@ -53,19 +53,17 @@ def fused(operations: Sequence[Operation], inputs: Sequence[Node], outputs: Sequ
 class Chain:
     """Some operations in order, of which only the `outputs` are read by anything else."""
 
-    def __init__(self, lowered: Lowered, typed: Typed, nodes: Sequence[Node], outputs: Sequence[Node]) -> None:
-        self._lowered, self._operations = lowered, [typed.operations[node] for node in nodes]
-        self._kinds, self.outputs = typed.kinds, outputs
+    def __init__(
+        self, origins: Mapping[Node, Origin], typed: Typed, nodes: Sequence[Node], outputs: Sequence[Node]
+    ) -> None:
+        self._origins, self._operations = origins, [typed.operations[node] for node in nodes]
+        self._kinds, self.outputs, self._loops = typed.kinds, outputs, dict[Any, Any]()
         self.inputs = list(dict.fromkeys(each for node in nodes for each in _varying(node) if each not in nodes))
 
     @cached_property
     def _code(self) -> Code | None:
         is_traced = all(operation.code for operation in self._operations)
         return fused(self._operations, self.inputs, self.outputs) if is_traced else None
-
-    @cached_property
-    def _loops(self) -> dict[Any, Any]:
-        return {}
 
     def __call__(self, values: Mapping[Node, Source], room: Callable[[Node], Array | None]) -> list[Source]:
         """`room` may have an array for an output's values to go straight into."""
@@ -76,7 +74,7 @@ class Chain:
                 pass
         found = {node: values[node] for node in self.inputs}
         for operation in self._operations:
-            with self._lowered.blaming(operation.node):
+            with self._origins[operation.node].blaming(operation.node):
                 found[operation.node] = _in_python(operation, found)
         return [found[node] for node in self.outputs]
 
@@ -155,4 +153,4 @@ def _row_by_row(operation: Operation, sources: Mapping[Node, Source], kinds: Map
     results = list(map(operation, *operands))
     if operation.counts_ticks and operation.kind in TIMES:
         return Held(_as_kind(from_scalars(results, int), operation.kind, zones))
-    return Held(from_scalars(results, operation.kind))
+    return Held(from_scalars(results, operation.kind), operation.kind)

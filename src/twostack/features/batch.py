@@ -1,14 +1,15 @@
 """A set on data in memory: each stage in turn, a tile of groups at a time, on threads."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from functools import partial
-from itertools import pairwise
 from types import NoneType
 from typing import Any
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from twostack.batch.arrange import Arrangement
+from twostack.aggregates import AnyAggregate
+from twostack.aggregates.registry import Builtin
 from twostack.batch.plan import Rows
 from twostack.batch.threads import cores, share
 from twostack.compiler import policy
@@ -17,22 +18,66 @@ from twostack.data.column import Array, Column, Indices
 from twostack.data.kinds import NUMBERS
 from twostack.errors import InvalidTypeError, TwostackError
 from twostack.features.arithmetic import Chain
-from twostack.features.lowering import Lowered, Typed
-from twostack.features.nodes import Apply, Constant, Input, Lag, Node, in_order
+from twostack.features.frames import is_lazy, of_dataset, of_lazy_frame
+from twostack.features.lowering import Lowered
+from twostack.features.nodes import Apply, Constant, Input, Lag, Node, Window
 from twostack.features.panels import Panel, is_panel
 from twostack.features.stages import Stage, Step, stages
 from twostack.features.tables import Table
+from twostack.features.tiles import Tile, in_slices, tiles
 from twostack.features.values import Held, is_blank, kind_of, normal, repeated, taken
-from twostack.features.windows import Planner, Tile, aggregated, lagged, planned
+from twostack.features.walks import Walks
+from twostack.features.windows import Planner, aggregated, lagged, planned
 from twostack.query.options import Options
 from twostack.window import Expanding
 
-TILE_ROWS = 1 << 16
+TILE_ROWS = 1 << 17
+_NODES_PER_ROW = 4  # so many steps of Python cost about what a row of one window does
 
 
 def batch(lowered: Lowered, data: Any, at: Any, threads: int | None) -> Any:
+    if is_lazy(data) or hasattr(type(data), "data_vars"):
+        return (of_lazy_frame if is_lazy(data) else of_dataset)(lowered, data, at, partial(batch, threads=threads))
     table = (Panel if is_panel(data) else Table)(lowered, data, at)
-    return table.written(Batch(lowered if at is None else lowered.at, table, threads).results())
+    return table.written(Batch(lowered if at is None else lowered.at, table, threads).results(), threads)
+
+
+class _Prepared:
+    """All that depends only on a set and the kinds of its columns."""
+
+    def __init__(self, lowered: Lowered, kinds: Mapping[Node, type], is_warm: bool) -> None:
+        typed = lowered.typed(kinds.__getitem__)
+        self.kinds = typed.kinds
+        self.stages = stages(lowered, lambda node: typed.operations[node].code is not None)
+        self.chains: dict[Step, Chain] = {}
+        self.walks: dict[Step, Walks] = {}
+        self.has_run: set[Stage] = set()
+        for step in [step for stage in self.stages for step in stage.steps]:
+            windows = [node for node in step.nodes if isinstance(node, Window)]
+            if isinstance(step.nodes[0], Apply):
+                self.chains[step] = Chain(lowered.origins, typed, step.nodes, step.outputs)
+            elif windows and is_warm:
+                self.walks[step] = Walks(windows, self.kinds, lowered.options(windows[0]))
+
+
+_kept: WeakKeyDictionary[Lowered, tuple[Hashable, _Prepared]] = WeakKeyDictionary()
+
+
+def _is_ours(aggregate: AnyAggregate) -> bool:
+    whole = aggregate.field_of or aggregate
+    return isinstance(whole, Builtin) and type(whole).__module__.startswith("twostack.")
+
+
+def _prepared(lowered: Lowered, kinds: Mapping[Node, type]) -> _Prepared:
+    """The last is kept, unless the set has functions of the user's, whose globals may change between calls."""
+    key = policy.is_warm(), *kinds.values()
+    if (known := _kept.get(lowered)) and known[0] == key:
+        return known[1]
+    made = _Prepared(lowered, kinds, policy.is_warm())
+    is_applied = any(isinstance(node, Apply) and node.operator == "apply" for node in lowered.nodes)
+    if not is_applied and all(_is_ours(node.aggregate) for node in lowered.nodes if isinstance(node, Window)):
+        _kept[lowered] = key, made
+    return made
 
 
 class Batch:
@@ -50,100 +95,100 @@ class Batch:
                     source = table.at.column(node.name, "at") if node.at and table.at else table.column(node.name)
                     self._whole[node] = normal(source)
                 self._nullable.update([node] * source.nullable)
-            elif node.inputs and not self._nullable.isdisjoint(node.inputs):
+            elif not self._nullable.isdisjoint(node.inputs):
                 self._nullable.add(node)
-        self._typed = self._type()
-
-    def _type(self) -> Typed:
+        table.check_times()
+        policy.count(max(table.rows, (table.at or table).rows) * max(len(lowered.nodes) // _NODES_PER_ROW, 1))
+        kinds = {node: kind_of(values) for node, values in self._whole.items()}
+        self._is_wide = any(kinds[x] is int and self._whole[x].column.values.dtype.kind != "i" for x in kinds)
         try:
-            return self._lowered.typed(lambda node: kind_of(self._whole[node]))
+            self._prepared = _prepared(lowered, kinds)
         except InvalidTypeError:  # a column with no values at all may be meant as any kind
-            return self._lowered.typed(lambda x: NoneType if is_blank(self._whole[x]) else kind_of(self._whole[x]))
+            self._prepared = _prepared(lowered, {x: NoneType if is_blank(self._whole[x]) else kinds[x] for x in kinds})
 
     def results(self) -> dict[str, tuple[Source, bool]]:
         """Each output's values, and whether it reads a column whose missing values are flagged."""
-        lowered, table, operations = self._lowered, self._table, self._typed.operations
-        policy.count(table.rows * len(lowered.nodes) // 4)
-        plan = stages(lowered, lambda node: not policy.is_warm() or operations[node].code is not None)
+        outputs, table, plan = self._lowered.outputs, self._table, self._prepared.stages
         for number, stage in enumerate(plan):
             self._do(stage)
-            read = {each for later in plan[number + 1 :] for node in later.nodes for each in node.inputs}
-            self._whole = {x: values for x, values in self._whole.items() if x in read or x in lowered.outputs.values()}
+            read = {
+                *outputs.values(),
+                *[x for later in plan[number + 1 :] for node in later.nodes for x in node.inputs],
+            }
+            self._whole = {node: values for node, values in self._whole.items() if node in read}
         found: dict[str, tuple[Source, bool]] = {}
         given: set[Node] = set()
-        for name, node in lowered.outputs.items():
+        for name, node in outputs.items():
             values = repeated(node.value, (table.at or table).rows) if isinstance(node, Constant) else self._whole[node]
             is_shared = isinstance(node, Input) or node in given
             found[name] = taken(values, np.arange(values.shape[0])) if is_shared else values, node in self._nullable
             given.add(node)
         return found
 
+    def _tiles(self, stage: Stage) -> list[Tile]:
+        """Results can be put together from pieces if they are machine numbers."""
+        kinds, table = self._prepared.kinds, self._table
+        is_plain = all(kinds[node] in NUMBERS for node in stage.kept) and object not in map(kinds.get, stage.nodes)
+        size = TILE_ROWS if is_plain and not self._is_wide else None
+        if moved := [node for node in stage.nodes if not isinstance(node, Apply)]:
+            with self._lowered.blaming(moved[0]):
+                return tiles(*table.arranged(stage.order, self._options), size)
+        data, at = Table.arranged(table, None, self._options)
+        count = (at or data).rows // TILE_ROWS + 1
+        return tiles(in_slices(data, count), at and in_slices(at, count), size)
+
     def _do(self, stage: Stage) -> None:
-        lowered, kinds, table = self._lowered, self._typed.kinds, self._table
-        moved = [node for node in stage.nodes if not isinstance(node, Apply)]
-        if moved:
-            with lowered.blaming(moved[0]):
-                data, at = table.arranged(stage.order, self._options)
-        else:
-            data, at = Table.arranged(table, None, self._options)
-        is_plain = all(kinds[node] in NUMBERS for node in stage.kept) and all(
-            isinstance(self._whole[each], Held) for node in stage.nodes for each in node.inputs if each in self._whole
-        )
-        is_plain &= not any(
-            kinds[node] is object or (kinds[node] is int and self._is_wide(node)) for node in stage.nodes
-        )
-        is_plain &= not (moved and stage.order is None)
-        tiles = _tiles(data, at, TILE_ROWS if is_plain else None, by_rows=not moved)
-        threads = min(self._options.threads or cores(), len(tiles)) if policy.is_warm() else 1
-        if len(tiles) > 1:
-            for node in stage.kept:
-                count = at.rows if at and node in lowered.theirs else data.rows
-                flags = None if kinds[node] is float else np.empty(count, bool)
-                self._whole[node] = Held(Column(np.empty(count, kinds[node]), flags))
-        chains = {
-            id(step): Chain(lowered, self._typed, step.nodes, step.outputs)
-            for step in stage.steps
-            if isinstance(step.nodes[0], Apply)
-        }
-        inner = 1 if threads > 1 else self._options.threads
-        share(partial(self._do_tile, stage, chains, len(tiles) > 1, inner), tiles, threads)
+        table, kinds, cut = self._table, self._prepared.kinds, self._tiles(stage)
+        if len(cut) == 1:
+            self._do_tile(stage, self._options.threads, cut[0], is_whole=True)
+            return
+        for node in stage.kept:
+            count = table.at.rows if table.at and node in self._lowered.theirs else table.rows
+            flags = None if kinds[node] is float else np.empty(count, bool)
+            self._whole[node] = Held(Column(np.empty(count, kinds[node]), flags))
+        if stage not in self._prepared.has_run:  # or each thread would compile the same loops
+            self._do_tile(stage, self._options.threads, cut.pop())
+            self._prepared.has_run.add(stage)
+        threads = min(self._options.threads or cores(), len(cut)) if policy.is_warm() else 1
+        apart = -(-len(cut) // threads)  # threads on neighbouring tiles would wait for each other to fault in pages
+        work = partial(self._do_tile, stage, 1 if threads > 1 else self._options.threads)
+        share(work, [tile for k in range(apart) for tile in cut[k::apart]], threads)
 
-    def _is_wide(self, node: Node) -> bool:
-        """Whether it may hold integers beyond int64."""
-        inputs = [self._whole[each] for each in in_order([node]) if isinstance(each, Input) and each in self._whole]
-        return any(isinstance(each, Held) and each.column.values.dtype.kind in "uO" for each in inputs)
-
-    def _do_tile(self, stage: Stage, chains: dict[int, Chain], is_part: bool, threads: int | None, tile: Tile) -> None:
+    def _do_tile(self, stage: Stage, threads: int | None, tile: Tile, is_whole: bool = False) -> None:
         values: dict[Node, Source] = {}
-        kept, theirs = set(stage.kept), self._lowered.theirs
+        kept, theirs, prepared = set(stage.kept), self._lowered.theirs, self._prepared
+        may_walk = self._planner is planned and tile.data.order is None and (threads == 1 or tile.data.rows < TILE_ROWS)
 
         def rows_of(node: Node) -> Rows:
             return tile.at_rows if node in theirs else tile.rows
 
         def room(node: Node) -> Array | None:
-            is_direct = is_part and node in kept and isinstance(rows_of(node), slice)
+            is_direct = not is_whole and node in kept and isinstance(rows_of(node), slice)
             return self._whole[node].column.values[rows_of(node)] if is_direct else None
 
         for step in stage.steps:
-            chain = chains.get(id(step))
-            for node in chain.inputs if chain else [each for x in step.nodes for each in x.inputs]:
-                if node not in values:
-                    is_constant = isinstance(node, Constant)
-                    values[node] = (
-                        repeated(node.value, tile.data.rows) if is_constant else taken(self._whole[node], rows_of(node))
-                    )  # type: ignore[attr-defined]
-            found = chain(values, room) if chain else self._moved(step, tile, values, threads)
-            for node, source in zip(step.outputs, found, strict=True):
-                values[node] = source
-                if node in kept and is_part:
-                    _put(self._whole[node].column, rows_of(node), source.column)
-                elif node in kept:
-                    self._whole[node] = _restored(source, rows_of(node))
+            for node in step.inputs:
+                if isinstance(node, Constant):
+                    values[node] = repeated(node.value, tile.data.rows)
+                elif node not in values:
+                    values[node] = taken(self._whole[node], rows_of(node))
+            if chain := prepared.chains.get(step):
+                values.update(zip(step.outputs, chain(values, room), strict=True))
+            elif may_walk and (walks := prepared.walks.get(step)):
+                values |= walks(values, tile.data.offsets, room)
+            if rest := [node for node in step.outputs if node not in values]:
+                values.update(zip(rest, self._moved(rest, tile, values, threads), strict=True))
+            for node in kept.intersection(step.outputs):
+                if is_whole:
+                    self._whole[node] = _restored(values[node], rows_of(node))
+                else:
+                    _put(self._whole[node].column, rows_of(node), values[node].column)
             for node in step.spent:
-                values.pop(node, None)
+                del values[node]
 
-    def _moved(self, step: Step, tile: Tile, values: dict[Node, Source], threads: int | None) -> list[Source]:
-        lowered, first = self._lowered, step.nodes[0]
+    def _moved(self, nodes: list[Any], tile: Tile, values: Mapping[Node, Source], threads: int | None) -> list[Source]:
+        """A lag, or windows of one frame."""
+        lowered, first = self._lowered, nodes[0]
         if isinstance(first, Lag):
             with lowered.blaming(first):
                 return [lagged(tile, first, values[first.inputs[0]], self._options)]
@@ -152,19 +197,15 @@ class Batch:
             own = self._table.numbers
             return (np.arange(self._table.rows) if own is None else own)[tile.rows]
 
-        def of(windows: Sequence[Any]) -> list[Source]:
-            inputs, kinds = (
-                [[values[x] for x in each.inputs] for each in windows],
-                [self._typed.kinds[x] for x in windows],
-            )
-            return aggregated(
-                tile, windows, inputs, kinds, lowered.options(windows[0], threads), self._planner, numbers
-            )
+        def of(windows: Sequence[Window]) -> list[Source]:
+            inputs = [[values[node] for node in window.inputs] for window in windows]
+            kinds = [self._prepared.kinds[window] for window in windows]
+            return aggregated(tile, windows, inputs, kinds, lowered.options(first, threads), self._planner, numbers)
 
         try:
-            return of(step.outputs)
+            return of(nodes)
         except TwostackError:
-            for window in step.outputs:  # to find whose it is
+            for window in nodes:  # to find whose it is
                 with lowered.blaming(window):
                     of([window])
             raise
@@ -181,34 +222,8 @@ def _restored(source: Source, rows: Rows) -> Source:
     """All the rows, in the input's order again."""
     if isinstance(rows, slice):
         return source
-    places = np.empty_like(rows)
-    places[rows] = np.arange(len(rows))
-    return taken(source, places)
-
-
-def _tiles(data: Arrangement, at: Arrangement | None, size: int | None, by_rows: bool) -> list[Tile]:
-    """Of about so many rows. Where nothing reads a neighbour, they may be cut anywhere."""
-    if by_rows and size:
-        counts = np.linspace(0, 1, -(-(at or data).rows // size) + 1 or 2)
-        data, at = (each and each._replace(offsets=np.rint(counts * each.rows).astype(np.int64)) for each in (data, at))  # type: ignore[assignment]
-    totals = data.offsets if at is None else data.offsets + at.offsets
-    inner = totals.searchsorted(np.arange(size, totals[-1] - size // 2, size)).tolist() if size else []
-    cuts = list(pairwise([0, *sorted(set(inner) - {0, len(totals) - 1}), len(totals) - 1]))
-    if at is None:
-        return [Tile(*part) for part in _parts(data, cuts)]
-    return [Tile(*ours, *theirs) for ours, theirs in zip(_parts(data, cuts), _parts(at, cuts), strict=True)]
-
-
-def _parts(whole: Arrangement, cuts: Sequence[tuple[int, int]]) -> Iterator[tuple[Arrangement, Rows]]:
-    for first, stop in cuts:
-        offsets = whole.offsets[first : stop + 1]
-        own = slice(int(offsets[0]), int(offsets[-1]))
-        rows: Rows = own if whole.order is None else whole.order[own]
-        count, order = own.stop - own.start, None
-        if (first, stop) == cuts[-1] and whole.order is not None and len(whole.order) < whole.rows:
-            is_untimed = np.ones(whole.rows, bool)
-            is_untimed[whole.order] = False
-            rows, order = np.append(whole.order[own], np.flatnonzero(is_untimed)), np.arange(count)
-            count = len(rows)
-        times = whole.times and whole.times.apply(lambda array: array[own])  # noqa: B023
-        yield Arrangement(count, order, offsets - offsets[0], times), rows
+    if not isinstance(source, Held):
+        return taken(source, rows.argsort())
+    whole = source.column.apply(np.empty_like)
+    _put(whole, rows, source.column)
+    return Held(whole, source.categories)

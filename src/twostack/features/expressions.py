@@ -21,8 +21,8 @@ from twostack.containers.call import Call, Keywords
 from twostack.containers.methods import Rolling
 from twostack.containers.source import Source, not_a_column
 from twostack.data.column import plain
-from twostack.errors import InvalidTypeError, InvalidValueError, unknown_name
-from twostack.features.fields import fields_of
+from twostack.errors import InvalidTypeError, InvalidValueError
+from twostack.features.fields import check_field, fields_of
 from twostack.features.nodes import Apply, Constant, Field, Frame, Input, Lag, Name, Node, Window
 from twostack.features.printing import Place, frame_arguments, printed
 from twostack.window import is_integer
@@ -116,10 +116,8 @@ class Expr:
 
     def __getitem__(self, field: str) -> Expr:
         """One of a window's several results."""
-        if not (several := fields_of(self.node)):
-            raise InvalidTypeError(f"{self} has only one result; for an earlier row, use lag()")
-        if not isinstance(field, str) or field not in several:
-            raise unknown_name("field", field, several)
+        if not (isinstance(self.node, Name) and isinstance(field, str)):
+            check_field(self.node, field)
         return _made(Field(field, inputs=(self.node,)), self)
 
     def abs(self) -> Expr:
@@ -221,7 +219,7 @@ def col(name: Hashable) -> Expr:
 
 
 @overload
-def where(condition: Expr, a: Operand, b: Operand) -> Expr: ...  # type: ignore[overload-overlap]
+def where(condition: Expr, a: Operand, b: Operand) -> Expr: ...
 @overload
 def where(condition: object, a: T, b: T) -> T: ...
 def where(condition: Any, a: Any, b: Any) -> Any:

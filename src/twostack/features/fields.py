@@ -7,6 +7,7 @@ from typing import Any
 from twostack.aggregate import Joined, Mapped
 from twostack.aggregates import BUILTINS, AnyAggregate
 from twostack.compiler.tracing.memo import traced
+from twostack.errors import InvalidTypeError, unknown_name
 from twostack.features.nodes import Field, Node, Window
 
 
@@ -41,7 +42,9 @@ def window_of(node: Node) -> Node:
     if not isinstance(node, Field):
         return node
     whole = window_of(node.inputs[0])
-    assert isinstance(whole, Window)
+    if not isinstance(whole, Window):  # a `Name`, which only its set knows
+        return node
+    check_field(whole, node.name)
     part, frame = _parts(whole.aggregate, len(whole.inputs))[node.name], whole.frame
     if part.needs_values != whole.aggregate.needs_values and "min_periods" not in dict(frame.settings):
         least = int(frame.options().least(whole.aggregate.needs_values))
@@ -55,9 +58,16 @@ def fields_of(node: Node) -> list[str]:
     return list(_parts(window.aggregate, len(window.inputs))) if isinstance(window, Window) else []
 
 
+def check_field(node: Node, name: object) -> None:
+    if not (several := fields_of(node)):
+        raise InvalidTypeError("this has only one result; for an earlier row, use lag()")
+    if not isinstance(name, str) or name not in several:
+        raise unknown_name("field", name, several)
+
+
 def flattened(name: str, node: Node) -> Iterator[tuple[str, Node]]:
     """Each column of results that a feature gives."""
     if not (names := fields_of(node)):
         yield name, node
     for field in names:
-        yield from flattened(f"{name}_{field}", Field(field, inputs=(node,)))
+        yield from flattened(f"{name}_{field}", window_of(Field(field, inputs=(node,))))

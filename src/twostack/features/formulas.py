@@ -109,7 +109,7 @@ def _columns(name: str, given: Sequence[Any]) -> list[Expr]:
 
 def _window(name: str, /, *arguments: Any, **keywords: Any) -> Any:
     """An aggregate of its columns and then the size."""
-    *columns, size = [*arguments, keywords.pop("size")] if "size" in keywords else arguments or [None]
+    *columns, size = [*arguments, keywords.pop("size")] if "size" in keywords else arguments or (0,)
     if not columns or isinstance(size, Expr):
         other = f"; for the {name} of two values, use {name}imum()" if name in ("min", "max") and columns else ""
         raise InvalidValueError(f'{name}() needs a size after its columns: 20, "1h", "all" or "across", say{other}')

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 from functools import cached_property
@@ -18,7 +18,7 @@ from twostack.aggregates.sums import Mean
 from twostack.data.kinds import KINDS, NUMBERS, Categories, kind_of
 from twostack.errors import InvalidTypeError, InvalidValueError, TwostackError
 from twostack.features.expressions import Expr
-from twostack.features.fields import fields_of, flattened, window_of
+from twostack.features.fields import check_field, fields_of, flattened, window_of
 from twostack.features.formulas import formula
 from twostack.features.nodes import Apply, Constant, Field, Input, Lag, Name, Node, Window, in_order
 from twostack.features.operators import TIMES, Operation, kind_of_constant
@@ -34,6 +34,14 @@ class Origin(NamedTuple):
 
     feature: str
     place: Place | None
+
+    @contextmanager
+    def blaming(self, node: Node) -> Iterator[None]:
+        """Any error of ours that is raised within this names the feature, and points at the node."""
+        try:
+            yield
+        except TwostackError as error:
+            raise pointing(error, self.place or Place(text := printed(node), 0, len(text)), self.feature) from None
 
 
 class Reach(NamedTuple):
@@ -79,6 +87,8 @@ class Lowered:
     by: tuple[Hashable, ...]
     tiebreak: Hashable
     time_unit: str | None
+    names: tuple[Hashable, ...] = ()
+    """All that its formulas could call a feature by."""
 
     @cached_property
     def nodes(self) -> list[Node]:
@@ -102,14 +112,8 @@ class Lowered:
     def options(self, window: Window, threads: int | None = None) -> Options:
         return window.frame.options(time_unit=self.time_unit, threads=threads)
 
-    @contextmanager
-    def blaming(self, node: Node) -> Iterator[None]:
-        """Any error of ours that is raised within this names the node's feature, and points at the node."""
-        try:
-            yield
-        except TwostackError as error:
-            feature, place = self.origins[node]
-            raise pointing(error, place or Place(text := printed(node), 0, len(text)), feature) from None
+    def blaming(self, node: Node) -> AbstractContextManager[None]:
+        return self.origins[node].blaming(node)
 
     @cached_property
     def reaches(self) -> dict[Node, Reach]:
@@ -167,7 +171,7 @@ class Lowered:
         kinds = tuple([kind if kind in KINDS or isinstance(kind, Categories) else blank for kind in given])
         kinds *= 2 if isinstance(aggregate, EwmSumNow) else 1  # it makes two columns of its one
         aggregate.check(tuple([blank if kind is object else kind for kind in kinds]))
-        if aggregate.picks:
+        if aggregate.picks or (aggregate.takes_durations and given[0] is timedelta):
             return given[0]
         aggregate = adapted(aggregate, kinds) if timedelta in kinds else aggregate
         if object in kinds and aggregate.result_type(kinds) in NUMBERS:
@@ -212,21 +216,20 @@ def lower(
         except TwostackError as error:
             raise pointing(error, feature=feature) from None
         made: dict[Node, Node] = {}
-        columns = dict(flattened(feature, expression.node))
-        for node in in_order(columns.values()):
+        for node in in_order([expression.node]):
             origin = Origin(feature, expression.places.get(node))
-            try:
+            with origin.blaming(node):
                 made[node] = _lowered(node.over(map(made.__getitem__, node.inputs)), earlier, by)
-            except TwostackError as error:
-                raise pointing(error, origin.place or Place(text := printed(node), 0, len(text)), feature) from None
             origins |= dict.fromkeys(in_order([made[node]], origins), origin)
+        columns = {name: _lowered(node, earlier, by) for name, node in flattened(feature, made[expression.node])}
+        origins |= dict.fromkeys(in_order(columns.values(), origins), origin)
         if repeated := [name for name in columns if name in earlier]:
             raise InvalidValueError(f"two features would be named {repeated[0]!r}: rename one")
-        earlier |= {feature: made[expression.node]} | {name: made[node] for name, node in columns.items()}
-        outputs |= {name: made[node] for name, node in columns.items() if not name.startswith("_")}
+        earlier.update([(feature, made[expression.node]), *columns.items()])
+        outputs |= {name: node for name, node in columns.items() if not name.startswith("_")}
     if not outputs:
         raise InvalidValueError("a set needs at least one feature whose name does not start with '_'")
-    return Lowered(outputs, origins, on, by, tiebreak, time_unit)
+    return Lowered(outputs, origins, on, by, tiebreak, time_unit, tuple(earlier))
 
 
 def _lowered(node: Node, earlier: Mapping[Hashable, Node], by: tuple[Hashable, ...]) -> Node:
@@ -234,6 +237,7 @@ def _lowered(node: Node, earlier: Mapping[Hashable, Node], by: tuple[Hashable, .
     if isinstance(node, Name):
         return earlier.get(node.name) or Input(node.name)
     if isinstance(node, Field):
+        check_field(node.inputs[0], node.name)
         node = window_of(node)
     if several := [names for names in map(fields_of, node.inputs) if names]:
         raise InvalidTypeError(f"it reads a feature with several results: choose one, as in name_{several[0][0]}")

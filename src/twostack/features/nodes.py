@@ -24,7 +24,7 @@ class _Merging(type):
             return cls._made.setdefault(key, node)
 
 
-def _identity(value: Any) -> Hashable:
+def _identity(value: Any) -> object:
     """It tells 1 from 1.0 and True, 0.0 from -0.0, and a time from the same in another zone."""
     if isinstance(value, tuple):
         return tuple(map(_identity, value))

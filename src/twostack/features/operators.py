@@ -9,7 +9,7 @@ import operator
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
-from functools import cached_property, partial, reduce
+from functools import cached_property, lru_cache, partial, reduce
 from types import NoneType
 from typing import Any, NamedTuple
 
@@ -64,7 +64,7 @@ _pow, _sqrt = _from_c("pow", np.power), _from_c("sqrt", np.sqrt)
 def _power(a: Any, b: Any) -> Any:
     if b == 2:  # as in NumPy
         return float(a) * float(a)
-    return _sqrt(a) if b == 0.5 else _pow(a, b)
+    return _sqrt(a) if b == 0.5 and a > 0 else _pow(a, b)
 
 
 def _floor_divide(a: Any, b: Any) -> Any:
@@ -160,7 +160,7 @@ OPERATORS: dict[str, Operator] = {
 }
 """By their spelling in a formula. There are also "is_in" and "apply", whose nodes have a `detail`."""
 
-_WHOLE_POWER = Operator(operator.pow)
+_WHOLE_POWER = Operator(lambda a, b: a**b)
 
 
 def nanoseconds(time: Any) -> int | None:
@@ -222,10 +222,10 @@ class Operation:
         if NoneType in self.kinds and self._operator.sees != "all":
             found = found or NoneType
         if found is None:
-            given = " and ".join("text" if kind is str else kind.__name__ for kind in self._labels)
+            given = " and ".join("text" if x is str else x.__name__ for x in self._labels if x is not object)
             hint = ": give the set a time_unit" if name == "seconds" and _number(*self._labels) else ""
             raise InvalidTypeError(f"{name!r} cannot take {given}{hint}")
-        self.kind: type = found
+        self.kind: type = self._categories(found) or found
         """That of its results."""
         if name == "apply" and not self.node.detail[1] and (code := self.code):
             self.kind = code.nodes[code.outputs[1]].kind
@@ -245,6 +245,18 @@ class Operation:
         if categories and OPERATORS[name].orders:
             return OPERATORS[name]._replace(function=_by_rank(name, categories))
         return OPERATORS[name]
+
+    def _categories(self, found: type) -> Any:
+        """What picks among ordered categories gives the same."""
+        picked = [
+            (node, kind)
+            for node, kind, label in zip(self.node.inputs, self.kinds, self._labels, strict=True)
+            if label is found
+        ]
+        order = next((kind for _, kind in picked if isinstance(kind, Categories)), None)
+        is_kept = self.node.operator in ("where", "filter", "fill_missing", "minimum", "maximum") and order
+        fits = (kind == order or (isinstance(x, Constant) and x.value in order.ranks) for x, kind in picked)  # type: ignore[union-attr]
+        return order if is_kept and all(fits) else None
 
     def _skips(self, values: Sequence[Any]) -> bool:
         sees = self._operator.sees
@@ -284,11 +296,15 @@ class Operation:
 
         A float's presence is not read, as NaN says it. If a row faults, calling the operation gives its result.
         """
+        name, detail, inputs = self.node.operator, self.node.detail, self.node.inputs
+        key = name, self.kinds, self.time_unit, *[each if isinstance(each, Constant) else None for each in inputs]
+        memo = _memo(*key) if detail is None else []
         try:
-            return self._traced()
+            memo[:] = memo or [self._traced()]
         except UncompilableError as reason:
             self.reason = str(reason)
             return None
+        return memo[0]
 
     def _traced(self) -> Code:
         kinds = [int if kind in TIMES and self.counts_ticks else kind for kind in (*self.kinds, self.kind)]
@@ -319,6 +335,11 @@ class Operation:
         outputs = merge(tree, partial(_outputs, kind), graph)
         flat = [node for pair in inputs.values() for node in pair]
         return graph.extract(flat, [outputs[FAULT], outputs["value"], outputs["present"]])
+
+
+@lru_cache(maxsize=1024)
+def _memo(*key: object) -> list[Code]:
+    return []
 
 
 def _outputs(kind: type, path: Path, result: Any) -> Outputs:

@@ -10,7 +10,7 @@ from twostack.batch.arrange import Arrangement
 from twostack.containers.eager import Eager
 from twostack.containers.source import Source, source_of
 from twostack.data.column import Array, Indices
-from twostack.errors import InvalidValueError, unknown_name
+from twostack.errors import InvalidValueError
 from twostack.features.lowering import Lowered
 from twostack.features.stages import Order
 from twostack.features.tables import PLAIN, Table
@@ -62,7 +62,7 @@ class Panel(Table):
         self.shape = times, max(shape[1] for shape in shapes) if keys is None else keys
         own = {_KEY: np.arange(self.shape[1])[None], _ROW: np.arange(times)[:, None]}
         placing = {name for node in lowered.nodes for name in lowered.keys_of(node)}
-        self.lowered, self.data, self._names = lowered, _Flattened({**data, **own}, self.shape, placing), list(data)
+        self.lowered, self.data = lowered, _Flattened({**data, **own}, self.shape, placing)
         self.on, self.by, self.rows = lowered.on if lowered.on in data else _ROW, (_KEY,), times * self.shape[1]
         self.container, self.at = Eager(self.data, None, self.rows, PLAIN), None
         if at is not None:
@@ -75,17 +75,18 @@ class Panel(Table):
     def numbers(self) -> Indices:  # type: ignore[override]
         return self.column(_ROW).column.values
 
-    def column(self, name: Hashable, argument: str = "data") -> Source:
-        if name not in self.data:
-            raise unknown_name(f"column for {argument},", name, self._names)
-        return super().column(name, argument)
+    @property
+    def names(self) -> list[Hashable]:
+        return [name for name in self.data if name not in (_KEY, _ROW)]
+
+    @property
+    def has_times(self) -> bool:
+        return self.on != _ROW
 
     def arranged(self, order: Order | None, options: Options) -> tuple[Arrangement, Arrangement | None]:
         times, keys = self.shape
         if order is None:
             raise InvalidValueError("a panel has no one order of rows for Bounds to count in")
-        if self.on == _ROW and not all(isinstance(length, int) or length == options.size for length in self._lengths):
-            raise InvalidValueError("a duration or a Span needs times: give the set on=, and the panel that column")
         if self.on == _ROW and self.lowered.tiebreak is None and order == Order(None):
             return Arrangement(self.rows, None, np.arange(keys + 1) * times, None), None
         if self.on == _ROW and self.lowered.tiebreak is None and order == Order((), is_across=True):
@@ -93,6 +94,6 @@ class Panel(Table):
             return Arrangement(self.rows, rows, np.arange(times + 1) * keys, None), None
         return super().arranged(order, options)
 
-    def written(self, results: Mapping[str, tuple[Source, bool]]) -> dict[str, Array]:
+    def written(self, results: Mapping[str, tuple[Source, bool]], threads: int | None = 1) -> dict[str, Array]:
         shape = self.at.shape if isinstance(self.at, Panel) else self.shape
-        return {name: array.reshape(shape, order="F") for name, array in super().written(results).items()}
+        return {name: array.reshape(shape, order="F") for name, array in super().written(results, threads).items()}

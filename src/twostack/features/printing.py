@@ -108,9 +108,9 @@ def _ewm(aggregate: Decaying, arguments: list[str], frame: Frame) -> str:
 
 def _aggregate(aggregate: AnyAggregate) -> tuple[str, list[str]]:
     """Its name, and its parameters that are not the defaults."""
-    known: Any = aggregate
-    if BUILTINS.get(getattr(known, "name", "")) is not type(known):
+    if type(aggregate) not in BUILTINS.values():
         return "agg", [repr(aggregate)]
+    known: Any = aggregate
     values = [(each, getattr(known, each.name)) for each in fields(known) if each.init]
     return known.name, [
         f"{x.name}={literal(value)}" for x, value in values if x.default is MISSING or value != x.default

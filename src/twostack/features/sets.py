@@ -87,7 +87,7 @@ class Features:
         return explained(self._lowered)
 
     @overload
-    def batch(self, data: dict[str, Any], *, at: Any = None, threads: int | None = None) -> dict[str, Array]: ...  # type: ignore[overload-overlap]
+    def batch(self, data: dict[str, Any], *, at: Any = None, threads: int | None = None) -> dict[str, Array]: ...
     @overload
     def batch(self, data: ATable, *, at: Any = None, threads: int | None = None) -> ATable: ...
     def batch(self, data: Any, *, at: Any = None, threads: int | None = None) -> Any:

@@ -26,17 +26,19 @@ class Order(NamedTuple):
     """Whether each time is a group of its own too."""
 
 
-@dataclass
+@dataclass(eq=False)
 class Step:
     nodes: list[Node]
     """A lag, windows of one frame, or a chain of operators."""
+    inputs: list[Node] = field(default_factory=list)
+    """What they read, but for the constants of operators."""
     outputs: list[Node] = field(default_factory=list)
     """Those of them that anything else reads."""
     spent: list[Node] = field(default_factory=list)
     """What no later step reads."""
 
 
-@dataclass
+@dataclass(eq=False)
 class Stage:
     order: Order | None
     """None for the rows as they came."""
@@ -55,23 +57,26 @@ def _order_of(node: Node) -> Order | None:
 
 
 def stages(lowered: Lowered, fuses: Callable[[Node], bool] = lambda _: True) -> list[Stage]:
-    """Operators that read no window are cheaper to do again in each stage that needs them than to keep."""
-    made: list[Stage] = []
-    places: dict[Node, int] = {}
+    """Operators that read no window are done again in each stage that needs them, which is cheaper than keeping them.
+
+    Those that cannot be fused into a compiled loop are not cheap, so they have the first stage to themselves.
+    """
+    made, places = [Stage(None)], dict[Node, int]()
 
     def place(node: Node, order: Order | None, earliest: int) -> None:
         places[node] = next((k for k in range(earliest, len(made)) if made[k].order == order), len(made))
-        made.extend([Stage(order)] * (places[node] == len(made)))
+        if places[node] == len(made):
+            made.append(Stage(order))
 
     for node in lowered.nodes:
-        latest = max([places.get(each, -1) for each in node.inputs], default=-1)
+        latest = max([places.get(each, 0) for each in node.inputs], default=0)
         if isinstance(node, Window | Lag):
-            place(node, _order_of(node), max(latest, 0))
-        elif latest >= 0:
+            place(node, _order_of(node), max(latest, 1))
+        elif latest or (isinstance(node, Apply) and not fuses(node)):
             places[node] = latest
     for node in lowered.outputs.values():
-        if isinstance(node, Apply) and node not in places:
-            place(node, None, len(made) - (bool(made) and made[-1].order is None))
+        if isinstance(node, Apply):
+            places.setdefault(node, 0)
 
     wanted = set(lowered.outputs.values())
     for number, stage in reversed(list(enumerate(made))):
@@ -81,7 +86,7 @@ def stages(lowered: Lowered, fuses: Callable[[Node], bool] = lambda _: True) -> 
         stage.kept = [node for node in stage.nodes if node in wanted and places.get(node) == number]
         stage.steps = _steps(stage, fuses, lowered.theirs)
         wanted.update([each for node in stage.nodes for each in node.inputs if each in earlier])
-    return made
+    return [stage for stage in made if stage.nodes]
 
 
 def _steps(stage: Stage, fuses: Callable[[Node], bool], theirs: set[Node]) -> list[Step]:
@@ -126,9 +131,10 @@ def _mark(stage: Stage, steps: Sequence[Step]) -> None:
     read: set[Node] = set()
     for step in reversed(steps):
         step.outputs = [node for node in step.nodes if node in read or node in stage.kept]
-        inputs = [each for node in step.nodes for each in node.inputs if each not in step.nodes]
-        step.spent = [node for node in dict.fromkeys([*inputs, *step.outputs]) if node not in read]
-        read.update(inputs)
+        inputs = dict.fromkeys(each for node in step.nodes for each in node.inputs if each not in step.nodes)
+        step.inputs = [x for x in inputs if not (isinstance(x, Constant) and isinstance(step.nodes[0], Apply))]
+        step.spent = [node for node in [*step.inputs, *step.outputs] if node not in read]
+        read.update(step.inputs)
 
 
 def explained(lowered: Lowered) -> str:

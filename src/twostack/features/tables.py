@@ -6,24 +6,30 @@ from typing import Any
 
 import numpy as np
 
+from twostack.aggregates.sequences import Concat
 from twostack.batch.arrange import Arrangement, arrange
 from twostack.batch.keys import group_together, group_values
+from twostack.batch.threads import share, threads_for
 from twostack.containers.call import Call
 from twostack.containers.eager import Eager
 from twostack.containers.libraries import handler
 from twostack.containers.numpy import ArraySource
 from twostack.containers.schedule import arranged, sortable
-from twostack.containers.source import Source, column_names, column_of, source_of
-from twostack.data.column import Array, Column, Indices
-from twostack.errors import IntegerOverflowError, InvalidTypeError, InvalidValueError
+from twostack.containers.source import Source, column_names, level_names, source_of
+from twostack.data.column import Array, Column, Indices, objects
+from twostack.errors import IntegerOverflowError, InvalidTypeError, InvalidValueError, UnknownNameError, unknown_name
 from twostack.features.lowering import Lowered
 from twostack.features.nodes import Window
 from twostack.features.stages import Order
 from twostack.features.values import Held
 from twostack.query.options import Options
-from twostack.window import Bounds, Duration
+from twostack.window import Bounds, Duration, Expanding, Span
 
-PLAIN = Call(1, *[None] * 4, False, *[None] * 3, True, None, 0, None, False, None, True, None)
+PLAIN = Call._make([None] * len(Call._fields))._replace(
+    size=1, center=False, skipna=True, axis=0, masked=False, jit=True
+)
+_ARRAYS = ArraySource(None, "a feature")
+_VALUES_PER_THREAD = 5_000_000
 
 
 class Table:
@@ -53,15 +59,36 @@ class Table:
     def _index_name(self) -> Hashable:
         return getattr(self.container.index_of(), "name", None) or "on"
 
+    def has(self, name: Hashable) -> bool:
+        return self.container.has(name)
+
     def column(self, name: Hashable, argument: str = "data") -> Source:
-        return (
-            self.container.lookup(name, argument) if self.container.has(name) else column_of(self.data, name, argument)
-        )
+        if self.has(name):
+            return self.container.lookup(name, argument)
+        if name in self.lowered.names:
+            raise UnknownNameError(
+                f"{name!r} is not a column: to read an earlier feature, use its Expr or ts.formula({name!r})"
+            )
+        raise unknown_name(f"column for {argument},", name, [*self.names, *self.lowered.names * (argument == "data")])
+
+    @property
+    def names(self) -> list[Hashable]:
+        return [*(column_names(self.data) or ()), *level_names(self.data)]
+
+    @property
+    def has_times(self) -> bool:
+        return self.on is not None or self.container.index_of() is not None
+
+    def check_times(self) -> None:
+        """Refuse a window that needs times, if there are none."""
+        for window in () if self.has_times else self._timed:
+            with self.lowered.blaming(window):
+                raise InvalidValueError("this needs each row's time: give the set on=, and the data that column")
 
     def arranged(self, order: Order | None, options: Options) -> tuple[Arrangement, Arrangement | None]:
         """Its rows in that order, and those of `at`."""
         if order is None:
-            return arrange(options, self.rows), self.at and arrange(options, self.at.rows)
+            return arrange(options, self.rows), arrange(options, self.at.rows) if self.at else None
         by = self.by if order.by is None else order.by
         keys = {name: self.column(name, "by") for name in by}
         call = PLAIN._replace(
@@ -77,43 +104,43 @@ class Table:
         return arrange(options, self.rows, times.column, groups, tiebreak), None
 
     @cached_property
+    def _timed(self) -> list[Window]:
+        windows = [node for node in self.lowered.nodes if isinstance(node, Window)]
+        return [x for x in windows if x.aggregate.needs_times or not isinstance(x.frame.size, int | Expanding | Bounds)]
+
+    @property
     def _lengths(self) -> list[object]:
         """What makes a pandas index serve as `on`."""
-        windows = [node for node in self.lowered.nodes if isinstance(node, Window)]
-        sizes: list[object] = [node.frame.size for node in windows if not isinstance(node.frame.size, Bounds)]
-        return sizes + [Duration(1) for node in windows if node.aggregate.timed]
+        return [window.frame.size if isinstance(window.frame.size, Span) else Duration(1) for window in self._timed]
 
-    def written(self, results: Mapping[str, tuple[Source, bool]]) -> Any:
-        """A table of each feature's values, which may come from a column whose missing values are flagged."""
-        target = self.at if self.at and type(self.at.container) is type(self.container) else None
-        container = target.container if target else self.container
-        if self.at and not target:
-            container = _container(self.data[:0] if hasattr(self.data, "iloc") else self.data)
-        like = (
-            container._own(ArraySource(None, "a feature", Column(np.empty(0))))
-            if type(container) is not Eager
-            else _ARRAYS
-        )
-        columns = [(name, _written(name, like, *found)) for name, found in results.items()]
-        if self.at and not target and hasattr(self.data, "iloc"):
-            return type(self.data)(dict(columns), copy=False)
-        return container._as_table(columns)
+    def written(self, results: Mapping[str, tuple[Source, bool]], threads: int | None = 1) -> Any:
+        """A table of each feature's values, given whether it reads a column whose missing values are flagged."""
+        container = self.container
+        like = _ARRAYS if type(container) is Eager else container._own(Held(Column(np.empty(0))))
+        columns: dict[str, Any] = dict.fromkeys(results)
 
+        def write(name: str) -> None:
+            columns[name] = _written(name, like, *results[name])
 
-_ARRAYS = ArraySource(None, "a feature")
+        share(write, results, threads_for((self.at or self).rows * len(results), _VALUES_PER_THREAD, threads))
+        if self.at and type(self.at.container) is type(container):
+            container = self.at.container
+        elif self.at and hasattr(self.data, "iloc"):  # the data's index is not theirs
+            return type(self.data)(columns, copy=False)
+        return container._as_table(list(columns.items()))
 
 
 def _written(name: str, like: Source, values: Source, is_nullable: bool) -> Any:
-    if not isinstance(values, Held) and type(values) is type(like):
+    """As a column of the same library as `like`."""
+    if type(values) is type(like):
         return values.take(np.arange(values.shape[0]))
     column = values.column
+    if column.values.dtype.kind in "OUT":
+        text = Concat() if column.values.dtype.kind == "U" else None  # it says their type, if all are missing
+        return like.write(Column(objects(column.to_list()), column.missing), text)
     if like.nullable or (is_nullable and like is not _ARRAYS):
         return like.write(Column(column.values, column.absent(), column.zone))
-    if column.values.dtype.kind in "iub":
-        return like.write(Column(_as_floats(name, column)))
-    if column.values.dtype.kind in "fmM" and column.missing is None:
-        return like.write(column)
-    return like.write(Column(ArraySource(None, name, column).take(np.arange(len(column.values))), None, column.zone))
+    return like.write(Column(_as_floats(name, column)) if column.values.dtype.kind in "iub" else column)
 
 
 def _as_floats(name: str, column: Column) -> Array:

@@ -14,16 +14,26 @@ from twostack.batch.plan import Rows
 from twostack.containers.numpy import ArraySource
 from twostack.containers.source import Source, source_of
 from twostack.data.column import Column, Flags, Indices, from_objects, objects
-from twostack.data.kinds import NUMBERS
+from twostack.data.kinds import NUMBERS, Categories
 
 
 class Held(ArraySource):
     """Values in our own form."""
 
-    __slots__ = ()
+    __slots__ = ("_order",)
 
-    def __init__(self, column: Column) -> None:
+    def __init__(self, column: Column, kind: Any = None) -> None:
         self.native, self.argument, self._column, self.masked = None, "a feature", column, True
+        self._order = kind if isinstance(kind, Categories) else None
+
+    @property
+    def categories(self) -> Categories | None:
+        return self._order
+
+    def sorting(self, rows: Indices) -> Indices:
+        if self._order is None:
+            return super().sorting(rows)
+        return np.argsort([self._order.ranks[label] for label in self.values_at(rows).to_list()])
 
     def take(self, rows: Indices, missing: Flags | None = None) -> Any:
         return taken(self, rows, missing)
@@ -46,11 +56,17 @@ def normal(source: Source) -> Source:
 
 def conformed(column: Column, kind: type | None = None) -> Column:
     values, missing = column.values, column.missing
+    if kind is str and is_blank(Held(column)):
+        return Column(
+            np.zeros(len(values), "U1"), column.absent()
+        )  # objects would have no string to show what they are
     if values.dtype.kind == "f" or (kind is float and values.dtype.kind in "iub"):
         values = values.astype(np.float64, copy=False)
         if kind in (int, bool) and column.absent() is not None:  # only results that are all missing are like this
             return Column(np.zeros(len(values), kind), column.absent())
         return Column(values if missing is None or not missing.any() else np.where(missing, np.nan, values))
+    if values.dtype.kind in "mM" and missing is not None:
+        return Column(np.where(missing, values.dtype.type("NaT"), values), None, column.zone)
     if values.dtype.kind in "iu" and (
         values.itemsize < 8 or (values.dtype.kind == "u" and values.max(initial=0) < 2**63)
     ):
@@ -62,9 +78,9 @@ def kind_of(source: Source) -> Any:
     """Of a library's own column, the first value tells, so that its text need not be read."""
     if isinstance(source, ArraySource) or source.is_number or source.is_time:
         return source.categories or source.column.kind
-    absent = source.absent()
     if is_blank(source):
-        return NoneType
+        return source.categories or source.column.kind
+    absent = source.absent()
     return source.categories or source.values_at(np.array([0 if absent is None else absent.argmin()])).kind
 
 
@@ -77,7 +93,7 @@ def taken(source: Source, rows: Rows, missing: Flags | None = None) -> Source:
     if not isinstance(source, Held):
         rows = np.arange(source.shape[0])[rows] if isinstance(rows, slice) else rows
         if not source.shape[0] and len(rows):
-            return repeated(None, len(rows))
+            return Held(from_scalars([None] * len(rows), kind_of(source)))
         return source_of(source.take(rows, missing), source.argument)
     column = source.column
     if missing is not None and not len(column.values):
@@ -87,7 +103,7 @@ def taken(source: Source, rows: Rows, missing: Flags | None = None) -> Source:
         column.values[missing] = np.nan if column.values.dtype.kind == "f" else "NaT"
     elif missing is not None:
         column.missing = missing if column.missing is None else column.missing | missing
-    return Held(column)
+    return Held(column, source.categories)
 
 
 def repeated(value: Any, count: int) -> Source:
@@ -101,4 +117,4 @@ def from_scalars(items: Sequence[Any], kind: Any) -> Column:
     missing = np.fromiter((item is None for item in items), bool, len(items))
     if kind in NUMBERS:
         return Column(np.array([item or 0 for item in items], kind), missing if missing.any() else None)
-    return Column(objects(items), missing) if missing.all() else from_objects(items)
+    return conformed(Column(objects(items), missing), kind) if missing.all() else from_objects(items)

@@ -1,7 +1,7 @@
 """The windows and lags of a tile. Each window is run as `rolling` runs it, and so has the same bits."""
 
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -12,7 +12,7 @@ from twostack.aggregates.decay import EwmSumNow
 from twostack.aggregates.order import Rank
 from twostack.batch.arrange import Arrangement
 from twostack.batch.grid import Kept, keep, scaled
-from twostack.batch.plan import Plan, Rows, make_plan
+from twostack.batch.plan import Plan, make_plan
 from twostack.batch.run import run
 from twostack.containers.codes import StandIn, stand_ins, written
 from twostack.containers.source import Source, source_of
@@ -20,21 +20,11 @@ from twostack.data.column import Column, Indices, runs
 from twostack.data.ticks import to_ticks
 from twostack.errors import InvalidValueError
 from twostack.features.nodes import Lag, Window
+from twostack.features.tiles import Tile as Tile
 from twostack.features.values import Held, conformed, normal, taken
 from twostack.query.graph import Aggregation
 from twostack.query.options import Options
 from twostack.window import is_integer
-
-
-class Tile(NamedTuple):
-    """Some whole groups, whose rows are arranged already. Any that have no time come last."""
-
-    data: Arrangement
-    rows: Rows
-    """Where they are in the input."""
-    at: Arrangement | None = None
-    at_rows: Rows = slice(0)
-
 
 Planner = Callable[[Options, Tile, Arrangement | Kept | None], Plan]
 

@@ -64,7 +64,7 @@ def _emit(module: ir.Module, code: Code, characters: str, flagged: Sequence[bool
                 if flags:
                     flags.store(row, flags.narrowed(lanes, lanes.logic("not_", present)))
                 else:  # a NaN's sign depends on the order of operands, so all become one
-                    result = lanes.select(*lanes.nans([result]), lanes.constant(nan), result)
+                    result = lanes.select(lanes.nans([result])[0], lanes.constant(nan), result)
                 values.store(row, values.narrowed(lanes, result))
         return lanes.bits(*faults.get())
 

@@ -1,0 +1,219 @@
+"""Sets on each kind of table, on panels, and at labels."""
+
+import pickle
+import tracemalloc
+from collections import namedtuple
+from decimal import Decimal
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pyarrow as pa
+import pytest
+from features.graphs import PLACING, bits, random_rows
+
+import twostack as ts
+from twostack.features import batch
+
+x, y = ts.col("x"), ts.col("y")
+MIXED = ts.Features(
+    {
+        "z": "(x - mean(x, 3)) / std(x, '1min')",
+        "tags": "nunique(tag, '1min', by='site')",
+        "large": x > 0,
+        "place": "argmax(y, 3)",
+        "before": "lag(tag, 1)",
+        "copy": y,
+        "one": "1",
+    },
+    **PLACING,
+)
+NUMERIC = [name for name in MIXED.names if name != "before"]
+KINDS = {
+    "pandas": lambda table: table,
+    "nullable": pd.DataFrame.convert_dtypes,
+    "arrow-backed": lambda table: table.convert_dtypes(dtype_backend="pyarrow"),
+    "categorical": lambda table: table.astype({"key": "category", "tag": "category"}),
+    "polars": pl.from_pandas,
+    "lazy": lambda table: pl.from_pandas(table).lazy(),
+    "arrow": pa.table,
+    "record batch": pa.RecordBatch.from_pandas,
+    "arrays": lambda table: {name: column.to_numpy() for name, column in table.items()},
+    "xarray": lambda table: pytest.importorskip("xarray").Dataset(table),
+}
+
+
+def as_pandas(table):
+    table = table.collect() if hasattr(table, "collect") else table
+    return table.to_pandas() if hasattr(table, "to_pandas") else pd.DataFrame(table)
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_every_kind_of_table(kind):
+    rows = pd.DataFrame(random_rows(0, 30))
+    for data, at in (rows, None), (rows, rows[::7].reset_index(drop=True)), (rows[:0], None), (rows[:0], rows[:2]):
+        given = KINDS[kind](data)
+        found, wanted = MIXED.batch(given, at=None if at is None else KINDS[kind](at)), MIXED.batch(data, at=at)
+        assert type(found) is type(given)
+        found = as_pandas(found)
+        assert bits(found[NUMERIC].astype("Float64").to_numpy(float, na_value=np.nan)) == bits(wanted[NUMERIC])
+        assert found.before.dropna().tolist() == wanted.before.dropna().tolist()
+
+
+def test_types_of_results():
+    rows = pd.DataFrame(random_rows(0, 30), index=range(100, 130))
+    found = MIXED.batch(rows)
+    assert found.index.equals(rows.index)
+    assert set(found[NUMERIC].dtypes) == {np.dtype(float)}
+    assert not np.shares_memory(found["copy"].to_numpy(), rows.y.to_numpy())
+    assert MIXED.batch(pl.from_pandas(rows)).dtypes[:5] == [pl.Float64, pl.Int64, pl.Boolean, pl.Int64, pl.String]
+    assert ts.Features({"f": x / 3}).batch({"x": np.float32([0.1])})["f"].tolist() == [float(np.float32(0.1)) / 3]
+    assert ts.Features({"f": x * 2}).batch(pl.DataFrame({"x": [Decimal("0.1"), None]}))["f"].to_list() == [0.2, None]
+
+
+def test_an_index_serves_as_on_and_by():
+    rows = pd.DataFrame(random_rows(1, 30))
+    features = {"f": "sum(x, '10s') + lag(x)", "g": "rank(x, 'across')"}
+    indexed = ts.Features(features, by="key").batch(rows.set_index(["time", "key"]))
+    assert bits(indexed) == bits(ts.Features(features, **PLACING).batch(rows))
+
+
+def test_tiebreak_and_rows_with_no_time(monkeypatch):
+    monkeypatch.setattr(batch, "TILE_ROWS", 1)
+    data = {"t": [1, np.nan, 1, 1], "turn": [2, 0, 1, 0], "k": [0, 0, 0, 1], "x": [1.0, 2.0, 3.0, 4.0]}
+    features = {"f": "x + fill_missing(lag(x), 10)", "n": "count(x, 'all')", "first": "first(x, 'across')"}
+    found = ts.Features(features, on="t", by="k", tiebreak="turn").batch(data)
+    assert bits(list(found.values())) == bits([[4, 12, 13, 14], [2, np.nan, 1, 1], [4, np.nan, 4, 4]])
+
+
+def test_at():
+    times = np.datetime64("2025-01-01", "s") + np.array([0, 10, 10, 20, 30])
+    data = pd.DataFrame({"time": times, "key": [*"aaaba"], "x": [1.0, 2.0, 4.0, 8.0, 16.0]})
+    labels = pd.DataFrame({"time": times[[1, 3, 3]], "key": [*"aac"], "x": 100.0}, index=[7, 8, 9])
+    features = {"own": "x + sum(x, '1min')", "lag": "lag(x, 1)", "nested": "max(diff(x, 1), 2)", "back": "lag(x, 3)"}
+    found = ts.Features(features | {"faded": "ewm_sum(x, halflife='10s')"}, **PLACING).batch(data, at=labels)
+    assert found.index.tolist() == [7, 8, 9]
+    assert bits(found) == bits([[107, 1, 2, np.nan, 6.5], [107, 4, 2, 1, 3.25], [np.nan] * 5])
+    for at in times[[3]], pd.Series(times[[3]]), pl.DataFrame({"time": [times[3].item()]}):
+        assert ts.Features({"f": "sum(x, '1min')"}, on="time").batch(data, at=at).f.tolist() == [15]
+        assert ts.Features({"f": "sum(x, '1min')"}).batch(data.set_index("time"), at=at).f.tolist() == [15]
+    with pytest.raises(ts.InvalidValueError, match=r"'r'.*across"):
+        ts.Features({"r": ts.across(x).rank()}, **PLACING).batch(data, at=labels)
+    with pytest.raises(ts.UnknownNameError, match=r"'own'.*for at, 'x'"):
+        ts.Features(features, **PLACING).batch(data, at=labels[["time", "key"]])
+
+
+def test_across_is_as_in_pandas():
+    rows = pd.DataFrame(random_rows(2, 60)).assign(time=lambda table: table.time.dt.floor("2min"))
+    peers, groups = ts.across(x, by="site"), rows.groupby(["time", "site"]).x
+    found = ts.Features({"r": peers.rank(pct=True), "z": peers.zscore(), "n": peers.count()}, **PLACING).batch(rows)
+    assert bits(found.r) == bits(groups.rank(pct=True))
+    assert bits(found.n) == bits(groups.transform("count"))
+    np.testing.assert_allclose(found.z, (rows.x - groups.transform("mean")) / groups.transform("std"))
+
+
+@pytest.mark.parametrize("is_dated", [False, True])
+def test_a_panel_is_its_long_table(is_dated, monkeypatch):
+    monkeypatch.setattr(batch, "TILE_ROWS", 20)
+    random, days = np.random.default_rng(0), np.datetime64("2025-01-01") + np.arange(9) * 2
+    panel = {"x": random.normal(size=(9, 4)), "y": random.normal(size=9), "sector": np.array([*"abab"])}
+    features = {"f": "corr(diff(x), y, 3)", "r": "rank(x, 'across', by='sector') + mean(mean(x, 'across'), 2)"}
+    features |= {"all": "sum(x, 5, by=())"} | ({"week": "max(x, '7d')"} if is_dated else {})
+    features = ts.Features(features, on="date", by="symbol")
+    long = {"x": panel["x"].ravel(), "y": panel["y"].repeat(4), "sector": np.tile(panel["sector"], 9)}
+    wanted = features.batch(long | {"date": days.repeat(4), "symbol": np.tile(range(4), 9)})
+    for name, results in features.batch(panel | ({"date": days} if is_dated else {})).items():
+        assert results.shape == (9, 4)
+        assert bits(results) == bits(wanted[name])
+
+
+def test_a_panel_at_times_and_in_xarray():
+    values, days = np.arange(12.0).reshape(4, 3) % 5, pd.date_range("2025-01-01", periods=4).to_numpy()
+    features = ts.Features({"f": "sum(x, '2d')", "place": "argmax(x, 2)"}, on="date")
+    found = features.batch({"x": values, "date": days})
+    assert bits(found["place"]) == bits(ts.rolling(values, 2).argmax())
+    assert bits(features.batch({"x": values, "date": days}, at=days[[2]])["f"]) == bits(found["f"][2])
+    dataset = pytest.importorskip("xarray").Dataset({"x": (("symbol", "date"), values.T)}, {"date": days})
+    assert features.batch(dataset).f.equals(dataset.x.copy(data=found["f"].T))
+
+
+def test_several_results():
+    Range = namedtuple("Range", "lo hi")
+    extent = ts.Aggregate(
+        empty=lambda: (np.inf, -np.inf),
+        unit=lambda value: (value, value),
+        combine=lambda a, b: (min(a[0], b[0]), max(a[1], b[1])),
+        finalize=lambda state: Range(*state),
+    )
+    windows = x.rolling(2)
+    features = {"a": windows.agg(n="count", top="max"), "b": windows.agg(extent), "c": windows.agg(extent)["hi"] + 1}
+    found = ts.Features(features).batch({"x": [1.0, 3.0]})
+    assert {name: column[1] for name, column in found.items()} == {"a_n": 2, "a_top": 3, "b_lo": 1, "b_hi": 3, "c": 4}
+    assert np.isnan(found["a_n"][0])  # the fields of a join share its min_periods
+
+
+def test_step_and_bounds():
+    features = {"step": x.rolling(2, step=2).sum(), "bounds": x.rolling(ts.Bounds([0, 0, 2], [3, 1, 3])).sum()}
+    assert bits(list(ts.Features(features).batch({"x": [1, 2, 4]}).values())) == bits([[np.nan, np.nan, 6], [7, 1, 4]])
+
+
+def test_what_is_shared_is_done_once():
+    calls = []
+    noted = ts.apply(lambda value: calls.append(value) or value, x, returns=float)
+    features = ts.Features({"a": noted.rolling(2).mean(), "b": noted.rolling(2).std() / noted, "c": noted * 2}, on="t")
+    features.batch({"x": [1.0, 2.0, 3.0], "t": [1, 2, 3]})
+    assert calls == [1, 2, 3]
+
+
+def test_explain_and_repr():
+    features = ts.Features({"z": (x - x.rolling(3).mean()) / x.rolling(3).std(), "r": "rank(z, 'across')"}, **PLACING)
+    assert features.explain().splitlines() == [
+        'by "key", in order of "time":',
+        "    $1 = mean(x, 3)",
+        "  + $2 = std(x, 3)",
+        "    z = (x - $1) / $2",
+        'across the rows of each time "time":',
+        '    r = rank(z, "across")',
+    ]
+    assert repr(eval(repr(features), dict(vars(ts)))) == repr(features) == repr(pickle.loads(pickle.dumps(features)))
+    assert repr(x.rolling("1h", by="k")) == 'rolling(x, "1h", by="k")'
+
+
+def test_memory_is_the_results_and_tiles(compiled, monkeypatch):
+    monkeypatch.setattr(batch, "TILE_ROWS", 4000)
+    chain, data = x, {"x": np.ones(400_000), "key": np.arange(400_000, dtype=np.int32) // 1000}
+    for _ in range(10):
+        chain = chain.rolling(3).mean() + chain.lag(1)
+    features = ts.Features({"f": chain}, by="key")
+    features.batch(data)
+    tracemalloc.start()
+    features.batch(data, threads=2)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 1.5 * data["x"].nbytes
+
+
+@pytest.mark.parametrize(
+    ("mistake", "message"),
+    [
+        (lambda: ts.Features([x]), "must be a dict"),
+        (lambda: ts.Features({"f": x.rolling(3)}), "choose an aggregate"),
+        (lambda: ts.Features({"_f": x}), "at least one"),
+        (lambda: ts.Features({"f": "trend(x, 2)", "f_r2": x}), "two features"),
+        (lambda: ts.Features({"f": x}, on=np.arange(3)), "must name"),
+        (lambda: ts.Features({"f": x}).batch([1, 2]), "must be a table"),
+        (lambda: ts.Features({"f": x + y}).batch({"x": [1], "y": [1, 2]}), "one length"),
+        (lambda: ts.Features({"f": x + y}).batch({"x": np.ones((2, 3)), "y": np.ones((3, 2))}), "shape"),
+        (lambda: ts.Features({"f": "mean(x, '1h')"}).batch({"x": np.ones((2, 3))}), "on="),
+        (lambda: ts.Features({"f": "mean(x, 'across')"}).batch({"x": [1]}), "on="),
+        (lambda: ts.Features({"_a": x, "f": ts.col("_a")}).batch({"x": [1]}), "ts.formula"),
+        (lambda: x.rolling(3, on="t"), "up to its ts.Features"),
+        (lambda: x.rolling([3, 4]), "one size"),
+        (lambda: x.lag(-1), "shift=1"),
+        (lambda: x + np.ones(3), "ts.col"),
+        (lambda: 0 < x < 1, "use &"),
+    ],
+)
+def test_mistakes(mistake, message):
+    with pytest.raises(ts.TwostackError, match=message):
+        mistake()
