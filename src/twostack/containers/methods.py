@@ -12,6 +12,9 @@ from twostack.containers.order_methods import OrderMethods
 from twostack.containers.order_methods import Result as Result
 from twostack.errors import InvalidTypeError, UnknownMethodError, unknown_name
 
+if TYPE_CHECKING:
+    from twostack.features.expressions import Expr
+
 Table = TypeVar("Table", covariant=True)
 
 
@@ -160,10 +163,18 @@ class Rolling(OrderMethods[Result], Generic[Result, Table]):
         """The slope of the least-squares line of these values against `x`."""
         return self.agg(built_in("slope"), x)
 
+    @overload
+    def ols(self: "Rolling[Expr, Expr]", *regressors: Any, intercept: bool = True) -> "Expr": ...
+    @overload
+    def ols(self, *regressors: Any, intercept: bool = True) -> Any: ...
     def ols(self, *regressors: Any, intercept: bool = True) -> Any:
         """Least squares on up to 10 columns: the fields intercept, beta1, beta2..., r2, residual and sigma."""
         return self.agg(built_in("ols", intercept=intercept), *regressors)
 
+    @overload
+    def trend(self: "Rolling[Expr, Expr]") -> "Expr": ...
+    @overload
+    def trend(self) -> Any: ...
     def trend(self) -> Any:
         """The least-squares line against the rows' places: the fields slope, r2 and residual."""
         return self.agg(built_in("trend"))

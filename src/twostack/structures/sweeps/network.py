@@ -1,4 +1,4 @@
-"""Quantiles of narrow windows, by a sorting network that runs across many windows at once."""
+"""Narrow windows, many at once: quantiles by a sorting network, and ranks by comparing with every value."""
 
 import math
 from functools import cache
@@ -11,8 +11,8 @@ from twostack.data.column import Array, Flags, Indices
 from twostack.structures.interpolation import LOWER, blend, locate
 from twostack.structures.sweeps.segments import ColumnWindows
 
-WIDEST = 8
-"""Beyond this, the bitset is faster."""
+WIDEST, WIDEST_RANKED = 8, 80
+"""Beyond these, the bitsets are faster."""
 
 _LANES = 256
 
@@ -29,6 +29,41 @@ def quantiles(windows: ColumnWindows, q: float, interpolation: int) -> Array | N
     values = read_only(windows.numbers.astype(float, copy=False))
     _sort.native(values, windows.gaps, start, end[0], _comparators(width), wires, counts, q, interpolation, out)
     return out
+
+
+def ranks(windows: ColumnWindows) -> Array | None:
+    """None unless the windows are narrow, each ends a row after the one before, and the values are floats."""
+    start, end = windows.start, windows.end
+    if end[-1] - start[-1] > WIDEST_RANKED or windows.numbers.dtype != float:
+        return None
+    width, consecutive = _shape.native(start, end)
+    if not (consecutive and 0 < width <= WIDEST_RANKED):
+        return None
+    values = np.full(width + len(start), np.nan)  # result i's newest is at width + i
+    first, stop = max(end[0] - 1 - width, 0), end[-1]
+    own = values[len(values) - (stop - first) :]
+    own[:] = windows.numbers[first:stop]
+    if windows.absent is not None:
+        own[windows.absent[first:stop]] = np.nan
+    out, sizes = np.empty(len(start)), end - start
+    _compare.native(values, sizes, width, out)
+    out[np.isnan(values[width:]) | (sizes == 0)] = np.nan
+    return out
+
+
+@Kernel
+def _compare(values: Array, sizes: Indices, width: int, out: Array) -> None:
+    """Each value below the newest adds 1 to its rank, and each that equals it, itself too, adds a half."""
+    for first in range(0, len(out), _LANES):
+        totals, held, newest = out[first : first + _LANES], sizes[first:], values[width + first :]
+        for lane in range(len(totals)):
+            totals[lane] = 0.5
+        for age in range(width):
+            older = values[width + first - age :]
+            for lane in range(len(totals)):
+                x, y = newest[lane], older[lane]
+                y = y if age < held[lane] else math.nan
+                totals[lane] += 1.0 if y < x else 0.5 if y == x else 0.0
 
 
 @cache

@@ -8,6 +8,7 @@ from twostack.compiler.bits import highest_bit, nth_bit, popcount, unsigned
 from twostack.compiler.kernel import jitable
 from twostack.data.column import Array
 from twostack.structures.deviation import median_deviation
+from twostack.structures.sweeps import network
 from twostack.structures.sweeps.edges import Sweep
 from twostack.structures.sweeps.segments import ColumnWindows
 
@@ -23,7 +24,8 @@ def modes(windows: ColumnWindows) -> Array:
 
 def ranks(windows: ColumnWindows) -> Array:
     """NaN where the newest row is missing."""
-    return _ranks(_tally(windows), windows, float)
+    narrow = network.ranks(windows)
+    return _ranks(_tally(windows), windows, float) if narrow is None else narrow
 
 
 def deviations(windows: ColumnWindows) -> Array:
