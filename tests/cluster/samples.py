@@ -63,6 +63,36 @@ def options(rng):
     }
 
 
+def labels(frame, rows, seed=0):
+    """In no order: at the data's times, between them and beyond them, with a key that it lacks and with no time."""
+    rng = np.random.default_rng(seed)
+    found = table(rows, seed + 1).assign(k=rng.choice(["hot", "a", "new", None], rows))
+    found["t"] = frame.t.min() + pd.to_timedelta(rng.integers(-9, 4 * len(frame), rows) * 500, unit="ms")
+    found.loc[rng.random(rows) < 0.05, "t"] = pd.NaT
+    return found
+
+
+def features(rng, has_labels):
+    """Windows, lags and operators on one another, by the set's keys, by their own and by none."""
+    made = [ts.col("x"), ts.col("x") * (ts.col("s") == "p"), ts.col("n") % 7]
+    for _ in range(6):
+        given, inner = options(rng), made[-1] if rng.random() < 0.6 else made[rng.integers(len(made))]
+        given["by"] = [None, None, (), "s", ["k", "s"]][rng.integers(5)]
+        given["step"] = 3 if rng.random() < 0.1 and not has_labels else None
+        del given["on"]
+        match rng.integers(6):
+            case 0:
+                made.append(inner.diff(int(rng.integers(1, 12))))
+            case 1 if not has_labels:
+                made.append(ts.across(inner, by=[None, "s"][rng.integers(2)]).agg(ROUNDING) + inner)
+            case 2:
+                made.append(inner.ewm(alpha=0.3, by="s").mean())
+            case _:
+                made.append(inner.rolling(**given).agg(ROUNDING) - ts.col("x").fill_missing(0))
+    others = {"total": "sum(lag(n, 1), 3, min_periods=1)", "text": "concat(lag(s, 1), '5s', by=())", "same": "s"}
+    return {f"f{k}": each for k, each in enumerate(made[3:])} | others
+
+
 def arrow(frame):
     found = pa.Table.from_pandas(frame, preserve_index=False).append_column("id", pa.array(range(len(frame))))
     return found.set_column(0, "t", found["t"].cast(pa.timestamp("us", "UTC")))
@@ -74,3 +104,15 @@ def assert_same_table(found, data, results):
     assert found.column_names == data.column_names + results.column_names
     for name, column, expected in zip(found.column_names, found.columns, data.columns + results.columns, strict=True):
         assert repr(column.cast(expected.type).to_pylist()) == repr(expected.to_pylist()), name
+
+
+def assert_same_values(lazy, expected, ignore_index=False):
+    """A lazy type cannot depend on whether any result is missing, so only the values are compared with memory's."""
+    found = lazy.compute()
+    if expected.ndim == 1:
+        found, expected, lazy = found.to_frame("x"), expected.to_frame("x"), lazy.to_frame("x")
+    assert list(found.dtypes.astype(str)) == list(lazy.dtypes.astype(str))
+    found, expected = (each.astype(object).where(each.notna(), None) for each in (found, expected))
+    if ignore_index:
+        found = found.reset_index(drop=True)
+    pd.testing.assert_frame_equal(found, expected, check_exact=True, check_index_type=False, check_freq=False)

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from cluster.local import dask_client
-from cluster.samples import ROUNDING, table
+from cluster.samples import ROUNDING, assert_same_values, features, labels, table
 
 import twostack as ts
 
@@ -44,6 +44,13 @@ def test_a_killed_worker_changes_nothing(client, tmp_path):
     fuse.touch()
     pd.testing.assert_frame_equal(rolled(dd.from_pandas(frame, npartitions=30)).compute(), expected, check_exact=True)
     assert len(before - workers(client)) == 1
+
+
+def test_a_backfill_through_the_workers_own_shuffle(client):
+    frame = table(500)
+    at, made = labels(frame, 99), ts.Features(features(np.random.default_rng(0), has_labels=True), on="t", by="k")
+    lazy = made.batch(dd.from_pandas(frame, npartitions=5), at=dd.from_pandas(at, npartitions=3))
+    assert_same_values(lazy, made.batch(frame, at=at))
 
 
 def test_parquet_several_times_the_workers_memory(client, tmp_path):

@@ -233,8 +233,8 @@ def test_results_of_an_undeclared_type_name_the_fix():
 @pytest.mark.parametrize(
     ("given", "name"),
     [
-        ({"step": 2}, "step="),
-        ({"at": table(3)}, "at="),
+        ({"step": 2, "at": table(3)}, "step and at"),
+        ({"at": table(3), "by": "s", "on": None}, "on="),
         ({"size": "1mo"}, "calendar"),
         ({"size": ts.Bounds([0], [1])}, "Bounds"),
         ({"by": np.zeros(9)}, "by must be a name"),

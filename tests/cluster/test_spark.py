@@ -130,7 +130,7 @@ def test_what_spark_cannot_do_is_refused_by_name(spark):
     data = spark.range(9).withColumn("x", sql.lit(1.0))
     for call, name in (
         (lambda: ts.rolling(data, 3), "on="),
-        (lambda: ts.rolling(data, 3, on="id", step=2), "step="),
+        (lambda: ts.rolling(data, 3, on="id", step=2, at=[1]), "step and at"),
         (lambda: ts.rolling(data, 3, on="id", by="y"), "by"),
         (lambda: ts.rolling(data, 3, on=data.id), "on must name a column"),
         (lambda: ts.rolling(data, "3s", on="id").max(), "time_unit"),

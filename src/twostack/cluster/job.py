@@ -1,28 +1,30 @@
 """A call as tasks get it. The eager code reads its arguments, on columns with no rows, so they mean the same here."""
 
 from collections.abc import Hashable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, NamedTuple
 from uuid import uuid4
 
 import numpy as np
 
-from twostack.aggregates import AnyAggregate
+from twostack.aggregates import BUILTINS, AnyAggregate
 from twostack.aggregates.matrices import Matrix
 from twostack.batch.arrange import Arrangement
 from twostack.batch.bounds.rows import RowWindows
 from twostack.batch.bounds.times import TimeWindows
 from twostack.batch.plan import make_plan
+from twostack.compiler.tracing.memo import traced
 from twostack.containers.call import Call
 from twostack.containers.eager import Eager
 from twostack.containers.schedule import Schedule
 from twostack.containers.source import Source, source_of
 from twostack.data.column import Column
-from twostack.errors import InvalidTypeError, InvalidValueError
+from twostack.data.kinds import NUMBERS
+from twostack.errors import InvalidTypeError
 from twostack.query.graph import Aggregation
 from twostack.query.options import Options
-from twostack.window import Bounds, Calendar, Expanding, Span
+from twostack.window import Span
 
 DATA = "twostack:data"
 """The name of the data, when it is a column and not a table."""
@@ -42,7 +44,8 @@ class Reach(NamedTuple):
 def reach(options: Options) -> Reach:
     """N rows reach back further than the window, to a grid line: their piece must begin on one."""
     axis = Column(np.empty(0, float if isinstance(options.size, Span) else "M8[ns]"))
-    windows = make_plan(options, Arrangement(_ENDLESS, None, np.array([0, 0]), axis)).windows
+    exact = replace(options, resolution=None)  # which would become the unit
+    windows = make_plan(exact, Arrangement(_ENDLESS, None, np.array([0, 0]), axis)).windows
     if isinstance(windows, TimeWindows):
         before = windows.size + options.interval - windows.shift
         return Reach(max(before, 0), max(windows.shift, 0), windows.size)
@@ -143,23 +146,17 @@ class Columns(Eager[Any, dict[Hashable, Any]]):
         return LazyJob(call, [Aggregation(*each, window) for each in asked for window in windows])
 
 
-def check(call: Call, engine: str) -> None:
-    """Refuse what needs more than a fixed reach from each row."""
-    if call.at is not None:
-        raise InvalidValueError(f"at= does not work on {engine}: add those times as rows with missing values")
-    if call.step not in (None, 1):
-        raise InvalidValueError(f"step={call.step!r} does not work on {engine}: filter the results instead")
-    for options in call.windows().values():
-        if isinstance(options.size, Calendar):
-            raise InvalidValueError(f"size={call.size!r} goes by the calendar, which {engine} cannot: write '30d'")
-        if isinstance(options.size, Bounds | Expanding):
-            name = "ts.Bounds" if isinstance(options.size, Bounds) else "ts.expanding or ts.ewm"
-            raise InvalidValueError(f"{name} does not work on {engine}: compute the data, and roll over it in memory")
+def tuple_of(aggregate: AnyAggregate, kinds: Sequence[Any]) -> Sequence[Any]:
+    """If a user's aggregate gives tuples, the kinds of their items, which no sample without rows would show."""
+    if aggregate.slides or type(aggregate) in BUILTINS.values():
+        return ()
+    program = traced(aggregate, tuple([kind if kind in NUMBERS else float for kind in kinds]), True).program
+    return shape[1:] if isinstance(shape := getattr(program, "shape", None), tuple) else ()
 
 
-def unexpected(aggregate: AnyAggregate, expected: object, found: object) -> InvalidTypeError:
+def unexpected(maker: object, expected: object, found: object) -> InvalidTypeError:
     return InvalidTypeError(
-        f"{aggregate!r} gave results of type {found}, but a lazy result was declared as {expected}: "
+        f"{maker!r} gave results of type {found}, but a lazy result was declared as {expected}: "
         "give the aggregate their type, as in returns=str"
     )
 

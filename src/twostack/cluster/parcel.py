@@ -1,6 +1,6 @@
 """The columns that travel between tasks, each as its own library holds it: NumPy, pandas or Arrow."""
 
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -30,12 +30,33 @@ class Parcel:
     def select(self, names: Iterable[Hashable]) -> "Parcel":
         return Parcel({name: self.columns[name] for name in names}, self.skipped)
 
+    def without(self, *names: Hashable) -> "Parcel":
+        return self.select([name for name in self.columns if name not in names])
+
+    def with_columns(self, columns: Mapping[Any, Any]) -> "Parcel":
+        return Parcel({**self.columns, **columns})
+
+    def table(self) -> Any:
+        if any(hasattr(column, "chunks") for column in self.columns.values()):
+            import pyarrow as pa
+
+            return pa.table(self.columns)
+        import pandas as pd
+
+        columns = {k: x.reset_index(drop=True) if isinstance(x, pd.Series) else x for k, x in self.columns.items()}
+        return pd.DataFrame(columns, copy=False)
+
     def take(self, rows: Indices, skipped: Indices | None = None) -> "Parcel":
         """A copy, so that a few rows do not keep their partition alive."""
         return Parcel({name: taken(column, rows) for name, column in self.columns.items()}, skipped)
 
     def numbered(self, first: int) -> "Parcel":
-        return Parcel({**self.columns, NUMBER: np.arange(first, first + len(self))})
+        return self.with_columns({NUMBER: np.arange(first, first + len(self))})
+
+
+def alike(values: Any, column: Any) -> Any:
+    """Results as a column like another. Arrow's are one already."""
+    return values if hasattr(column, "chunks") else type(column)(values, copy=False)
 
 
 def taken(column: Any, rows: Any) -> Any:

@@ -14,7 +14,7 @@ import numpy as np
 from twostack.batch.arrange import arrange
 from twostack.batch.grid import Kept
 from twostack.batch.keys import group_together
-from twostack.batch.plan import make_plan
+from twostack.batch.plan import Plan, make_plan
 from twostack.cluster.job import Columns, LazyJob
 from twostack.cluster.parcel import NUMBER, Parcel, concatenated, taken
 from twostack.containers.eager import flattened
@@ -112,19 +112,24 @@ class Piece:
         return [next(found[id(each.window)]) for each in self.job.query for _ in each.fields()]
 
     def _over(self, window: Options, kept: Kept | None, skipped: Indices) -> Iterator[Any]:
-        """The results of the aggregations that have this window."""
-        job, columns, arranged = self.job, self.rows.columns, self.arranged
+        job, arranged = self.job, self.arranged
         if isinstance(window.size, int) and (strays := -skipped % job.reaches[job.windows.index(window)].grid).any():
             lines = np.minimum(self.begins + strays, self.ends)  # the rows before them become groups of their own
             arranged = arranged._replace(offsets=np.union1d(arranged.offsets, lines))
-        made = Schedule({None: (window, replace(make_plan(window, arranged, kept), numbers=columns.get(NUMBER)))})
-        asked = {str(k): (each.inputs, each.aggregate) for k, each in enumerate(job.query) if each.window is window}
-        if not isinstance(columns[job.values[0]], np.ndarray):
-            yield from Columns(self.rows.select(job.values).columns, job.call, made).agg(**asked).values()
-            return
-        for (first, *others), aggregate in asked.values():
-            found = ArrayRolling(columns[first], job.call, made).agg(aggregate, *map(columns.get, others))
-            yield from (column for _, column in flattened(None, found))
+        return evaluated(job, window, make_plan(window, arranged, kept), self.rows)
+
+
+def evaluated(job: LazyJob, window: Options, plan: Plan, rows: Parcel) -> Iterator[Any]:
+    """Each column of results of the aggregations that have this window."""
+    columns = rows.columns
+    made = Schedule({None: (window, replace(plan, numbers=columns.get(NUMBER)))})
+    asked = {str(k): (each.inputs, each.aggregate) for k, each in enumerate(job.query) if each.window is window}
+    if not isinstance(columns[job.values[0]], np.ndarray):
+        yield from Columns(rows.select(job.values).columns, job.call, made).agg(**asked).values()
+        return
+    for (first, *others), aggregate in asked.values():
+        found = ArrayRolling(columns[first], job.call, made).agg(aggregate, *map(columns.get, others))
+        yield from (column for _, column in flattened(None, found))
 
 
 def tail(job: LazyJob, parts: Sequence[Parcel], upcoming: Parcel | None = None) -> Parcel:

@@ -2,20 +2,23 @@
 
 handover    which partitions hand which rows to which
 frames      DataFrames and Series
+sets        a set of features on a DataFrame
+routed      an itinerary as an expression
+shuffle     and as tasks
+partitions  reading them, and typing their results
 optimizer   what keeps Dask from changing their rows and partitions
 arrays      arrays, and so chunked xarray objects too
 """
 
 from typing import Any
 
-from twostack.cluster.job import check
+from twostack.cluster.calls import takes_rounds
 from twostack.containers.call import Call
 from twostack.containers.methods import Rolling
-from twostack.errors import InvalidTypeError
+from twostack.errors import InvalidTypeError, InvalidValueError
 
 
 def rolling(data: Any, call: Call) -> Rolling[Any, Any]:
-    check(call, "Dask")
     if hasattr(type(data), "divisions"):
         from twostack.cluster.dask.frames import FrameRolling
 
@@ -23,5 +26,16 @@ def rolling(data: Any, call: Call) -> Rolling[Any, Any]:
     if hasattr(type(data), "chunks"):
         from twostack.cluster.dask.arrays import ChunkedRolling
 
+        if takes_rounds(call):
+            raise InvalidValueError(
+                "a Dask array cannot take at=, step=, ts.Bounds, expanding, ewm or a size in months: "
+                "make it a Dask Series or DataFrame"
+            )
         return ChunkedRolling(data, call)
     raise InvalidTypeError(f"data is a Dask {type(data).__name__}: make it a Dask DataFrame, Series or array")
+
+
+def features(lowered: Any, data: Any, at: Any, threads: int | None) -> Any:
+    from twostack.cluster.dask import sets
+
+    return sets.features(lowered, data, at, threads)

@@ -13,7 +13,7 @@ from dask.task_spec import DataNode, List, Task, TaskRef
 
 from twostack.batch.sorting import is_sorted
 from twostack.cluster.dask.handover import Handover, Node, Partitions
-from twostack.cluster.job import DATA, Columns, LazyJob, explained, unexpected
+from twostack.cluster.job import DATA, Columns, LazyJob, explained, tuple_of, unexpected
 from twostack.cluster.parcel import Parcel
 from twostack.containers.call import Call
 from twostack.containers.methods import Rolling
@@ -116,8 +116,10 @@ class ChunkedRolling(Rolling[Any, Any]):
         return HighLevelGraph.from_collections(f"rolling-{job.token}", tasks, lazy)
 
     def _output(self, job: LazyJob, graph: HighLevelGraph, place: int, sample: Array) -> da.Array:
+        aggregate, inputs, *_ = job.outputs()[place]
+        sample = sample.astype(object) if tuple_of(aggregate, [float] * len(inputs)) else sample
         source, name = f"rolling-{job.token}", f"result-{job.token}{place:x}"
-        how, indices = (place, self._axis, sample, job.outputs()[place].aggregate), np.ndindex(*self._data.numblocks)
+        how, indices = (place, self._axis, sample, aggregate), np.ndindex(*self._data.numblocks)
         tasks = {(name, *at): Task((name, *at), _delivered, TaskRef((source, *at)), *how) for at in indices}
         graph = HighLevelGraph({**graph.layers, name: tasks}, {**graph.dependencies, name: {source}})
         return da.Array(graph, name, self._data.chunks, meta=sample.reshape((0,) * self._data.ndim))

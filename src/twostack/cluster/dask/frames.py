@@ -1,6 +1,6 @@
 """Dask's DataFrames and Series. Results keep the partitions and the index, so they can be assigned as columns."""
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -9,22 +9,21 @@ import numpy as np
 import pandas as pd
 from dask.base import tokenize
 from dask.dataframe.api import are_co_aligned, new_collection
-from dask.dataframe.dask_expr._expr import Blockwise, Expr
-from dask.dataframe.dask_expr.io import FromArray, FromPandas
 from dask.dataframe.utils import make_meta
 from dask.task_spec import Task, TaskRef
 
+from twostack.batch.grid import parse_step
+from twostack.cluster import calls
 from twostack.cluster.dask.handover import Handover, Partitions
 from twostack.cluster.dask.optimizer import Anchor, Unmoved, Untuned
-from twostack.cluster.job import DATA, Columns, LazyJob, explained, unexpected
-from twostack.cluster.parcel import Parcel
+from twostack.cluster.dask.partitions import INDEX, delivered, parcel_of, reread
+from twostack.cluster.dask.routed import labels_of, routed
+from twostack.cluster.job import DATA, Columns, LazyJob, explained, tuple_of
 from twostack.containers import pandas as eager
 from twostack.containers.call import Call
 from twostack.containers.methods import Rolling
 from twostack.containers.source import is_name, level_names
 from twostack.errors import InvalidTypeError, InvalidValueError
-
-INDEX = "twostack:index"
 
 
 class FrameRolling(Rolling[Any, Any]):
@@ -32,11 +31,17 @@ class FrameRolling(Rolling[Any, Any]):
 
     def __init__(self, data: Any, call: Call) -> None:
         self._data = data = data.to_series() if isinstance(data, dd.Index) else data
-        self._given, self._passed = call, dict[str, Any]()
-        self._sample()  # refuse bad arguments now, and in pandas' words
-        counts_rows = all(isinstance(options.size, int) for options in call.windows().values())
-        on = INDEX if call.on is None and not counts_rows else call.on
-        self._call = call._replace(on=self._named(on), by=self._named(call.by), tiebreak=self._named(call.tiebreak))
+        self._given, self._passed = call._replace(at=None, step=None), dict[str, Any]()
+        made = self._sample()._schedule  # refuse bad arguments now, and in pandas' words
+        self._names = [made.on[0] if made.on else data.index.name or "on", *[name for name, _ in made.by]]
+        """What `at` calls the times and the keys."""
+        calls.check(call, self._names[1:], "Dask")
+        self._labels = None if call.at is None else labels_of(call.at, self._names, call.on is None)
+        self._given = call._replace(at=None if self._labels is None else make_meta(self._labels))
+        on = INDEX if self._sample()._schedule.on_index else self._named(call.on)
+        self._call = call._replace(
+            on=on, by=self._named(call.by), tiebreak=self._named(call.tiebreak), at=None, step=None
+        )
 
     def _empty(self, data: Any, named: object) -> Any:
         """With no values to look at, `.mean()` would take a column of objects for numbers."""
@@ -76,12 +81,16 @@ class FrameRolling(Rolling[Any, Any]):
         own = list(frame.columns)
         names = [*own, *self._passed, *level_names(make_meta(frame)), INDEX]
         sample = self._empty(frame, named).assign(**{name: _emptied(each).array for name, each in self._passed.items()})
-        job = Columns(_rows(sample, names).columns, self._call, own=own).job(aggregate, others, named)
+        job = Columns(parcel_of(sample, names).columns, self._call, own=own).job(aggregate, others, named)
         if job.call.on is None and any(each.aggregate.needs_times for each in job.query):
             job = replace(job, call=job.call._replace(on=INDEX))
         if passed := {name: each for name, each in self._passed.items() if name in job.columns}:
             frame = frame.assign(**passed)
-        meta = _with_picked_types(meta, job, make_meta(frame))
+        meta = _with_hidden_types(meta, job, make_meta(frame))
+        if calls.takes_rounds(self._given):
+            itinerary = calls.itinerary(job, parse_step(self._given.step), self._labels is not None, "Dask")
+            aliases = dict(zip([job.call.on, *job.call.by], self._names, strict=True))
+            return routed(itinerary, [each.aggregate for each in job.outputs()], meta, frame, self._labels, aliases)
         inputs = frame[[name for name in job.columns if name in frame.columns]].expr
         return new_collection(Untuned(Rolled(inputs, Anchor(inputs), job, meta)))
 
@@ -90,12 +99,14 @@ class FrameRolling(Rolling[Any, Any]):
         return explained(self._sample(named).explain(aggregate, *_emptied(others), **named))
 
 
-def _with_picked_types(meta: Any, job: LazyJob, inputs: pd.DataFrame) -> Any:
-    """The first or least of some strings, categories or objects has their type, which an empty sample hides."""
-    names = [None] if meta.ndim == 1 else meta.columns
-    for name, (aggregate, (first, *_), *_) in zip(names, job.outputs(), strict=True):
+def _with_hidden_types(meta: Any, job: LazyJob, inputs: pd.DataFrame) -> Any:
+    """An empty sample hides tuples, and that the first or least of some strings or objects has their type."""
+    names = [None] if meta.ndim == 1 else meta.columns[-len(job.outputs()) :]
+    for name, (aggregate, (first, *rest), *_) in zip(names, job.outputs(), strict=True):
         if aggregate.picks and first in inputs and (dtype := inputs[first].dtype).kind in "OU":
             meta = meta.astype(dtype if meta.ndim == 1 else {name: dtype})
+        elif tuple_of(aggregate, [float] * (1 + len(rest))):
+            meta = meta.astype(object if meta.ndim == 1 else {name: object})
     return meta
 
 
@@ -108,29 +119,8 @@ def _emptied(given: Any, argument: str = "a column") -> Any:
     return type(given)(_emptied(each, argument) for each in given) if type(given) in (list, tuple) else given
 
 
-def _rows(partition: pd.DataFrame, names: Sequence[Hashable]) -> Parcel:
-    def column(name: Hashable) -> pd.Series:
-        if name in partition.columns:
-            return partition[name].reset_index(drop=True)
-        index = partition.index
-        return pd.Series(index.to_flat_index() if name == INDEX else index.get_level_values(name), copy=False)
-
-    return Parcel({name: column(name) for name in names})
-
-
 def _delivered(job: LazyJob, results: Sequence[Any], partition: pd.DataFrame, meta: Any) -> Any:
-    columns = []
-    dtypes = [meta.dtype] if meta.ndim == 1 else meta.dtypes
-    for found, dtype, (aggregate, *_) in zip(results, dtypes, job.outputs(), strict=True):
-        column = pd.Series(found, partition.index, copy=False)
-        if column.dtype != dtype:
-            if dtype.kind in "fiub" and column.dtype.kind not in "fiub" and column.notna().any():
-                raise unexpected(aggregate, dtype, type(column.dropna().iloc[0]).__name__)
-            column = column.astype("category" if isinstance(dtype, pd.CategoricalDtype) else dtype)
-        columns.append(column)
-    if meta.ndim == 1:
-        return columns[0].rename(meta.name)
-    return pd.DataFrame(dict(enumerate(columns)), copy=False).set_axis(meta.columns, axis=1)
+    return delivered([each.aggregate for each in job.outputs()], results, partition.index, meta)
 
 
 class Rolled(Unmoved):
@@ -144,9 +134,10 @@ class Rolled(Unmoved):
         frame, job = self.frame, self.job
         graph, count = Handover(self._name, job), frame.npartitions
         needs_preview = bool(job.placing or job.reach.after or job.is_numbered)
-        again = _reread(frame, graph) if needs_preview and count > 1 else frame._name
+        again = reread(frame, graph) if needs_preview and count > 1 else frame._name
         rows, preview = (
-            [Task(None, _rows, TaskRef((name, i)), job.columns) for i in range(count)] for name in (frame._name, again)
+            [Task(None, parcel_of, TaskRef((name, i)), job.columns) for i in range(count)]
+            for name in (frame._name, again)
         )
         on_index = job.call.on == INDEX or (job.call.on is not None and job.call.on not in frame.columns)
         is_known = on_index and frame.known_divisions and frame._meta.index.nlevels == 1
@@ -155,15 +146,3 @@ class Rolled(Unmoved):
             key = self._name, i
             graph.tasks[key] = Task(key, _delivered, job, results, TaskRef((frame._name, i)), self._meta)
         return graph.tasks
-
-
-def _reread(frame: Expr, graph: Handover) -> str:
-    """The name of a second copy of a frame that comes straight from files; of any other frame, its own."""
-    steps = list(frame.walk())
-    if not all(isinstance(step, Blockwise) and not isinstance(step, FromPandas | FromArray) for step in steps):
-        return str(frame._name)
-    tasks = {key: task for step in steps for key, task in step._layer().items()}
-    keys = {(name, i): (f"{name}-{graph.name}", i) for name, i in tasks}
-    for key, task in tasks.items():
-        graph.tasks[keys[key]] = task.substitute({each: keys[each] for each in task.dependencies}, key=keys[key])
-    return f"{frame._name}-{graph.name}"

@@ -71,8 +71,11 @@ class Handover:
         """The number of each partition's first row, if it is known or needed."""
         if parts.lengths is not None:
             return [0, *accumulate(parts.lengths)]
+        return self.starts(parts.preview) if self.job.is_numbered else [0]
+
+    def starts(self, partitions: Sequence[Node]) -> list[Node]:
         starts: list[Node] = [0]
-        for i, rows in enumerate(parts.preview[:-1] if self.job.is_numbered else ()):
+        for i, rows in enumerate(partitions[:-1]):
             starts.append(self.add("start", i, operator.add, starts[-1], self.add("length", i, len, rows)))
         return starts
 
@@ -116,11 +119,18 @@ class Handover:
             if job.reach.after:
                 earlier = self._scan("earlier", piece.ends, {i: ends[i] for i in forwards})
                 previous = {i: Task(None, piece.outermost, job, earlier[i - 1], True) for i in backwards}
-        tails = {i: self._edge("tail", i, piece.tail, parts.preview[i]) for i in forwards}
-        heads = {i: self._edge("head", i, piece.head, parts.preview[i]) for i in backwards if job.reach.after}
-        before = {i + 1: List(node) for i, node in self._scan("before", piece.tail, tails, upcoming).items()}
-        after = {i - 1: List(node) for i, node in self._scan("after", piece.head, heads, previous).items()}
+        before, after = self.edges(parts.preview, upcoming, previous)
         return [
             Task(None, piece.results, job, before.get(i, ()), rows, after.get(i, ()), 0, *checked)
             for i, rows in enumerate(parts.rows)
         ]
+
+    def edges(
+        self, rows: Sequence[Node], upcoming: Edges | None = None, previous: Edges | None = None
+    ) -> tuple[Edges, Edges]:
+        """For each partition, a list of the rows before it that it needs, and one of those after it."""
+        tails = {i: self._edge("tail", i, piece.tail, rows[i]) for i in range(len(rows) - 1)}
+        backwards = range(len(rows) - 1, 0, -1) if self.job.reach.after else ()
+        heads = {i: self._edge("head", i, piece.head, rows[i]) for i in backwards}
+        before = {i + 1: List(node) for i, node in self._scan("before", piece.tail, tails, upcoming).items()}
+        return before, {i - 1: List(node) for i, node in self._scan("after", piece.head, heads, previous).items()}

@@ -1,6 +1,6 @@
 """What a table at rest and a stream have in common."""
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -13,10 +13,14 @@ from pyspark.sql import functions as sql
 from pyspark.sql.pandas.types import to_arrow_schema, to_arrow_type
 from pyspark.sql.types import ArrayType, DataType, DoubleType, FloatType, StructField, StructType
 
-from twostack.cluster.job import LazyJob, unexpected
+from twostack.aggregates import AnyAggregate
+from twostack.cluster.job import LazyJob, tuple_of, unexpected
 from twostack.cluster.parcel import Parcel
 from twostack.cluster.piece import Piece
-from twostack.errors import InvalidTypeError
+from twostack.data.kinds import NUMBERS
+from twostack.errors import InvalidTypeError, InvalidValueError
+
+NO_NUMBERS = "a Spark table has no row numbers for argmin or argmax: use min_by or max_by"
 
 
 def alias(place: int) -> str:
@@ -30,6 +34,49 @@ def arrow_type(kind: DataType) -> pa.DataType | None:
         return to_arrow_type(kind, timezone="UTC", error_on_duplicated_field_names_in_struct=True)
     except PySparkException:
         return None
+
+
+def list_type(aggregate: AnyAggregate, kinds: Sequence[Any]) -> pa.DataType | None:
+    """That of a user's tuples, as Arrow would infer it. None if the aggregate gives something else."""
+    items = set(tuple_of(aggregate, kinds)) - {None}
+    if not items.issubset(NUMBERS):
+        raise InvalidTypeError(f"{aggregate!r} gives tuples within tuples, which Spark cannot hold: flatten them")
+    return next((pa.list_(pa.from_numpy_dtype(kind)) for kind in NUMBERS if kind in items), None)
+
+
+def empty_columns(frame: DataFrame) -> dict[Hashable, Any]:
+    return {each.name: pa.chunked_array([], arrow_type(each.dataType) or pa.binary()) for each in frame.schema}
+
+
+def nulled(frame: DataFrame, name: str) -> Column:
+    """A column in which NaN is null, so that all its missing values are alike."""
+    kind = frame.schema[name].dataType
+    return sql.nanvl(name, sql.lit(None).cast(kind)) if kind in (FloatType(), DoubleType()) else sql.col(name)
+
+
+def typed(column: Any, kind: pa.DataType, maker: object) -> Any:
+    """Results as the type that was declared."""
+    if column.null_count == len(column):
+        return column if column.type == kind else pa.nulls(len(column), kind)
+    is_number = pa.types.is_integer(column.type) or pa.types.is_floating(column.type)
+    if pa.types.is_floating(kind) and not (is_number or column.type == pa.bool_()):
+        raise unexpected(maker, kind, column.type)
+    return column.cast(kind)
+
+
+def check_table(frame: Any, on: Any) -> None:
+    if not isinstance(frame, DataFrame):
+        raise InvalidTypeError(f"data is a Spark {type(frame).__name__}: pass a pyspark.sql DataFrame")
+    if on is None:
+        raise InvalidValueError("a Spark table has no row order: pass on=, the column that gives it one")
+    if len(set(frame.columns)) < len(frame.columns):
+        raise InvalidValueError(f"some of the columns {frame.columns} have the same name: rename them")
+
+
+def check_names(own: Sequence[Hashable], results: Sequence[str]) -> None:
+    for name in results:
+        if name in own:
+            raise InvalidValueError(f"the table keeps its own column {name!r}: give the result another name")
 
 
 def check_key(frame: DataFrame, name: str) -> None:
@@ -56,13 +103,8 @@ class AliasedFrame:
     def name_of(self, alias: str) -> str:
         return self.names[list(self.frame.columns).index(alias)]
 
-    def nulled(self, name: str) -> Column:
-        """A column in which NaN is null, so that all its missing values are alike."""
-        kind = self.frame.schema[name].dataType
-        return sql.nanvl(name, sql.lit(None).cast(kind)) if kind in (FloatType(), DoubleType()) else sql.col(name)
-
     def keys(self) -> list[Column]:
-        return [self.nulled(name) for name in self.job.call.by]
+        return [nulled(self.frame, name) for name in self.job.call.by]
 
     def worker(self, by: list[str]) -> "Worker":
         used = StructType([self.frame.schema[name] for name in self.job.columns])
@@ -99,10 +141,5 @@ class Worker:
         return table, self.piece(table)
 
     def typed(self, results: Sequence[Any]) -> list[Any]:
-        columns = []
-        for column, kind, (aggregate, *_) in zip(results, self.results.types, self.job.outputs(), strict=True):
-            is_number = pa.types.is_integer(column.type) or pa.types.is_floating(column.type)
-            if pa.types.is_floating(kind) and not (is_number or column.type in (pa.bool_(), pa.null())):
-                raise unexpected(aggregate, kind, column.type)
-            columns.append(column.cast(kind))
-        return columns
+        makers = [each.aggregate for each in self.job.outputs()]
+        return [typed(*each) for each in zip(results, self.results.types, makers, strict=True)]

@@ -6,7 +6,7 @@ from functools import partial
 
 import numpy as np
 import pyarrow as pa
-from pyspark.sql import DataFrame
+from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as sql
 from pyspark.sql.types import StructType
 
@@ -28,14 +28,18 @@ def rolled(table: AliasedFrame) -> DataFrame:
     table = replace(table, frame=table.frame.withColumns({name: packed(sql.col(name), odd[name]) for name in odd}))
     rows = by_rows(table) if True in job.counts_rows else by_time(table)
     # The JVM pays for each column, and sorts quickest by one number. The order within a piece is left to the task.
-    tag = sql.shiftleft(sql.xxhash64(*table.keys(), PIECE), 1) + sql.col(OWN).cast("long")
-    rows = rows.withColumn(TAG, tag).drop(PIECE, OWN).repartition(sql.shiftright(TAG, 1)).sortWithinPartitions(TAG)
+    rows = rows.withColumn(TAG, tag(sql.xxhash64(*table.keys(), PIECE), sql.col(OWN))).drop(PIECE, OWN)
+    rows = rows.repartition(sql.shiftright(TAG, 1)).sortWithinPartitions(TAG)
     compute = partial(_compute, table.worker([*job.call.by, PIECE]), table.frame.columns)
     results = rows.mapInArrow(compute, StructType([*table.frame.schema, *table.results]))
     return results.withColumns({name: unpacked(sql.col(name), odd[name]) for name in odd})
 
 
-def _chunks(batches: Iterator[pa.RecordBatch]) -> Iterator[pa.Table]:
+def tag(piece: Column, is_own: Column) -> Column:
+    return sql.shiftleft(piece, 1) + is_own.cast("long")
+
+
+def chunks(batches: Iterator[pa.RecordBatch]) -> Iterator[pa.Table]:
     """Whole pieces, and enough of them to be worth a call."""
     held: list[pa.RecordBatch] = []
     count = 0
@@ -51,7 +55,7 @@ def _chunks(batches: Iterator[pa.RecordBatch]) -> Iterator[pa.Table]:
 
 
 def _compute(worker: Worker, names: list[str], batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
-    for chunk in _chunks(batches):
+    for chunk in chunks(batches):
         table, piece = worker.untied(chunk.append_column(PIECE, pa.array(chunk[TAG].to_numpy() >> 1)))
         is_own = table[TAG].to_numpy() & 1 == 1
         firsts = piece.inputs(piece.begins)

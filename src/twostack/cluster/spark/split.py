@@ -7,7 +7,7 @@ import numpy as np
 from pyspark.sql import Column, DataFrame, Window, types
 from pyspark.sql import functions as sql
 
-from twostack.cluster.spark.aliased import AliasedFrame
+from twostack.cluster.spark.aliased import AliasedFrame, nulled
 from twostack.data.column import Column as Values
 from twostack.data.ticks import to_ticks
 from twostack.errors import InvalidTypeError
@@ -29,7 +29,7 @@ _ROUTE = "home", "lowest", "highest"
 def _position(table: AliasedFrame) -> tuple[Column, int]:
     """Each row's place on the axis as a double, which keeps their order, and the nanoseconds in its unit."""
     call = table.job.call
-    on, kind = table.nulled(call.on), table.frame.schema[call.on].dataType
+    on, kind = nulled(table.frame, call.on), table.frame.schema[call.on].dataType
     if isinstance(kind, types.TimestampType):
         return sql.unix_micros(on).cast("double"), NANOSECONDS["us"]
     if isinstance(kind, types.TimestampNTZType):  # a cast would use the session's zone, where some times never occur
@@ -67,9 +67,11 @@ def by_time(table: AliasedFrame) -> DataFrame:
     return _copied(rows, sql.floor(at), lowest, highest, *table.frame.columns)
 
 
-def by_rows(table: AliasedFrame) -> DataFrame:
+def by_rows(table: AliasedFrame, counts: Column | None = None) -> DataFrame:
     """The grid counts each key's rows, and Spark could only number those in one task. So the times are cut into
-    *cells* of a few thousand rows, which are counted, and a piece is a run of cells. A short series stays whole."""
+    *cells* of a few thousand rows, which are counted, and a piece is a run of cells. A short series stays whole.
+
+    Where `counts` is false, a row goes with its cell but has no number."""
     job, keys = table.job, [f"key{k}" for k in range(len(table.job.call.by))]
     rows = table.frame.withColumns({"at": _position(table)[0], **dict(zip(keys, table.keys(), strict=True))})
     before, after, grid = job.reach
@@ -77,7 +79,9 @@ def by_rows(table: AliasedFrame) -> DataFrame:
     varied = [name for name in job.columns if isinstance(table.frame.schema[name].dataType, types.AtomicType)]
     matches = [sql.col(key).eqNullSafe(sql.col(f"long_{key}")) for key in keys] or [sql.lit(True)]
     rows = _with_cells(rows.join(sql.broadcast(_knots(rows, keys, varied, length)), matches, "left"))
-    rows = rows.join(sql.broadcast(_routes(rows, before, after, length)), "cell", "left")
+    rows = rows.join(
+        sql.broadcast(_routes(rows, sql.lit(True) if counts is None else counts, before, after, length)), "cell", "left"
+    )
     home, lowest, highest = (sql.when(sql.col("at").isNotNull(), sql.coalesce(name, sql.lit(0))) for name in _ROUTE)
     return _copied(rows, home, lowest, highest, *table.frame.columns, sql.coalesce(FIRST, sql.lit(0)).alias(FIRST))
 
@@ -109,12 +113,13 @@ def _with_cells(rows: DataFrame) -> DataFrame:
     return rows.withColumn("cell", sql.when(at.isNotNull(), cell))
 
 
-def _routes(rows: DataFrame, before: int, after: int, length: int) -> DataFrame:
+def _routes(rows: DataFrame, counts: Column, before: int, after: int, length: int) -> DataFrame:
     """For each cell, the number of its first row, its own piece, and the lowest and highest pieces that need it."""
     series, first, last = Window.partitionBy(sql.shiftright("cell", _CELL_BITS)), sql.col(FIRST), sql.col("last")
     in_order = series.orderBy("cell")
-    cells = rows.where(sql.col("knots").isNotNull()).groupBy("cell").agg(sql.count("cell").alias("count"))
-    cells = cells.where(sql.col("count") > 0)  # a filter on the cell would be pushed down, as one long expression
+    cells = rows.where(sql.col("knots").isNotNull()).groupBy("cell")
+    cells = cells.agg(sql.count("cell").alias("all"), sql.count_if(counts).alias("count"))
+    cells = cells.where(sql.col("all") > 0)  # a filter on the cell would be pushed down, as one long expression
     cells = cells.withColumn("last", sql.sum("count").over(in_order) - 1).withColumn(FIRST, last + 1 - sql.col("count"))
     cells = cells.withColumn("home", sql.dense_rank().over(series.orderBy(sql.floor(first / length))).cast("long"))
     # The cells that reach this one are those within reach of its neighbours' nearer edges.

@@ -1,0 +1,57 @@
+"""A set of features on a Dask DataFrame."""
+
+from dataclasses import replace
+from datetime import datetime, timedelta
+from typing import Any
+
+import dask.dataframe as dd
+import pandas as pd
+from dask.dataframe.utils import make_meta
+
+from twostack.cluster import sets
+from twostack.cluster.dask.partitions import INDEX
+from twostack.cluster.dask.routed import labels_of, routed
+from twostack.containers.pandas import to_array
+from twostack.errors import InvalidTypeError
+from twostack.features.lowering import Lowered
+from twostack.features.nodes import Input, Node, Window
+from twostack.window import Expanding
+
+_NULLABLE = {float: "Float64", int: "Int64", bool: "boolean"}
+
+
+def features(lowered: Lowered, data: Any, at: Any, threads: int | None) -> Any:
+    if not isinstance(data, dd.DataFrame):
+        raise InvalidTypeError(f"data is a Dask {type(data).__name__}: a set of features needs a Dask DataFrame")
+    index = data.index.name or "on"
+    labels = None if at is None else labels_of(at, [index if lowered.on is None else lowered.on, *lowered.by])
+    lowered = lowered if labels is None else lowered.at
+    empty = make_meta(data if labels is None else labels)
+    declared = sets.declared(lowered, make_meta(data), None if labels is None else empty, _is_text)
+    dtypes = {name: _dtype(node, declared) for name, node in lowered.outputs.items()}
+    meta = pd.DataFrame({name: pd.Series([], empty.index, dtype) for name, dtype in dtypes.items()})
+    if lowered.on is None and (labels is not None or any(map(_needs_times, lowered.nodes))):
+        lowered = replace(lowered, on=INDEX)
+    itinerary, _ = sets.itinerary(lowered, INDEX if lowered.on is None else lowered.on, threads, "Dask")
+    return routed(itinerary, list(dtypes), meta, data, labels, {INDEX: index})
+
+
+def _is_text(column: Any) -> bool:
+    return bool(column.dtype != object and pd.api.types.is_string_dtype(column.dtype))
+
+
+def _needs_times(node: Node) -> bool:
+    return isinstance(node, Window) and (node.aggregate.needs_times or not isinstance(node.frame.size, int | Expanding))
+
+
+def _dtype(node: Node, declared: dict[Node, sets.Declared]) -> Any:
+    kind, empty, is_nullable = declared[node]
+    if kind in _NULLABLE:
+        return _NULLABLE[kind] if is_nullable else float
+    if kind in (datetime, timedelta) and empty.is_time:
+        return to_array(empty.column).dtype
+    if isinstance(origin := sets.picked(node), Input) and hasattr(native := declared[origin].empty.native, "dtype"):
+        return native.dtype
+    if isinstance(node, Window) and kind is object and sets.gives_floats(node, declared):
+        return float
+    return "str" if kind is str else object

@@ -1,0 +1,242 @@
+"""An itinerary on tables at rest. Data and labels travel as one table, each with nulls in the other's columns."""
+
+from collections.abc import Hashable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import reduce
+from itertools import pairwise
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+from pyspark.sql import Column, DataFrame, types
+from pyspark.sql import functions as sql
+from pyspark.sql.pandas.types import from_arrow_schema, from_arrow_type, to_arrow_schema
+
+from twostack.cluster import rounds
+from twostack.cluster.parcel import Parcel
+from twostack.cluster.rounds import Itinerary, Round, Rows, label_columns
+from twostack.cluster.spark import split
+from twostack.cluster.spark.aliased import (
+    AliasedFrame,
+    alias,
+    arrow_type,
+    check_key,
+    check_names,
+    check_table,
+    empty_columns,
+    nulled,
+    typed,
+)
+from twostack.cluster.spark.at_rest import CHUNK_ROWS, TAG, chunks, tag
+from twostack.cluster.spark.carry import packed, unpacked
+from twostack.containers.arrow import ArrowSource, to_array
+from twostack.errors import InvalidTypeError, InvalidValueError
+
+SIDE, TIME = "side", "time"
+"""0 for the data and 1 for the labels; and the `on` of either."""
+TWIN = "twostack:twin"
+"""It keeps rows that are alike in one order from round to round, as their results are not alike."""
+
+
+def labels_of(at: Any, data: DataFrame, names: Sequence[Hashable]) -> DataFrame:
+    """`at` as a table. `names` are those of `on` and `by`. A time with no zone is read as the data's would be."""
+    if isinstance(at, DataFrame):
+        return at
+    sources = label_columns(at, names).items()
+    table = pa.table({k: x.values if isinstance(x, ArrowSource) else to_array(x.column) for k, x in sources})
+    has_zone = any(each.name == names[0] and each.dataType == types.TimestampType() for each in data.schema)
+    return data.sparkSession.createDataFrame(table, from_arrow_schema(table.schema, prefer_timestamp_ntz=not has_zone))
+
+
+class Slot(NamedTuple):
+    """A column of the data or of the labels."""
+
+    side: int
+    name: Hashable
+    kind: pa.DataType
+    """Its type in a task."""
+    maker: object = None
+
+
+def routed(
+    itinerary: Itinerary,
+    data: DataFrame,
+    labels: DataFrame | None,
+    ties: Sequence[Hashable],
+    made: Mapping[str, tuple[pa.DataType, object]],
+    names: Sequence[str],
+) -> DataFrame:
+    """The rows that have results, with those under these `names`. Rows of one time follow `tiebreak` and then `ties`.
+
+    For each column that a round adds, `made` has its type and what makes it.
+    """
+    call, tables = itinerary.call, [data] if labels is None else [data, labels]
+    _check(itinerary, tables)
+    own = [call.on, *call.by] if itinerary.makes_grid else tables[-1].columns
+    last = int(labels is not None or itinerary.makes_grid)
+    check_names(own, names)
+    aliases: dict[tuple[int, Hashable], str] = {}
+
+    def named(side: int, name: Hashable) -> str:
+        return aliases.setdefault((side, name), alias(len(aliases)))
+
+    def kept(sides: Sequence[Parcel | None], first: int) -> dict[str, Slot]:
+        needed, is_over = itinerary.needed_from(first), first == len(itinerary.rounds)
+        return {
+            named(side, name): Slot(side, name, *made.get(str(name)) or (getattr(column, "type", pa.int64()),))
+            for side, parcel in enumerate(sides)
+            for name, column in (parcel.columns.items() if parcel is not None and (side == last or not is_over) else ())
+            if name in needed or (side == last and name in own) or (side == 0 and name in (*ties, TWIN) and not is_over)
+        }
+
+    odd = {(k, x.name): x.dataType for k, each in enumerate(tables) for x in each.schema if not arrow_type(x.dataType)}
+    frames = [each.toDF(*[named(k, name) for name in each.columns]) for k, each in enumerate(tables)]
+    frame = reduce(_union, [each.withColumn(SIDE, sql.lit(k)) for k, each in enumerate(frames)])
+    frame = frame.withColumns({named(*key): packed(sql.col(named(*key)), kind) for key, kind in odd.items()})
+    empty = empty_columns(frame)
+    slots = kept([Parcel({x: empty[named(k, x)] for x in each.columns}) for k, each in enumerate(tables)], 0)
+    for number, each in enumerate(itinerary.rounds):
+        by_name = [{x.name: name for name, x in slots.items() if x.side == side} for side in (0, 1)]
+        order = [
+            by_name[0][name] for name in dict.fromkeys([call.on, call.tiebreak, *ties, TWIN]) if name in by_name[0]
+        ]
+        frame = _brought_together(itinerary, each, frame.select(SIDE, *slots), by_name, order)
+        after = kept(Worker(each, slots, {}, pa.schema([])).sample(), number + 1)
+        is_over = number + 1 == len(itinerary.rounds)
+        carried = {
+            each.name: each.dataType for each in frame.schema if each.name in after and after[each.name].maker is None
+        }
+        sent = [types.StructField(name, carried.get(name) or _sent(x.kind, is_over)) for name, x in after.items()]
+        schema = types.StructType([types.StructField(SIDE, types.IntegerType()), *sent])
+        worker = Worker(each, slots, after, to_arrow_schema(schema, timezone="UTC"))
+        frame, slots = frame.mapInArrow(worker.compute, schema), after
+    shown = [sql.col(named(last, name)) for name in (*own, *itinerary.results)]
+    shown[: len(own)] = [unpacked(x, odd[last, k]) if (last, k) in odd else x for k, x in zip(own, shown, strict=False)]
+    return frame.select(*shown).toDF(*own, *names)
+
+
+def _union(data: DataFrame, labels: DataFrame) -> DataFrame:
+    return data.unionByName(labels, allowMissingColumns=True)
+
+
+def _sent(kind: pa.DataType, is_over: bool) -> types.DataType:
+    """Spark has no nanoseconds, so between rounds they are numbers."""
+    if getattr(kind, "unit", None) == "ns" and not is_over:
+        return types.LongType()
+    return from_arrow_type(kind, prefer_timestamp_ntz=True)
+
+
+def _check(itinerary: Itinerary, tables: Sequence[DataFrame]) -> None:
+    on, data, labels = itinerary.call.on, tables[0], tables[-1]
+    for table in tables:
+        if table.isStreaming:
+            raise InvalidValueError(
+                "a stream cannot take a set of features, at=, step=, expanding, ewm or a size in months: "
+                "use Features.live, or rolling with a fixed size"
+            )
+        check_table(table, on)
+        for name in itinerary.needed_from(0).intersection(table.columns):
+            if arrow_type(kind := table.schema[name].dataType) is None:
+                raise InvalidTypeError(f"column {name!r} holds {kind.simpleString()}, which Arrow cannot: cast it")
+    for name in {key for each in itinerary.rounds for key in each.keys}:
+        check_key(data, str(name))
+    for name in {on, *[key for each in itinerary.rounds if each.answers for key in each.keys]} & {*labels.columns}:
+        kinds = [table.schema[name].dataType for table in (data, labels)]
+        alike = [types.NumericType, *[types.DateType | types.TimestampNTZType] * (name == on)]
+        if kinds[1] not in (kinds[0], types.NullType()) and not any(
+            all(isinstance(x, k) for x in kinds) for k in alike
+        ):
+            ours, theirs = (kind.simpleString() for kind in kinds)
+            raise InvalidTypeError(f"{name!r} holds {theirs} in at but {ours} in the data: give the two the same type")
+
+
+def _brought_together(
+    itinerary: Itinerary, work: Round, frame: DataFrame, aliases: Sequence[Mapping[Hashable, str]], order: Sequence[str]
+) -> DataFrame:
+    """The rows with their `TAG`, each piece's together and in order."""
+    on, is_data = itinerary.call.on, sql.col(SIDE) == 0
+    if work.keys:
+        theirs = [aliases[1][name] for name in (work.keys if work.answers else [on]) if name in aliases[1]]
+        piece = sql.when(is_data, _hashed(frame, [aliases[0][name] for name in work.keys]))
+        rows = frame.withColumn(TAG, tag(piece.otherwise(_hashed(frame, theirs)), sql.lit(True)))
+    elif work.window:
+        job = itinerary.job(work.window, order)
+        timed = frame.withColumn(TIME, sql.coalesce(*[side[on] for side in aliases if on in side]))
+        job = replace(job, call=job.call._replace(on=TIME, tiebreak=None))
+        table = AliasedFrame(timed, job, [], [str(on)] * len(timed.columns))
+        rows = split.by_rows(table, is_data) if True in job.counts_rows else split.by_time(table)
+        rows = rows.where(is_data | sql.col(split.OWN)).withColumn(
+            TAG, tag(sql.xxhash64(split.PIECE), sql.col(split.OWN))
+        )
+        rows = rows.drop(split.PIECE, split.OWN, TIME)
+    else:
+        return frame.withColumn(TAG, tag(sql.monotonically_increasing_id(), sql.lit(True)))
+    pieces = sql.shiftright(TAG, 1)
+    return rows.repartition(pieces).sortWithinPartitions(pieces, *[_orderable(frame, name) for name in order])
+
+
+def _hashed(frame: DataFrame, keys: Sequence[str]) -> Column:
+    """Numbers that are equal go together, whatever their types: the labels' need not be the data's."""
+    is_number = [isinstance(frame.schema[key].dataType, types.NumericType) for key in keys]
+    values = [
+        nulled(frame, key).cast("double") if it else sql.col(key) for key, it in zip(keys, is_number, strict=True)
+    ]
+    return sql.xxhash64(sql.lit(0), *values)
+
+
+def _orderable(frame: DataFrame, name: str) -> Column:
+    """Spark cannot order a variant, and would call strings of some collations equal when they are not."""
+    column = packed(nulled(frame, name), kind := frame.schema[name].dataType)
+    is_unordered = "variant" in kind.simpleString() or " collate " in kind.simpleString()
+    return (column.cast("string").cast("binary") if is_unordered else column).asc_nulls_last()
+
+
+@dataclass(frozen=True)
+class Worker:
+    """What the executors need to know."""
+
+    work: Round
+    inputs: Mapping[str, Slot]
+    outputs: Mapping[str, Slot]
+    schema: pa.Schema
+
+    def sample(self) -> Rows:
+        """What it gives for no rows."""
+        kinds = {name: slot.kind for name, slot in self.inputs.items()} | {SIDE: pa.int32(), TAG: pa.int64()}
+        return self._run(pa.schema(kinds).empty_table())
+
+    def compute(self, batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+        for chunk in chunks(batches):
+            cuts = []
+            if split.FIRST in chunk.column_names:  # each piece has a grid of its own
+                cuts = (np.flatnonzero(np.diff(chunk[TAG].to_numpy() >> 1)) + 1).tolist()
+            for low, high in pairwise([0, *cuts, len(chunk)]):
+                for side, rows in enumerate(self._run(chunk[low:high])):
+                    if rows and any(slot.side == side for slot in self.outputs.values()):
+                        yield from self._written(side, rows).to_batches(CHUNK_ROWS // 8)
+
+    def _run(self, table: pa.Table) -> Rows:
+        sides, skipped, is_label = [], 0, table[SIDE].to_numpy() == 1
+        for side in sorted({0} | {slot.side for slot in self.inputs.values()}):
+            slots = {name: slot for name, slot in self.inputs.items() if slot.side == side}
+            rows = table.select([*slots, *{TAG, split.FIRST}.intersection(table.column_names)])
+            rows = rows.filter(is_label == side) if side or is_label.any() else rows
+            columns, tags = {x.name: rows[name].cast(x.kind) for name, x in slots.items()}, rows[TAG].to_numpy()
+            if self.work.window:
+                columns |= {rounds.PIECE: tags >> 1} | ({} if side else {rounds.OWN: tags & 1 == 1})
+            if side == 0:
+                columns.setdefault(TWIN, np.arange(len(rows)))
+                skipped = rows[split.FIRST][0].as_py() if len(rows) and split.FIRST in rows.column_names else 0
+            sides.append(Parcel(columns))
+        return self.work.run(Rows(*sides), skipped)
+
+    def _written(self, side: int, rows: Parcel) -> pa.Table:
+        columns: list[Any] = [np.full(len(rows), side, np.int32)]
+        for slot, kind in zip(self.outputs.values(), self.schema.types[1:], strict=True):
+            if slot.side != side:
+                columns.append(pa.nulls(len(rows), kind))
+                continue
+            column = rows.columns[slot.name]
+            column = typed(pa.array(column) if isinstance(column, np.ndarray) else column, slot.kind, slot.maker)
+            columns.append(column.cast(kind, safe=not pa.types.is_temporal(kind)))
+        return pa.table(columns, schema=self.schema)
