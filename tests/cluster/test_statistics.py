@@ -84,7 +84,7 @@ def test_on_spark(both, window, asked):
     data, lazy = both
     found, expected = (ts.rolling(each, on="time", **window).agg(**asked) for each in (lazy, data))
     assert_same_table(found, data, expected)
-    made = as_set(window, {name: asked[name] for name in asked if name != "common"}, on="time", by="k")
+    made = as_set(window, asked, on="time", by="k")
     assert_same_table(made.batch(lazy), data, made.batch(data))
 
 

@@ -217,3 +217,15 @@ def test_memory_is_the_results_and_tiles(compiled, monkeypatch):
 def test_mistakes(mistake, message):
     with pytest.raises(ts.TwostackError, match=message):
         mistake()
+
+
+def test_a_lag_of_missing_bytes_is_missing():
+    table = pd.DataFrame({"raw": [b"a", None, b"b", b"c"], "k": [1, 1, 1, 2]})[::-1]
+    found = ts.Features({"old": "lag(raw, 1)"}, by="k").batch(table)
+    assert found["old"].tolist() == [None, None, b"b", None]
+
+
+def test_the_most_common_text_is_a_struct_where_lists_hold_one_type():
+    made, pairs = ts.Features({"top": "most_common(s, 2, k=1)"}), [None, [{"value": "a", "count": 2}]]
+    assert made.batch(pa.table({"s": ["a", "a"]}))["top"].to_pylist() == pairs
+    assert made.batch(pl.DataFrame({"s": ["a", "a"]}))["top"].to_list() == pairs

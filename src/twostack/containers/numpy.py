@@ -96,8 +96,8 @@ class ArraySource(Source):
 
     def take(self, rows: Indices, missing: Flags | None = None) -> Any:
         taken = self.column.apply(lambda array: array[rows])
-        if missing is None:
-            missing = taken.missing
+        if taken.missing is not None:
+            missing = taken.missing if missing is None else missing | taken.missing
         if missing is not None and missing.any():
             taken.values = taken.values if self.is_time else taken.values.astype(object)
             taken.values[missing] = None

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from twostack.aggregates.order import MostCommon
 from twostack.aggregates.sequences import Concat
 from twostack.batch.arrange import Arrangement, arrange
 from twostack.batch.keys import group_together, group_values
@@ -120,7 +121,11 @@ class Table:
         columns: dict[str, Any] = dict.fromkeys(results)
 
         def write(name: str) -> None:
-            columns[name] = _written(name, like, *results[name])
+            values, is_nullable = results[name]
+            aggregate = getattr(self.lowered.outputs[name], "aggregate", None)
+            if like.nullable and like is not _ARRAYS and isinstance(aggregate, MostCommon):
+                values = Held(Column(objects(aggregate.records(values.column.to_list()))))
+            columns[name] = _written(name, like, values, is_nullable)
 
         share(write, results, threads_for((self.at or self).rows * len(results), _VALUES_PER_THREAD, threads))
         if self.at and type(self.at.container) is type(container):
