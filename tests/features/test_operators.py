@@ -146,6 +146,7 @@ def test_times(either_way):
         "seconds(diff(a, 1))": [None, 1.5, 60.0],
         "diff(a, 1) > duration('1s500ms')": [None, False, True],
         "a >= datetime('2024-01-01T00:01Z')": [False, False, True],
+        "a > datetime('2024-01-01T01:00+01:00') + duration('2s')": [False, False, True],
         "a - duration('1500ms')": [time - timedelta(seconds=1.5) for time in times],
         "mean(diff(a, 1), 2)": [None, None, timedelta(seconds=30.75)],
         "seconds(a - first(a, 'all'))": [0.0, 1.5, 61.5],

@@ -152,6 +152,13 @@ def test_several_results():
     assert np.isnan(found["a_n"][0])  # the fields of a join share its min_periods
 
 
+def test_lists_are_typed_as_those_of_rolling():
+    table = pl.DataFrame({"x": [3, 1, 3], "tag": [*"aab"]})
+    found = ts.Features({"top": "top_k(x, 2, k=2)", "usual": "most_common(tag, 2, k=1)"}).batch(table.lazy()).collect()
+    assert found["top"].equals(ts.rolling(table["x"], 2).top_k(2), check_dtypes=True)
+    assert found["usual"].equals(ts.rolling(table["tag"], 2).most_common(1), check_dtypes=True)
+
+
 def test_step_and_bounds():
     features = {"step": x.rolling(2, step=2).sum(), "bounds": x.rolling(ts.Bounds([0, 0, 2], [3, 1, 3])).sum()}
     assert bits(list(ts.Features(features).batch({"x": [1, 2, 4]}).values())) == bits([[np.nan, np.nan, 6], [7, 1, 4]])
@@ -209,6 +216,8 @@ def test_memory_is_the_results_and_tiles(compiled, monkeypatch):
         (lambda: ts.Features({"_a": x, "f": ts.col("_a")}).batch({"x": [1]}), "ts.formula"),
         (lambda: x.rolling(3, on="t"), "up to its ts.Features"),
         (lambda: x.rolling([3, 4]), "one size"),
+        (lambda: x.mean(), "needs a window"),
+        (lambda: x.rolling(3).cov_matrix(), "reads a table"),
         (lambda: x.lag(-1), "shift=1"),
         (lambda: x + np.ones(3), "ts.col"),
         (lambda: 0 < x < 1, "use &"),

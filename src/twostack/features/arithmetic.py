@@ -21,6 +21,7 @@ from twostack.errors import InvalidTypeError
 from twostack.features.lowering import Origin, Typed
 from twostack.features.nodes import Constant, Node
 from twostack.features.operators import TIMES, Operation
+from twostack.features.text import coded
 from twostack.features.values import Held, from_scalars, taken
 
 _NOT_A_TIME = np.iinfo(np.int64).min
@@ -58,6 +59,7 @@ class Chain:
     ) -> None:
         self._origins, self._operations = origins, [typed.operations[node] for node in nodes]
         self._kinds, self.outputs, self._loops = typed.kinds, outputs, dict[Any, Any]()
+        self._zones = _zones_of_constants(self._operations)
         self.inputs = list(dict.fromkeys(each for node in nodes for each in _varying(node) if each not in nodes))
 
     @cached_property
@@ -75,8 +77,16 @@ class Chain:
         found = {node: values[node] for node in self.inputs}
         for operation in self._operations:
             with self._origins[operation.node].blaming(operation.node):
-                found[operation.node] = _in_python(operation, found)
+                found[operation.node] = self._alone(operation, found)
         return [found[node] for node in self.outputs]
+
+    def _alone(self, operation: Operation, values: Mapping[Node, Source]) -> Source:
+        if not (same := coded(operation, values)):
+            return _in_python(operation, values)
+        node, kinds = same.operation.node, [*same.operation.kinds, same.operation.kind]
+        typed = Typed(dict(zip([*node.inputs, node], kinds, strict=True)), {node: same.operation})
+        (found,) = Chain({node: self._origins[operation.node]}, typed, [node], [node])(same.values, lambda _: None)
+        return same.decoded(found.column) if operation.kind is str else found
 
     def _compiled(self, code: Code, sources: Sequence[Source], room: Callable[[Node], Array | None]) -> list[Source]:
         from twostack.compiler.llvm.rows import rows_loop
@@ -84,7 +94,8 @@ class Chain:
         kinds = [self._kinds[node] for node in self.inputs]
         columns = [_ticks(x.column) if kind in TIMES else x.column for x, kind in zip(sources, kinds, strict=True)]
         zones = [x.column.zone for x, kind in zip(sources, kinds, strict=True) if kind is datetime]
-        if zones and len({zone is None for zone in zones + _zones_of_constants(self._operations)}) > 1:
+        zones += self._zones
+        if len({zone is None for zone in zones}) > 1:
             raise FaultError
         if any(column.values.dtype.kind not in "fib" for column in columns):  # integers that may be beyond int64
             raise FaultError
@@ -109,11 +120,9 @@ def _zones_of_constants(operations: Sequence[Operation]) -> list[Any]:
 
 def _ticks(times: Column) -> Column:
     """As nanoseconds."""
-    ticks, tick = (
-        to_ticks(times, None, "a column")
-        if times.values.dtype.kind in "mM"
-        else (np.zeros(len(times.values), np.int64), 1)
-    )
+    if times.values.dtype.kind not in "mM":  # a function that should give times gave none at all
+        return from_scalars([None] * len(times.values), int)
+    ticks, tick = to_ticks(times, None, "a column")
     missing = times.absent()
     return Column(scaled(ticks if missing is None else np.where(missing, 0, ticks), tick), missing)
 
@@ -123,11 +132,9 @@ def _as_kind(results: Column, kind: type, zones: Sequence[Any]) -> Column:
     if kind not in TIMES:
         return results
     ticks = results.values if results.missing is None else np.where(results.missing, _NOT_A_TIME, results.values)
-    return (
-        Column(ticks.view("M8[ns]"), None, next(iter(zones), None))
-        if kind is datetime
-        else Column(ticks.view("m8[ns]"))
-    )
+    if kind is datetime:
+        return Column(ticks.view("M8[ns]"), None, next(iter(zones), None))
+    return Column(ticks.view("m8[ns]"))
 
 
 def _in_python(operation: Operation, values: Mapping[Node, Source]) -> Source:

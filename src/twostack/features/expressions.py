@@ -6,13 +6,14 @@ from collections.abc import Callable, Hashable, Iterable, Mapping
 from dataclasses import fields
 from datetime import date, timedelta
 from decimal import Decimal
-from typing import Any, NoReturn, TypeVar, Unpack, overload
+from typing import TYPE_CHECKING, Any, NoReturn, TypeVar, Unpack, overload
 
 import numpy as np
 
 from twostack import aggregate as scalars
-from twostack.aggregates import AnyAggregate, join, resolve
+from twostack.aggregates import BUILTINS, AnyAggregate, join, resolve
 from twostack.aggregates.decay import EwmSumNow
+from twostack.aggregates.matrices import Matrix
 from twostack.batch.grid import parse_step
 from twostack.compiler.tracing.functions import STAND_INS
 from twostack.containers import ewm as fading
@@ -21,7 +22,7 @@ from twostack.containers.call import Call, Keywords
 from twostack.containers.methods import Rolling
 from twostack.containers.source import Source, not_a_column
 from twostack.data.column import plain
-from twostack.errors import InvalidTypeError, InvalidValueError
+from twostack.errors import InvalidTypeError, InvalidValueError, UnknownMethodError, unknown_name
 from twostack.features.fields import check_field, fields_of
 from twostack.features.nodes import Apply, Constant, Field, Frame, Input, Lag, Name, Node, Window
 from twostack.features.printing import Place, frame_arguments, printed
@@ -207,6 +208,17 @@ class Expr:
     def __reduce__(self) -> tuple[Any, ...]:
         return Expr, (self.node,)
 
+    if not TYPE_CHECKING:  # so that a type checker reports a misspelt method too
+
+        def __getattr__(self, name):
+            if name.startswith("_") or name in self.__slots__:
+                raise AttributeError(name)
+            if name in BUILTINS:
+                raise UnknownMethodError(
+                    f"{name}() needs a window, as in rolling(20).{name}() or ts.across(x).{name}()"
+                )
+            raise UnknownMethodError(str(unknown_name("method", name, [x for x in dir(Expr) if x[0] != "_"])))
+
 
 Operand = Expr | float | str | date | timedelta | np.generic | None
 
@@ -278,6 +290,8 @@ class ExprRolling(Rolling[Expr, Expr]):
         chosen: AnyAggregate = join(**named) if named else resolve(aggregate)
         operands = [self._values, *[col(other) if isinstance(other, str) else other for other in others]]
         for reader in scalars.readers(chosen):
+            if isinstance(reader, Matrix):
+                raise InvalidTypeError(f"{reader!r} reads a table, not an expression: use cov() or corr() of each pair")
             if reader.arity not in (None, len(operands)) and not isinstance(reader, EwmSumNow):
                 raise InvalidValueError(f"{reader!r} reads {reader.arity} of the columns, not {len(operands)}")
         self._frame.options().check(chosen)

@@ -15,6 +15,7 @@ from twostack.aggregates.adapting import adapted
 from twostack.aggregates.decay import EwmSumNow
 from twostack.aggregates.moments import Std, ZScore
 from twostack.aggregates.sums import Mean
+from twostack.data.column import Column
 from twostack.data.kinds import KINDS, NUMBERS, Categories, kind_of
 from twostack.errors import InvalidTypeError, InvalidValueError, TwostackError
 from twostack.features.expressions import Expr
@@ -26,7 +27,7 @@ from twostack.features.printing import Place, pointing, printed
 from twostack.query.graph import Aggregation
 from twostack.query.lowering import typed
 from twostack.query.options import Options
-from twostack.window import Duration, is_integer, parse_duration, parse_time_unit, row_extent
+from twostack.window import Duration, Span, is_integer, parse_duration, parse_time_unit, row_extent
 
 
 class Origin(NamedTuple):
@@ -123,7 +124,8 @@ class Lowered:
             behind = Reach()
             for each in node.inputs:
                 behind = behind.merged(found[each], max)
-            found[node] = behind.merged(self.own_reach(node), int.__add__)
+            with self.blaming(node):
+                found[node] = behind.merged(self.own_reach(node), int.__add__)
         return found
 
     def own_reach(self, node: Node) -> Reach:
@@ -138,10 +140,12 @@ class Lowered:
             length, lead = row_extent(size, options.closed)
             lead += int(shift) + options.center * ((size - 1) // 2)
             return Reach(max(length - 1 - lead, 0), looks_ahead=lead > 0, keys=keys)
-        if not (is_integer(shift := getattr(shift, "length", shift)) or isinstance(shift, float)):
+        if not (isinstance(size, Span) or is_integer(shift)):
             shift = parse_duration(shift, "shift").nanoseconds
         if not isinstance(size, Duration):
-            return Reach(is_bounded=False, looks_ahead=bool(options.center or shift > 0), keys=keys)
+            return Reach(
+                is_bounded=False, looks_ahead=bool(options.center or getattr(shift, "length", shift) > 0), keys=keys
+            )
         lead = int(shift) + options.center * -(-size.nanoseconds // 2)
         back = size.nanoseconds - lead + options.center + options.interval
         return Reach(0, max(back, 0), looks_ahead=lead > 0, keys=keys)
@@ -265,7 +269,8 @@ def _constant(node: Apply, values: list[Any]) -> Constant:
     if (value := operation(*values)) is None or value != value:
         return Constant(None)
     if operation.kind in TIMES and operation.counts_ticks:
-        value = (np.datetime64 if operation.kind is datetime else np.timedelta64)(value, "ns")
+        zone = next((each.tzinfo for each in values if isinstance(each, datetime)), None)
+        (value,) = Column(np.array([value], "M8[ns]" if operation.kind is datetime else "m8[ns]"), None, zone).to_list()
     return Constant(value)
 
 

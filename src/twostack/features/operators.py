@@ -215,6 +215,7 @@ class Operation:
         name, self._labels = self.node.operator, tuple([getattr(kind, "label_kind", kind) for kind in self.kinds])
         self.counts_ticks = name != "apply" and object not in self.kinds
         """Whether times come and go as nanoseconds, rather than as Python's own."""
+        self._reads_ticks = self.counts_ticks and not {*self.kinds}.isdisjoint(TIMES)
         self._operator = self._chosen()
         self.reason = ""
         """Why it has no `code`, once that has been asked for."""
@@ -264,11 +265,11 @@ class Operation:
 
     def __call__(self, *values: Any) -> Any:
         """The result for one row. A missing float may also be given as None, and a time as Python's."""
-        if self.counts_ticks and not {*self.kinds}.isdisjoint(TIMES):
+        if self._reads_ticks:
             values = tuple([nanoseconds(x) if kind in TIMES else x for x, kind in zip(values, self.kinds, strict=True)])
         try:
-            result = None if self._skips(values) else plain(self._operator.function(*values))
-            return self._conformed(result)
+            result = None if self._skips(values) else self._operator.function(*values)
+            return self._conformed(result if type(result) in NUMBERS else plain(result))
         except (TypeError, AttributeError) as error:
             if self.node.operator == "apply" or object not in self.kinds:
                 raise
@@ -276,7 +277,7 @@ class Operation:
 
     def _conformed(self, result: Any) -> Any:
         kind = self.kind
-        if result is None:
+        if result is None or (type(result) is float and result != result):
             return math.nan if kind is float else None
         if kind is object:  # so that what reads it does not depend on whether its neighbours are whole too
             return float(result) if type(result) in (int, bool) and abs(result) <= 2**53 else result

@@ -1,13 +1,13 @@
 """The columns of any table, the orders of its rows, and results as one of its kind."""
 
-from collections.abc import Hashable, Mapping
+from collections.abc import Hashable, Mapping, Sequence
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from twostack.aggregates.order import MostCommon
-from twostack.aggregates.sequences import Concat
+from twostack.aggregates.order import Listing, MostCommon
+from twostack.aggregates.sequences import Collect, Concat
 from twostack.batch.arrange import Arrangement, arrange
 from twostack.batch.keys import group_together, group_values
 from twostack.batch.threads import share, threads_for
@@ -20,7 +20,7 @@ from twostack.containers.source import Source, column_names, level_names, source
 from twostack.data.column import Array, Column, Indices, objects
 from twostack.errors import IntegerOverflowError, InvalidTypeError, InvalidValueError, UnknownNameError, unknown_name
 from twostack.features.lowering import Lowered
-from twostack.features.nodes import Window
+from twostack.features.nodes import Input, Window
 from twostack.features.stages import Order
 from twostack.features.values import Held
 from twostack.query.options import Options
@@ -42,7 +42,7 @@ class Table:
     def __init__(self, lowered: Lowered, data: Any, at: Any = None) -> None:
         self.lowered, self.data = lowered, data
         self.on, self.by = lowered.on, lowered.by
-        self.container: Eager[Any, Any] = _container(data)
+        self.container: Eager[Any, Any] = _container(data, lowered.columns)
         self.rows: int = self.container._rows
         self.at = None if at is None else Table(lowered, self._as_table(at))
 
@@ -54,6 +54,8 @@ class Table:
         names = [self.on if self.on is not None else self._index_name, *self.by]
         if self.by and not (isinstance(at, tuple) and len(at) == len(names)):
             raise InvalidValueError(f"at needs each time's key too: pass a table of {names}, or (times, keys)")
+        if not self.by and hasattr(self.data, "iloc") and handler(at) is handler(self.data):
+            return at.to_frame(name=names[0])  # which keeps its index
         return dict(zip(names, at if self.by else [at], strict=True))
 
     @property
@@ -96,7 +98,8 @@ class Table:
             on=self.on, by=list(keys) or None, tiebreak=self.lowered.tiebreak, at=self.at and self.at.data
         )
         if not order.is_across:
-            return arranged(self.container, self.rows, call, options, self._lengths)[1:]
+            _, data, at = arranged(self.container, self.rows, call, options, self._lengths)
+            return data, at
         times = self.container.index_of() if self.on is None else self.column(self.on, "on")
         if times is None or (self.on is None and not times.is_time):
             raise InvalidValueError("across needs each row's time: give the set on=, or pass a panel")
@@ -121,11 +124,16 @@ class Table:
         columns: dict[str, Any] = dict.fromkeys(results)
 
         def write(name: str) -> None:
-            values, is_nullable = results[name]
-            aggregate = getattr(self.lowered.outputs[name], "aggregate", None)
-            if like.nullable and like is not _ARRAYS and isinstance(aggregate, MostCommon):
-                values = Held(Column(objects(aggregate.records(values.column.to_list()))))
-            columns[name] = _written(name, like, values, is_nullable)
+            node, (values, is_nullable) = self.lowered.outputs.get(name), results[name]
+            match node:
+                case Window(Listing() | Collect() as aggregate, inputs=(Input(read),)) if like.nullable:
+                    listed = Column(objects(values.column.to_list()), values.column.absent())
+                    columns[name] = self.column(read).write(listed, aggregate)  # which knows the items' type
+                case Window(MostCommon() as aggregate) if like.nullable:
+                    records = Held(Column(objects(aggregate.records(values.column.to_list()))))
+                    columns[name] = _written(name, like, records, is_nullable)
+                case _:
+                    columns[name] = _written(name, like, values, is_nullable)
 
         share(write, results, threads_for((self.at or self).rows * len(results), _VALUES_PER_THREAD, threads))
         if self.at and type(self.at.container) is type(container):
@@ -161,12 +169,13 @@ def _as_floats(name: str, column: Column) -> Array:
     return values.astype(float) if column.missing is None else np.where(column.missing, np.nan, values)
 
 
-def _container(data: Any) -> Eager[Any, Any]:
+def _container(data: Any, read: Sequence[Hashable]) -> Eager[Any, Any]:
     if column_names(data) is None:
         raise InvalidTypeError(f"data must be a table or a dict of arrays, not a {type(data).__name__}")
     if not isinstance(data, Mapping):
         return handler(data).rolling(data, PLAIN)  # type: ignore[no-any-return]
-    shapes = {name: source_of(column, f"column {name!r}").shape for name, column in data.items()}
+    names = [name for name in read if name in data] or list(data)
+    shapes = {name: source_of(data[name], f"column {name!r}").shape for name in names}
     if len(set(shapes.values())) != 1 or len(shape := next(iter(shapes.values()))) != 1:
         raise InvalidValueError(f"the columns must have one length, not the shapes {shapes}")
     return Eager(data, None, shape[0], PLAIN)

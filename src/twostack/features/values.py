@@ -16,6 +16,8 @@ from twostack.containers.source import Source, source_of
 from twostack.data.column import Column, Flags, Indices, from_objects, objects
 from twostack.data.kinds import NUMBERS, Categories
 
+_HIGHEST = np.uint64(2**63 - 1)
+
 
 class Held(ArraySource):
     """Values in our own form."""
@@ -55,11 +57,10 @@ def normal(source: Source) -> Source:
 
 
 def conformed(column: Column, kind: type | None = None) -> Column:
+    """In the form that a node's values have."""
     values, missing = column.values, column.missing
-    if kind is str and is_blank(Held(column)):
-        return Column(
-            np.zeros(len(values), "U1"), column.absent()
-        )  # objects would have no string to show what they are
+    if kind is str and is_blank(Held(column)):  # objects would have no string to show what they are
+        return Column(np.zeros(len(values), "U1"), column.absent())
     if values.dtype.kind == "f" or (kind is float and values.dtype.kind in "iub"):
         values = values.astype(np.float64, copy=False)
         if kind in (int, bool) and column.absent() is not None:  # only results that are all missing are like this
@@ -67,18 +68,14 @@ def conformed(column: Column, kind: type | None = None) -> Column:
         return Column(values if missing is None or not missing.any() else np.where(missing, np.nan, values))
     if values.dtype.kind in "mM" and missing is not None:
         return Column(np.where(missing, values.dtype.type("NaT"), values), None, column.zone)
-    if values.dtype.kind in "iu" and (
-        values.itemsize < 8 or (values.dtype.kind == "u" and values.max(initial=0) < 2**63)
-    ):
+    if values.dtype.kind in "iu" and values.dtype != np.int64 and values.max(initial=0) <= _HIGHEST:
         return Column(values.astype(np.int64), missing)
     return column
 
 
 def kind_of(source: Source) -> Any:
     """Of a library's own column, the first value tells, so that its text need not be read."""
-    if isinstance(source, ArraySource) or source.is_number or source.is_time:
-        return source.categories or source.column.kind
-    if is_blank(source):
+    if isinstance(source, ArraySource) or source.is_number or source.is_time or is_blank(source):
         return source.categories or source.column.kind
     absent = source.absent()
     return source.categories or source.values_at(np.array([0 if absent is None else absent.argmin()])).kind

@@ -16,7 +16,7 @@ from twostack.batch.plan import Plan, make_plan
 from twostack.batch.run import run
 from twostack.containers.codes import StandIn, stand_ins, written
 from twostack.containers.source import Source, source_of
-from twostack.data.column import Column, Indices, runs
+from twostack.data.column import Array, Column, Indices, runs
 from twostack.data.ticks import to_ticks
 from twostack.errors import InvalidValueError
 from twostack.features.nodes import Lag, Window
@@ -127,10 +127,11 @@ def _faded(total: EwmSumNow, column: Column, plan: Plan, tile: Tile, options: Op
 def _ranks(column: Column, offsets: Indices, as_share: bool, options: Options) -> Column:
     """Each value's place in its group, from 1. Ties share the mean of their places."""
     sizes, absent = np.diff(offsets), column.absent()
+    if column.values.dtype == object and absent is not None:
+        column = Column(np.where(absent, 0, column.values))
     groups = np.arange(len(sizes), dtype=np.min_scalar_type(len(sizes))).repeat(sizes)
-    rows = np.arange(len(groups)) if absent is None else np.flatnonzero(~absent[: len(groups)])
-    rows = rows.take(column.values.take(rows).argsort())
-    rows = rows.take(groups.take(rows).argsort(kind="stable"))
+    rows = _sorting(column.values[: len(groups)], groups, sizes)
+    rows = rows if absent is None else rows[~absent[rows]]
     values, groups = column.values.take(rows), groups.take(rows)
     counts = np.bincount(groups, minlength=len(sizes))
     edges = np.flatnonzero(np.concatenate([[True], (values[1:] != values[:-1]) | (groups[1:] != groups[:-1]), [True]]))
@@ -140,3 +141,11 @@ def _ranks(column: Column, offsets: Indices, as_share: bool, options: Options) -
     results = np.full(len(column.values), np.nan)
     results[rows] = ranks / np.where(is_enough, counts if as_share else 1, np.nan).repeat(counts)
     return Column(results)
+
+
+def _sorting(values: Array, groups: Array, sizes: Indices) -> Indices:
+    """The order of the values within each group."""
+    if len(sizes := sizes[sizes > 0]) and (sizes == sizes[0]).all():  # as in a panel, and several times quicker
+        return (values.reshape(-1, sizes[0]).argsort() + np.arange(0, len(values), sizes[0])[:, None]).ravel()
+    rows = values.argsort()
+    return rows.take(groups.take(rows).argsort(kind="stable"))
