@@ -59,7 +59,9 @@ def test_a_time_index_and_days_that_are_not_24_hours(where, by):
     assert_same_values(*[ts.rolling(x.x, "1d", by=by and x[by], **where).agg(ROUNDING) for x in (lazy, frame)])
 
 
-@pytest.mark.parametrize("formula", ["lag(mean(x, 3), 2)", "lag(sum(x, '1d', by='k'), 1)", "lag(rank(x, 'across'), 1)"])
+@pytest.mark.parametrize(
+    "formula", ["lag(mean(x, 3), 2)", "max(sum(x, '1d', by='k'), '2d')", "lag(rank(x, 'across'), 1)"]
+)
 @pytest.mark.parametrize("by", [None, "s"])
 def test_a_set_with_no_on(formula, by):
     frame, made = indexed().sample(frac=1, random_state=0), ts.Features({"a": formula, "one": "1"}, by=by)

@@ -76,6 +76,8 @@ def test_an_index_serves_as_on_and_by():
     features = {"f": "sum(x, '10s') + lag(x)", "g": "rank(x, 'across')"}
     indexed = ts.Features(features, by="key").batch(rows.set_index(["time", "key"]))
     assert bits(indexed) == bits(ts.Features(features, **PLACING).batch(rows))
+    with pytest.raises(ts.InvalidValueError, match="not in order of time"):
+        ts.Features(features, by="key").batch(rows.set_index("time")[::-1])
 
 
 def test_tiebreak_and_rows_with_no_time(monkeypatch):

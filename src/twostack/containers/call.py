@@ -5,7 +5,7 @@ from typing import Any, NamedTuple, TypedDict
 
 from twostack.errors import InvalidValueError
 from twostack.query.options import Options
-from twostack.window import NANOSECONDS, Calendar, Closed, Duration, Size, Span, TimeUnit, parse_size
+from twostack.window import NANOSECONDS, Bounds, Calendar, Closed, Duration, Size, Span, TimeUnit, parse_size
 
 
 class Keywords(TypedDict, total=False):
@@ -49,6 +49,17 @@ class Call(NamedTuple):
     jit: bool
     tiebreak: Any
     resolution: Any = None
+
+    def __str__(self) -> str:
+        """The size and the keywords that were given, with any column as just its type."""
+
+        def shown(value: Any) -> str:
+            is_column = len(value) > 9 if isinstance(value, list | tuple) else getattr(value, "shape", ()) != ()
+            return f"<{type(value).__name__}>" if is_column or isinstance(value, Bounds) else repr(value)
+
+        usual = {"center": False, "skipna": True, "axis": 0, "masked": False, "jit": True}
+        given = [(name, value) for name, value in self._asdict().items() if value is not usual.get(name)]
+        return ", ".join([f"{name}={shown(value)}" for name, value in given])
 
     def windows(self) -> dict[str | None, Options]:
         """The checked options for each size, by the label that its results get; None if there is no list of sizes."""

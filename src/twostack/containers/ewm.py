@@ -35,6 +35,9 @@ class Ewm(Generic[Result]):
     def __init__(self, window: Rolling[Result, Any], decay: Decay, min_periods: int) -> None:
         self._window, self._decay, self._least = window, decay, min_periods
 
+    def __repr__(self) -> str:
+        return f"Ewm({self._window!r}, {self._decay!r})"
+
     def mean(self) -> Result:
         """The weighted mean."""
         return self._window.agg(EwmMean(self._decay))

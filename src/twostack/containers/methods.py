@@ -26,6 +26,9 @@ class Rolling(OrderMethods[Result], Generic[Result, Table]):
 
     __slots__ = ()
 
+    def __repr__(self) -> str:
+        return f"Rolling({getattr(self, '_call', '...')})"
+
     @overload
     def agg(self, aggregate: Joined | list[str], /, *others: Any) -> Any: ...
     @overload

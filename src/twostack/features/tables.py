@@ -98,7 +98,13 @@ class Table:
             on=self.on, by=list(keys) or None, tiebreak=self.lowered.tiebreak, at=self.at and self.at.data
         )
         if not order.is_across:
-            _, data, at = arranged(self.container, self.rows, call, options, self._lengths)
+            made, data, at = arranged(self.container, self.rows, call, options, self._lengths)
+            if made.on_index and at is None and self._counts_rows:
+                as_given: Any = data.order, arranged(self.container, self.rows, call, options, [])[1].order
+                if not np.array_equal(*as_given):
+                    raise InvalidValueError(
+                        "the index is not in order of time, and only some features would follow it: give it as on="
+                    )
             return data, at
         times = self.container.index_of() if self.on is None else self.column(self.on, "on")
         if times is None or (self.on is None and not times.is_time):
@@ -111,6 +117,12 @@ class Table:
     def _timed(self) -> list[Window]:
         windows = [node for node in self.lowered.nodes if isinstance(node, Window)]
         return [x for x in windows if x.aggregate.needs_times or not isinstance(x.frame.size, int | Expanding | Bounds)]
+
+    @property
+    def _counts_rows(self) -> bool:
+        """Whether it has a window or a lag that, with no `on`, takes the rows as they come."""
+        reaches = self.lowered.own_reach
+        return any(reaches(node).keys and node not in self._timed for node in self.lowered.nodes)
 
     @property
     def _lengths(self) -> list[object]:
