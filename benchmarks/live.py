@@ -1,4 +1,4 @@
-"""Live windows beside their peers: `python -m benchmarks.live [events] [blocks] [late] [tail] [memory]`."""
+"""Live windows beside their peers: `python -m benchmarks.live [events] [calls] [blocks] [late] [tail] [memory]`."""
 
 import gc
 import sys
@@ -92,6 +92,44 @@ def events():
         print_row(label, *nanoseconds({"ours": call}, len(xs), rounds=2))
 
 
+def calls():
+    xs, seconds = rng.normal(size=EVENTS).tolist(), list(range(EVENTS))
+    texts = [f"user{k}" for k in rng.integers(5000, size=EVENTS)]
+    print_header("`update`, 1,000 rows", "ns")
+    runs = {"screamer's median": partial(feed, screamer.RollingMedian(1000), xs)}
+    for name in "mean", "median", "p99", "rank", "mad", "nunique", "mode", "approx_nunique":
+        runs[name] = partial(feed, ts.Window(name, 1000).update, xs)
+    runs["approx_quantile"] = partial(feed, ts.Window(ts.ApproxQuantile(0.99), 1000).update, xs)
+    runs["mean, DABA"] = partial(feed, ts.Window("mean", 1000, algorithm="daba").update, xs)
+    runs["mean and std"] = partial(feed, ts.Window(ts.join(a="mean", b="std"), 1000).update, xs)
+    runs["and median"] = partial(feed, ts.Window(ts.join(a="mean", b="std", c="median"), 1000).update, xs)
+    for name in "nunique", "max":
+        runs[f"{name} of text"] = partial(feed, ts.Window(name, 1000).update, texts)
+
+    def timed(call):
+        window = ts.Window("mean", "1000s", time_unit="s")
+        update, peek = window.update, window.peek
+        for x, t in zip(xs, seconds, strict=True):
+            update(x, t=t) if call == "t=t" else update(x, t) if call == "t" else (peek(t), update(x, t))
+
+    runs |= {f"mean by time, {call}": partial(timed, call) for call in ("t", "t=t", "with a peek")}
+    for label, spent in zip(runs, nanoseconds(runs, EVENTS, rounds=3), strict=True):
+        print_row(label, spent)
+
+    print_header("A short `extend`", "µs", "Its `update`s")
+    for count in 10, 504:
+        window, keys, x = (
+            ts.KeyedWindow("mean", 20, dtype=float),
+            [f"key{k}" for k in range(count)],
+            np.array(xs[:count]),
+        )
+        runs = {
+            "extend": lambda w=window, keys=keys, x=x: [w.extend(keys, x) for _ in range(200)],
+            "update": lambda w=window, keys=keys: [feed(w.update, keys, xs[: len(keys)]) for _ in range(200)],
+        }
+        print_row(f"One event for each of {count} keys", *nanoseconds(runs, 200_000))
+
+
 def blocks():
     rows = 2_000_000
     x, keys = rng.normal(size=rows), rng.integers(1000, size=rows)
@@ -145,7 +183,7 @@ def tail():
     for label, options in [
         ("Two stacks, compiled", {"dtype": float}),
         ("Two stacks, in Python", {"jit": False}),
-        ("DABA, in Python", {"algorithm": "daba"}),
+        ("DABA, compiled", {"algorithm": "daba", "dtype": float}),
     ]:
         update, spent = ts.Window("mean", size, **options).update, np.zeros(size * 11 // 10)
         feed(update, rng.normal(size=size * (4 if "dtype" in options else 1)).tolist())  # until its memory is settled
@@ -207,6 +245,6 @@ def memory():
 
 
 if __name__ == "__main__":
-    for table in events, blocks, late, tail, memory:
+    for table in events, calls, blocks, late, tail, memory:
         if table.__name__ in sys.argv or len(sys.argv) == 1:
             table()

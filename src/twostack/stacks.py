@@ -38,6 +38,12 @@ def cover(marks: Any, start: int, line: int, end: int) -> tuple[int, int]:
 
 
 @jitable
+def any_line(marks: Any, start: int, end: int) -> int:
+    """A line for an aggregate whose bits depend on none. Far from the newest row, it is out of a late row's way."""
+    return marks[LINE] if start <= marks[LINE] <= end else (start + end) // 2
+
+
+@jitable
 def make_way(marks: Any, row: int) -> None:
     """Give up the folds that a late row spoils by coming in at this place."""
     if row < marks[LINE]:

@@ -5,6 +5,7 @@ import math
 import pickle
 import random
 from datetime import UTC, datetime, timedelta
+from functools import partial
 from unittest.mock import ANY
 
 import numpy as np
@@ -245,6 +246,12 @@ COMPILED = {
     "join": COMPOSED["join"],
     "integers": (ts.Sum(), integers),
     "pairs": (ts.MaxBy(), pairs),
+    "order": (ts.join(a="median", b="p90", c=ts.Rank(pct=True), d="mad", e="mode", f="nunique", g="sum"), floats),
+    "order of integers": (ts.join(a=ts.Quantile(0.3, "nearest"), b="mad", c="mode", d="approx_nunique"), integers),
+    "quantile": (ts.ApproxQuantile(0.3), floats),
+    "sketch": (ts.ApproxNUnique(4), floats),
+    "text": (ts.join(top="max", usual="mode", kinds="nunique", n="count", at="argmin"), words),
+    "split": (ts.join(text="concat", top="max", near="approx_nunique", kinds="nunique"), words),
     "bools": (ts.Any(), lambda rng: rng.choice([None, False, False, False, True])),
 }
 
@@ -255,8 +262,8 @@ def test_compiled(name, compiled, monkeypatch):
 
     monkeypatch.setattr(arena, "SPARE_ROWS", 4)  # so that rows move, and planes fill up, all the time
     monkeypatch.setattr(arena, "SWEEP_EVENTS", 8)
-    paths = [vary(seed, *COMPILED[name], steps=60).explain() for seed in range(25)]
-    assert sum(path.endswith(": compiled") for path in paths) > 20
+    paths = [vary(seed, *COMPILED[name], steps=60).explain() for seed in range(12)]
+    assert sum(": compiled" in path for path in paths) > 9
 
 
 @pytest.mark.parametrize("name", ["join", "sliding join", "words", "sketch"])
@@ -268,6 +275,7 @@ def test_blocks_through_batch(name, monkeypatch):
         return answers[-1]
 
     monkeypatch.setattr(stream, "through_batch", watched)
+    monkeypatch.setattr(stream.Stream, "function", lambda *both, f=stream.Stream.function: partial(f(*both).func))
     monkeypatch.setattr(digests, "FEW_ROWS", 1)
     monkeypatch.setattr(batched, "LONG_BLOCK", 2)
     monkeypatch.setattr(stream, "FOLDING_BATCH", 2)

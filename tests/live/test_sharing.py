@@ -158,7 +158,7 @@ def test_after_ctrl_c_anywhere_a_block_is_all_in_or_all_out(compiled, name, opti
             window.update("a", k / 2, k)
         return window
 
-    block, outcomes = (["a", "b", "a"], [1.0, 2.0, 4.0], [6, 7, 7]), {}
+    block, outcomes = (("a", "b", "a"), [1.0, 2.0, 4.0], [6, 7, 7]), {}  # a list of keys would need no Python
     for count in 0, 1:
         window = started()
         for _ in range(count):

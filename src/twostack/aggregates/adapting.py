@@ -2,9 +2,12 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from datetime import timedelta
+from datetime import datetime, timedelta
 from functools import partial
+from operator import itemgetter
 from typing import Any
+
+import numpy as np
 
 from twostack.aggregate import Joined, Mapped, Need, readers
 from twostack.aggregates.durations import of_durations
@@ -39,6 +42,28 @@ def _ranking(categories: Categories, place: int, reader: AnyAggregate) -> AnyAgg
         return reader.premap(lambda row: (*row[:place], categories.ranks[row[place]]))
     ranked = reader.premap(categories.ranks.__getitem__)
     return ranked.map(categories.labels.__getitem__) if reader.picks else ranked
+
+
+def comparing_times(aggregate: AnyAggregate, kinds: Sequence[Any]) -> AnyAggregate:
+    """The aggregate for times of which some are NumPy's, being finer than Python's. The two do not compare."""
+    if not kinds or kinds[-1] not in (datetime, timedelta):
+        return aggregate
+
+    def comparing(reader: AnyAggregate) -> AnyAggregate:
+        if reader.need_of(place) is not Need.ORDER or reader.slides:
+            return reader
+        if place:
+            return reader.premap(lambda row: (*row[:place], _comparable(row[place])))
+        return reader.premap(_comparable).map(itemgetter(-1)) if reader.picks else reader.premap(_comparable)
+
+    place = len(kinds) - 1
+    return _with_readers(aggregate, comparing)
+
+
+def _comparable(time: Any) -> tuple[Any, int, Any]:
+    if not isinstance(time, np.datetime64 | np.timedelta64) or np.datetime_data(time.dtype)[0] != "ns":
+        return time, 0, time
+    return time.astype(f"{time.dtype.kind}8[us]").item(), int(time.astype(np.int64)) % 1000, time
 
 
 def skipping_incomplete(aggregate: AnyAggregate) -> AnyAggregate:

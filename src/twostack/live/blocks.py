@@ -182,7 +182,7 @@ def _by_part(aggregate: Aggregate[Any, Any, Any], results: list[Any]) -> Iterato
 
 def from_compiled(lowered: Lowered, results: list[Column], given: Sequence[Column], masked: bool) -> list[Column]:
     """The same for a program's results."""
-    if type(lowered.parts[0].shape) is tuple:
+    if type(lowered.parts[0].shape) is tuple or any(column.values.dtype == object for column in results):
         return from_results(lowered, assembled(lowered.shape, map(as_items, results)), given, masked)
     return [_as_wanted(column, masked) for column in results[-len(lowered.parts) :]]
 

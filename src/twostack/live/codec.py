@@ -89,7 +89,10 @@ _RECORDS: dict[type, tuple[bytes, Callable[[Any], tuple[Any, ...]], Callable[...
     IPv4Address: (b"4", lambda value: (str(value),), IPv4Address),
     IPv6Address: (b"6", lambda value: (str(value),), IPv6Address),
 }
-_BUILDERS = {tag: build for tag, _, build in _RECORDS.values()} | {b"p": _pandas_time, b"*": _from_bulk}
+_BUILDERS: dict[bytes, Any] = {tag: build for tag, _, build in _RECORDS.values()} | {
+    b"p": _pandas_time,
+    b"*": _from_bulk,
+}
 _SINCE_VERSION_2 = b"[{zhk46*"
 
 

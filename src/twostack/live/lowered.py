@@ -1,21 +1,23 @@
 """A live window's query, lowered for values of one type."""
 
 from collections.abc import Iterator
+from copy import copy
 from functools import cached_property, partial
 from typing import Any
 
-from twostack.aggregate import Joined
-from twostack.aggregates import AnyAggregate, resolve
-from twostack.aggregates.adapting import adapted, skipping_incomplete
+from twostack.aggregate import Joined, Need, leaves, together
+from twostack.aggregates import AnyAggregate
+from twostack.aggregates.adapting import adapted, comparing_times, skipping_incomplete
 from twostack.compiler.numba.switch import is_supported
 from twostack.compiler.tracing.admission import Admission
 from twostack.compiler.tracing.memo import Traced, trace_admitted, traced
-from twostack.compiler.tracing.program import Program, Shape
+from twostack.compiler.tracing.program import Shape
 from twostack.counted import Counted
 from twostack.data.kinds import Kinds
+from twostack.live.compiled.plan import Plan, planned, ways
 from twostack.live.rules import Rules
 from twostack.query.graph import Aggregation
-from twostack.query.lowering import Part, as_one, typed
+from twostack.query.lowering import Part, typed
 from twostack.query.results import conformed
 from twostack.structures import Slider, digest
 
@@ -33,12 +35,27 @@ class Lowered:
         self.thins = bool(self.digest) and not rules.by_rows
         aggregate = self.digest.aggregate if self.digest else adapted(rules.aggregate, kinds)
         aggregate = skipping_incomplete(aggregate) if kinds == (object,) else aggregate
-        self.aggregate = aggregate = aggregate.for_columns(len(kinds))
-        self.tags, self.numbered = aggregate.tags, aggregate.numbered
+        aggregate = aggregate.for_columns(len(kinds))
+        self.daba = rules.daba and not aggregate.slides
         self._admissions: dict[int, Admission] = dict(earlier._admissions) if earlier else {}
         fields = Aggregation(aggregate, range(len(kinds)), rules.options).fields()
-        self.parts = [self._typed(at, field) for at, field in enumerate(fields)]
-        frozen, self.shape = self._frozen(aggregate, enumerate(self.parts))
+        self._take(aggregate, [(at, self._typed(at, field)) for at, field in enumerate(fields)])
+
+    def only(self, places: list[int]) -> "Lowered":
+        """Some parts of a join, as a flat one."""
+        some, every = copy(self), list(leaves(self.aggregate))
+        some._take(together([every[at] for at in places]), [(at, self.parts[at]) for at in places])
+        return some
+
+    def _take(self, aggregate: AnyAggregate, parts: list[tuple[int, Part]]) -> None:
+        rules, self.aggregate, self.parts = self.rules, aggregate, [part for _, part in parts]
+        self.tags, self.numbered = aggregate.tags, aggregate.numbered
+        needs = {x.need_of(k) for x in leaves(aggregate) if not x.slides for k in range(len(self.kinds) or 1)}
+        self.takes_any_line = not rules.by_rows and Need.VALUE not in needs and object not in self.kinds
+        frozen, self.shape = self._frozen(aggregate, iter(parts))
+        frozen = comparing_times(frozen, self.kinds)
+        for name in "reasons", "compiled":
+            vars(self).pop(name, None)
         self.slider: Any = Slider(frozen) if aggregate.slides else None
         folded = self.slider.folded if self.slider else frozen
         self.counted: Any = folded and Counted(folded, rules.given.skipna)
@@ -78,22 +95,23 @@ class Lowered:
         return all(admission.is_current() for admission in self._admissions.values())
 
     @cached_property
-    def compiled(self) -> Program | str:
-        """One program, whose results are those of `shape`; or why there is none."""
+    def reasons(self) -> list[str]:
+        """Why each part runs in Python; "" for one that need not."""
         if not self.rules.given.jit:
-            return "jit=False"
+            return ["jit=False"] * len(self.parts)
         if not is_supported():
-            return "this build of Python has no GIL, or another layout of objects"
-        if self.slider:
-            return "it keeps a sliding structure"
-        if self.rules.daba:
-            return "algorithm='daba'"
+            return ["this build of Python has no GIL, or another layout of objects"] * len(self.parts)
+        found = ways(self.parts, self.stored, isinstance(self.aggregate, Joined))
+        return [way if isinstance(way, str) else "" for way in found]
+
+    @cached_property
+    def compiled(self) -> Plan | str:
+        """One plan, whose results are those of `shape`; or why there is none."""
+        if reason := next(filter(None, self.reasons), ""):
+            return reason
         if type(self.shape) is tuple and tuple in map(type, self.shape):
             return "its results are tuples of tuples"
-        if not isinstance(self.aggregate, Joined) or not self.kinds:
-            return as_one(self.parts)
-        whole = typed(self.parts[0].asked._replace(aggregate=resolve("count")), self.kinds)  # is the join's present?
-        return as_one([whole, *self.parts])
+        return planned(self.parts, self.stored, isinstance(self.aggregate, Joined))
 
     def finish(self, state: Any) -> Any:
         """The result for a state of `counted`."""

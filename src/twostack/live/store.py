@@ -30,7 +30,7 @@ class Store:
 
     def __init__(self, lowered: Lowered, history: History | None = None) -> None:
         self.lowered = lowered
-        plain = DabaTrack if lowered.rules.daba else Track
+        plain = DabaTrack if lowered.daba else Track
         self._track: Any = ThinTrack if lowered.thins else SlidingTrack if lowered.slider else plain
         self._tracks: dict[Any, Any] = {}
         self._shelved = history
@@ -89,7 +89,7 @@ class Store:
             self._unshelve(self._shelved)
         if (track := self._tracks.get(key)) is None or not _is_alive(track, horizon):
             return self.lowered.of_nothing()
-        track = copy(track) if is_peek and self.lowered.rules.daba else track  # a queue cannot move back
+        track = copy(track) if is_peek and self.lowered.daba else track  # a queue cannot move back
         try:
             return track.result(self.lowered, track.positions[-1] if instant is None else instant)
         except BaseException:

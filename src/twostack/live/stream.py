@@ -109,18 +109,21 @@ class Stream:
 
     def _weigh(self, events: int, at_once: bool = False) -> None:
         """Move to compiled code if the process has. `update` does so `at_once`, or it would pause in a later burst."""
-        store, program = self.store, self.store.lowered.compiled
-        if type(program) is str or type(store) is not Store:
+        store, lowered = self.store, self.store.lowered
+        if type(store) is not Store or all(lowered.reasons):
             return
+        at_once = at_once or (lowered.daba and events > 0)  # its bits depend on when its queue was begun
         self._wait = max(self._wait - events, 0)
         if at_once or events:
             policy.count(policy.WARM_UP_ROWS if at_once else events)
         if not self._wait and policy.is_warm():
             from twostack.live.compiled.arena import Arena
+            from twostack.live.split import Split
 
             history = store.history(None)
             try:
-                self.store = Arena(store.lowered, program, history, replace(self.clock, events=self._events))
+                kind = Split if isinstance(lowered.compiled, str) else Arena
+                self.store = kind(lowered, history, replace(self.clock, events=self._events))
             except FaultError:
                 self._wait_for(history)
 
@@ -248,7 +251,7 @@ class Stream:
         if rounding_in(time) > rules.rounding:  # these rows alone go on the coarser axis
             old, rules = self.store.lowered, rules.rounded(rounding_in(time))
             store = Store(Lowered(rules, old.kinds, old), self.store.history(horizon, keys))
-            ask = lambda _, *question: store.peek(*question)  # type: ignore[assignment]  # noqa: E731
+            ask = lambda _, *question: store.peek(*question)  # noqa: E731
         if (instant := self._instant(rules, self.clock.copy(), time)) is not None:
             for key in keys:
                 self._refuse_lost(rules, key, instant)
@@ -298,12 +301,16 @@ class Stream:
 
     def _suits_batch(self, block: Block) -> bool:
         rules, lowered = self.rules, self.store.lowered
-        if len(block) < (SLIDING_BATCH if lowered.slider else FOLDING_BATCH) or block.dropped is not None:
+        is_compiled = not all(lowered.reasons) and not isinstance(lowered.compiled, str)
+        if len(block) < (FOLDING_BATCH if is_compiled else SLIDING_BATCH) or block.dropped is not None:
             return False
         if not (rules.given.jit and 0 < rules.length < 2**62 and lowered.kinds and lowered.is_current):
             return False
         if not lowered.slider:
-            return not isinstance(lowered.compiled, str) and self.store.holds_under(len(block))
+            is_quicker = is_compiled and not lowered.daba and str not in lowered.kinds
+            return is_quicker and self.store.holds_under(len(block))
+        if is_compiled:
+            return all(map(can_sweep, block.columns)) and self.store.holds_under(len(block))
         self._streak += len(block)
         if not all(map(can_sweep, block.columns)):
             return False
@@ -378,8 +385,11 @@ class Stream:
 
     def explain(self) -> str:
         self._weigh(0)
+        lowered = self.store.lowered
         if not isinstance(self.store, Store):
-            return f"{self.rules.aggregate!r}: compiled"
-        if not isinstance(reason := self.store.lowered.compiled, str):
+            found = zip(lowered.parts, lowered.reasons, strict=True)
+            others = [f"; {part.aggregate!r} runs in Python, because {reason}" for part, reason in found if reason]
+            return f"{self.rules.aggregate!r}: compiled{''.join(others)}"
+        if not (reason := all(lowered.reasons) and lowered.reasons[0]):
             reason = "it met what only Python gets right" if self._wait else f"it has had no update, and {policy.COLD}"
         return f"{self.rules.aggregate!r}: runs in Python, because {reason}"

@@ -19,7 +19,7 @@ from twostack.live.lowered import Lowered
 from twostack.live.rules import Position, Rules
 from twostack.query.results import conformed
 from twostack.queues.daba import Daba
-from twostack.stacks import NO_LINE, make_way, shift, total
+from twostack.stacks import NO_LINE, any_line, make_way, shift, total
 
 
 def edges(rules: Rules, positions: Any, instant: Position) -> tuple[int, int]:
@@ -71,9 +71,12 @@ class Track:
         return lowered.finish(self._total(lowered, instant, *edges(lowered.rules, self.positions, instant)))
 
     def _total(self, lowered: Lowered, instant: Position, start: int, end: int) -> Any:
-        line = bisect_left(self.positions, lowered.rules.line(instant), start, end)
         if not self.marks:
             self.stack, self.marks = [None] * len(self.rows), [0, NO_LINE, 0]  # type: ignore[assignment]
+        if lowered.takes_any_line:
+            line = any_line(self.marks, start, end)
+        else:
+            line = bisect_left(self.positions, lowered.rules.line(instant), start, end)
         return total(lowered.counted, self.rows, self.stack, self.marks, start, line, end)
 
     def trim(self, lowered: Lowered) -> None:

@@ -1,6 +1,6 @@
 """A query typed, with its shared work merged and each part's path chosen. What runs it decides none of this again."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Any
 
@@ -107,9 +107,3 @@ def _joins(part: Part, other: Pass) -> bool:
         return False
     other.parts.append(part)
     return True
-
-
-def as_one(parts: Sequence[Part]) -> Program | str:
-    """A single program for them all, as a live window wants; or why there is none."""
-    programs = tuple([part.program for part in parts if part.program])
-    return fused(programs) if len(programs) == len(parts) else next(part.reason for part in parts if not part.program)

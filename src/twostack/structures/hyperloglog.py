@@ -57,10 +57,14 @@ def empty_terms(precision: int) -> Array:
 @jitable
 def estimate(terms: Array, filled: int, total: int) -> int:
     """The count, from how many registers are not empty and the sum of their weights."""
-    registers = len(terms) - 1
+    return estimate_from(len(terms) - 1, terms[len(terms) - 1 - filled], total)
+
+
+@jitable
+def estimate_from(registers: int, empty_term: float, total: int) -> int:
     scale = 0.7213475204444817 * 2.0**TOP_RANK * registers * registers  # 1 / (2 ln 2)
     bias = 1 + 1.079 / registers  # of a harmonic mean of so few terms
-    return int(scale / (terms[registers - filled] + bias * total) + 0.5)
+    return int(scale / (empty_term + bias * total) + 0.5)
 
 
 class Registers:

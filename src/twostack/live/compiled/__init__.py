@@ -1,11 +1,18 @@
 """Windows in machine code.
 
 One driver serves every aggregate, so it is compiled once: it keeps the rows and finds the window's edges, and then
-calls the aggregate's loop by address. Whatever is unusual it leaves to Python, before changing anything.
+calls by address whatever gives the results. Whatever is unusual it leaves to Python, before changing anything.
 
-layout   the words that Python and compiled code share
-arena    the store that owns them
-events   blocks of events, on their way in
-driver   adding a row, and answering
-entry    `update` itself: Python objects in and out
+plan        which parts of an aggregate can run here, and how
+layout      the words that Python and compiled code share
+arena       the store that owns them
+vocabulary  text as integers
+events      blocks of events, on their way in
+driver      adding a row, and answering
+sliding     order statistics, distinct counts and sketches
+tree        the sorted multiset that they are read from
+daba        DABA in place of the two stacks
+objects     reading and making Python's objects
+entry       `update` and `peek` themselves
+short       `extend` itself, for a short block
 """

@@ -8,28 +8,32 @@ from typing import Any
 
 import numpy as np
 
-from twostack.aggregate import TIME
+from twostack.aggregate import TIME, Joined
 from twostack.batch.fold import FaultError
 from twostack.compiler.llvm.frame import Storage
 from twostack.compiler.llvm.loops import answer_loop, parameters_of
+from twostack.compiler.llvm.states import operation_loop
 from twostack.compiler.numba.words import address_of, from_python
-from twostack.compiler.tracing.program import Program
 from twostack.data.column import Array, Column, Indices, runs
 from twostack.live.clock import Clock
-from twostack.live.compiled import driver, entry
+from twostack.live.compiled import daba, driver, entry, objects, short, sliding
 from twostack.live.compiled import layout as at
 from twostack.live.compiled.events import ManyEvents, address
+from twostack.live.compiled.plan import Plan, as_words
+from twostack.live.compiled.tree import Pool
+from twostack.live.compiled.vocabulary import Hashes, Vocabulary
+from twostack.live.digests import thinned
 from twostack.live.history import Block, History
 from twostack.live.lowered import Lowered
 from twostack.live.rules import Position
 from twostack.live.values import PLAIN_KEYS
 from twostack.stacks import LINE, NO_LINE
+from twostack.structures.hyperloglog import empty_terms
 from twostack.window import NANOSECONDS, Duration
 
 SWEEP_EVENTS = 1 << 16
 SPARE_ROWS = 256
 """Beyond what a plain window needs, so that a short one seldom moves its rows."""
-_EMPTY_TRACK = np.where(np.arange(at.TRACK_WORDS) == at.MARKS + LINE, NO_LINE, 0)
 
 
 def _flip_negatives(words: Indices) -> Indices:
@@ -38,28 +42,22 @@ def _flip_negatives(words: Indices) -> Indices:
 
 
 class Arena:
-    def __init__(self, lowered: Lowered, program: Program, history: History, clock: Clock) -> None:
-        self.lowered, self._program, rules = lowered, program, lowered.rules
+    def __init__(self, lowered: Lowered, history: History, clock: Clock, *, has_entries: bool = True) -> None:
+        assert isinstance(lowered.compiled, Plan)
+        self.lowered, self._plan, rules = lowered, lowered.compiled, lowered.rules
         distances = rules.length, rules.lateness, rules.max_ahead, rules.look_back, rules.leap
         self._on_floats = rules.on_floats or float in map(type, distances)
         if rules.length + rules.look_back >= (2**53 if self._on_floats else at.REACH) and type(rules.length) is int:
             raise FaultError
         self._record = lowered.shape[0] if type(lowered.shape) is tuple else None
         self._results = at.COLUMNS + (len(lowered.kinds) + 2) * at.PLANE_WORDS
-        self._header = np.zeros(self._results + len(program.results) * at.PLANE_WORDS, np.int64)
-        columns, results = (
-            "".join(np.dtype(kind).char for kind in kinds) for kinds in (program.kinds, program.results)
-        )
-        self._loop = answer_loop(program.general, Storage(columns + "?", results, (True,) * len(results)))
-        self._parameters = parameters_of(program, rules.least)
+        self._header = np.zeros(self._results + len(self._plan.results) * at.PLANE_WORDS, np.int64)
         self._words: Any = self._header.data
         self._floats: Any = self._header.view(float).data
-        self.entries, self.address = {"update": address_of(entry.update)}, address(self._header)
-        self._words[at.GENERAL] = self.entries["update"]
-        if rules.by_rows and rules.holds_newer and lowered.kinds == (float,) and not (rules.keyed or self._record):
-            self.entries["update"] = address_of(entry.update_floats)
-        self._feed, self._step = from_python(driver.feed), from_python(driver.step)
+        self.address = address(self._header)
         self._write_rules(distances)
+        self._write_plan()
+        self.entries = self._entries() if has_entries else {}
         self._horizon: Position | None = None
         self._before: History | None = None
         self._is_changed = False
@@ -79,13 +77,48 @@ class Arena:
         h[at.TAKES_DATES] = is_time = isinstance(rules.size, Duration)
         h[at.TICK] = NANOSECONDS.get(rules.given.time_unit or "", 0) if is_time else 1
         h[at.SLACK] = 0 if rules.keyed else SPARE_ROWS
-        h[at.WIDTH], h[at.RESULTS] = len(self.lowered.kinds), len(self._program.results)
-        h[at.OBJECTS], h[at.LOOP] = address(entry.TABLE), self._loop.address
-        for first, kinds in (at.COLUMNS, self.lowered.kinds), (self._results, self._program.results):
-            for record, kind in zip(count(first, at.PLANE_WORDS), kinds):
-                h[record + at.KIND] = at.KIND_CODES[kind]
-        if self._record:
-            h[at.RECORD] = address(entry.record_arguments(self._record, h[at.RESULTS] - 1)[0])
+        h[at.LEAST], h[at.SKIPNA] = min(math.ceil(rules.least), at.REACH), bool(rules.given.skipna)
+
+    def _write_plan(self) -> None:
+        h, lowered, (program, results, readings, _) = self._words, self.lowered, self._plan
+        h[at.WIDTH], h[at.RESULTS], h[at.OBJECTS] = len(lowered.kinds), len(results), address(objects.TABLE)
+        h[at.RECORD] = id(self._record) if self._record else 0
+        h[at.STEP], h[at.ANY_LINE] = address_of(driver.step), lowered.takes_any_line
+        self._feed, self._step = from_python(driver.feed), from_python(driver.step)
+        for record, kind, given in zip(count(at.COLUMNS, at.PLANE_WORDS), as_words(lowered.stored), lowered.kinds):
+            h[record + at.KIND], h[record + at.GIVEN] = at.KIND_CODES[kind], at.KIND_CODES.get(given, at.UNREADABLE)
+        for k, kind in enumerate(results):
+            h[(record := self._results + k * at.PLANE_WORDS) + at.KIND] = at.KIND_CODES[kind]
+            if reading := readings.get(k):
+                h[record + at.SOURCE], h[record + at.METHOD] = reading.source, reading.method
+                self._floats[record + at.Q], self._floats[record + at.SPLITTER] = reading.q, reading.splitter
+                if reading.source == at.ESTIMATE:
+                    h[at.PRECISION], h[at.TERMS] = reading.method, address(empty_terms(reading.method))
+                h[at.SORTS] |= reading.source != at.ESTIMATE
+        track_words = at.OWN
+        if readings:
+            h[at.SLIDE], h[at.DIGESTS] = address_of(sliding.slide), bool(lowered.digest)
+            h[at.OWN_ROWS], track_words = at.VALUES - at.OWN, at.SLIDING_WORDS
+        elif lowered.daba:
+            h[at.DABA], h[at.OWN_ROWS], track_words = address_of(daba.answer), at.TOTALS - at.OWN, at.DABA_WORDS
+        h[at.TRACK_BYTES] = 8 * track_words
+        self._empty_track = np.where(np.arange(track_words) == at.MARKS + LINE, NO_LINE, 0)
+        if program:
+            columns, out = ("".join(np.dtype(x).char for x in kinds) for kinds in (program.kinds, program.results))
+            emit = operation_loop if lowered.daba else answer_loop
+            self._loop = emit(program.general, Storage(columns + "?", out, (True,) * len(out)))
+            h[at.LOOP], self._parameters = self._loop.address, parameters_of(program, lowered.least)
+
+    def _entries(self) -> dict[str, int]:
+        lowered, rules, h = self.lowered, self.lowered.rules, self._words
+        h[at.GENERAL] = address_of(entry.update)
+        entries = {"update": h[at.GENERAL], "peek": address_of(entry.peek)}
+        is_plain = not (rules.keyed or self._record or lowered.slider or lowered.daba)
+        if is_plain and rules.by_rows and rules.holds_newer and lowered.kinds == (float,):
+            entries["update"] = address_of(entry.update_floats)
+        if str not in self._plan.results and isinstance(lowered.aggregate, Joined) == bool(self._record):
+            entries["extend"] = address_of(short.extend)
+        return entries
 
     def _packed(self, positions: Array, margin: int = 1) -> Indices:
         """Positions as the planes hold them."""
@@ -123,55 +156,77 @@ class Arena:
         """Whether `entry.update` can go on from this clock."""
         h = self._words
         h[at.EVENTS], h[at.ZONED] = clock.events, at.ZONE_CODES.index(clock.zoned)
+        if clock.events >= h[at.SWEEP_AT]:
+            self._sweep()
+        if not self.entries:
+            return False
+        h[at.ON_WALL] = clock.on_wall
         h[at.KNOWS_WALL] = clock.booted is not None and abs(clock.lead) < at.REACH
         h[at.LEAD] = clock.lead * h[at.KNOWS_WALL]
         if self.lowered.rules.leap is not None:
             h[at.FUTURE] = min(clock.future(self.lowered.rules), at.REACH)
         if h[at.TAKES_DATES] and not h[at.TIMESTAMP] and hasattr(pandas := sys.modules.get("pandas"), "Timestamp"):
             h[at.TIMESTAMP] = id(pandas.Timestamp)  # type: ignore[union-attr]
-        if clock.events >= h[at.SWEEP_AT]:
-            self._sweep()
         try:
             h[at.NOW], h[at.KEYS_FROM] = self._word(clock.now), self._word(clock.keys_from)
         except FaultError:
             return False
         return clock.now is not None or self.lowered.rules.by_rows
 
+    def _as_words(self, columns: list[Column], vocabulary: Any) -> list[Column]:
+        pairs = zip(columns, self.lowered.stored, strict=True)
+        columns = [vocabulary.words(column) if kind is str else column for column, kind in pairs]
+        if any(column.values.dtype == object for column in columns):
+            raise FaultError
+        if self.lowered.digest:  # whose cells come as int32
+            return [Column(column.values.astype(np.int64), column.missing) for column in columns]
+        return columns
+
     def _load(self, history: History, more_rows: int = 0, more_keys: int = 0) -> None:
         """Replace all the rows, in new planes with room to grow."""
-        if any(column.values.dtype == object for column in history.columns):
-            raise FaultError
-        h, sizes, keyed = self._words, history.sizes, self.lowered.rules.keyed
-        rooms = sizes + sizes // 2 + h[at.SLACK]
+        h, lowered, (program, _, readings, needs) = self._words, self.lowered, self._plan
+        texts = [column for column, kind in zip(history.columns, lowered.stored, strict=True) if kind is str]
+        vocabulary: Any = Vocabulary(needs, texts) if texts else Hashes()
+        sizes, keyed, columns = history.sizes, lowered.rules.keyed, self._as_words(history.columns, vocabulary)
+        rooms = (3 * sizes if lowered.daba and not keyed else sizes + sizes // 2) + h[at.SLACK]
         begins, top = np.cumsum(rooms) - rooms, int(rooms.sum())
         growth = keyed * (top // 2 + 3 * (len(history.positions) - len(sizes)))
-        capacity = top + growth + 2 * more_rows + h[at.SLACK] + SPARE_ROWS // 4
+        capacity = top + growth + (2 + lowered.daba) * more_rows + h[at.SLACK] + SPARE_ROWS // 4
         slot_count = (len(sizes) + more_keys) * 3 // 2 + 16 if keyed else 1
-        tracks = np.tile(_EMPTY_TRACK, (slot_count, 1))
+        tracks = np.tile(self._empty_track, (slot_count + 1, 1))
         tracks[: len(sizes), :3] = np.column_stack([begins, begins + sizes, begins + rooms])
-        absent, rows = history.columns[0].absent(), runs(begins, sizes)
+        tracks[: len(sizes), at.START] = begins
+        absent, rows = columns[0].absent(), runs(begins, sizes)
         held = [self._packed(history.positions), np.zeros(1, bool) if absent is None else absent]
-        held += [*(column.values for column in history.columns), history.numbered()]
-        planes: list[Array] = [np.empty(capacity, kind) for kind in (int, bool, *self.lowered.kinds, int)]
+        held += [*(column.values for column in columns), history.numbered()]
+        planes: list[Array] = [np.empty(capacity, kind) for kind in (int, bool, *as_words(lowered.stored), int)]
         for plane, values in zip(planes, held, strict=True):
             plane[rows] = values
-        planes.append(stack := np.empty((capacity, len(self._program.fields))))
-        tags = [planes[0] if tag == TIME else planes[-2] for tag in self._program.tags]
-        records = self._header[self._results :].reshape(-1, at.PLANE_WORDS)
-        out = [record[word:] for record in records for word in (at.VALUE, at.MISSING)]
-        frame = self._parameters, *planes[2:-2], *tags, planes[1], *out, stack.ravel()
+        if lowered.daba:
+            tracks[:, at.TOTALS] = capacity + 1 + 2 * np.arange(len(tracks))
+        states = capacity + lowered.daba * (1 + 2 * len(tracks))
+        planes.append(stack := np.empty((states, len(program.fields) if program else 0)))
+        frame: tuple[Array, ...] = ()
+        if program:
+            tags = [planes[0] if tag == TIME else planes[-2] for tag in program.tags]
+            records = enumerate(self._header[self._results :].reshape(-1, at.PLANE_WORDS))
+            out = [record[word:] for k, record in records if k not in readings for word in (at.VALUE, at.MISSING)]
+            frame = self._parameters, *planes[2:-2], *tags, planes[1], *out, stack.ravel()
         slots = dict(zip(history.keys, count())) if keyed else {None: 0}
+        pool, learn = Pool(any(each.source == at.MODE for each in readings.values())), vocabulary.learn
 
         header = self._header.copy()
         header[at.PLANES : self._results].reshape(-1, at.PLANE_WORDS)[:, :2] = [
-            (address(p), p.nbytes // capacity) for p in planes
+            (address(p), p.nbytes // len(p)) for p in planes
         ]
-        header[[at.TOP, at.CAPACITY, at.FAULT]] = top, capacity, False
+        header[[at.TOP, at.CAPACITY, at.FAULT, at.POOL]] = top, capacity, False, address(pool.words)
         header[[at.TRACKS, at.TRACK_COUNT, at.KEYS, at.FRAME]] = address(tracks), slot_count, id(slots), id(frame)
+        header[[at.WORD_OF, at.TEXT_OF, at.LEARN]] = id(vocabulary.word_of), id(vocabulary.text_of), id(learn)
         header[at.OWN_SLOTS] = slot_count * PLAIN_KEYS.issuperset(map(type, slots))
-        header[at.SWEEP_AT] = h[at.EVENTS] + max(SWEEP_EVENTS, len(slots)) if keyed else 2**63 - 1
+        header[at.SWEEP_AT] = h[at.EVENTS] + max(SWEEP_EVENTS, len(slots)) if keyed or texts else 2**63 - 1
         # In one statement, so that Ctrl-C leaves all or none of them.
-        self._header[:], self._planes, self._tracks, self._slots, self._frame = header, planes, tracks, slots, frame
+        whole = header, planes, tracks, slots, vocabulary, (frame, pool, learn)
+        self._header[:], self._planes, self._tracks, self._slots, self._vocabulary, self._kept = whole
 
     def history(self, horizon: Position | None, keys: list[Any] | None = None) -> History:
         """The committed rows of all keys, or at least of these."""
@@ -185,15 +240,37 @@ class Arena:
         sizes = tracks[:, at.HIGH] - tracks[:, at.BEGIN]
         held = History(list(slots), sizes, positions, numbers, columns).take(runs(tracks[:, at.BEGIN], sizes), sizes)
         held = held.where(held.numbered() < events)
-        return replace(held, positions=self._unpacked(held.positions)).needed(rules).alive(horizon)
+        held = replace(held, positions=self._unpacked(held.positions)).needed(rules).alive(horizon)
+        held.columns = list(map(self._as_given, held.columns, self.lowered.stored))
+        return held
 
-    def _repack(self, more_rows: int, more_keys: int) -> None:
-        self._load(self._rows(self._horizon, 2**63 - 1), more_rows, more_keys)
+    def _as_given(self, column: Column, kind: type) -> Column:
+        return Column(self._vocabulary.texts(column.values), column.missing) if kind is str else column
+
+    def _repack(self, more_rows: int, more_keys: int, moving: int = 0) -> None:
+        """With room for more rows, and for so many of those it holds to move."""
+        history, tracks, stack, slots = (
+            self._rows(self._horizon, 2**63 - 1),
+            self._tracks,
+            self._planes[-1],
+            self._slots,
+        )
+        history = thinned(self.lowered, history) if self.lowered.thins else history
+        self._load(history, more_rows + min(moving, len(history.positions)), more_keys)
+        if self.lowered.daba:  # its bits depend on how far its flip has come
+            old, new, sizes = (
+                tracks[[slots[key] for key in history.keys]],
+                self._tracks[: len(history.keys)],
+                history.sizes,
+            )
+            for word, first, length in (at.HIGH, -sizes, sizes), (at.TOTALS, 0, np.full(len(sizes), 2)):
+                self._planes[-1][runs(new[:, word] + first, length)] = stack[runs(old[:, word] + first, length)]
+            new[:, at.DONE : at.TOTALS] = old[:, at.DONE : at.TOTALS] + (new - old)[:, at.HIGH, None]
 
     def _slots_of(self, keys: list[Any]) -> list[int]:
         if None not in (known := list(map(self._slots.get, keys))):
             return known  # type: ignore[return-value]
-        free = len(self._tracks) - len(self._slots)
+        free = len(self._tracks) - 1 - len(self._slots)
         if len(keys) > free and (new := sum([key not in self._slots for key in keys])) > free:
             self._repack(new, len(keys))
         if not PLAIN_KEYS.issuperset(map(type, keys)):
@@ -205,33 +282,43 @@ class Arena:
         """After compiled code has stopped short. Each of these tracks may move, to twice the room that it needs."""
         if self._words[at.FAULT]:
             raise FaultError
-        self._repack(int((self._tracks[slots, at.HIGH] - self._tracks[slots, at.BEGIN]).sum()) + more_rows, len(slots))
+        held = int((self._tracks[slots, at.HIGH] - self._tracks[slots, at.BEGIN]).sum())
+        self._repack(more_rows, len(slots), held)
 
-    def _answer(self, key: Any, position: Position | None, is_missing: bool = False, number: int = -1) -> Any:
-        while not self._step(self.address, *(slots := self._slots_of([key])), self._word(position), is_missing, number):
-            self._make_room(slots, 1)
+    def _answer(self, key: Any, position: Position | None, number: int, row: Any = None) -> Any:
         h, floats = self._words, self._floats
-        first, *items = [
-            None if h[k + at.MISSING] else floats[k + at.VALUE] if kind is float else kind(h[k + at.VALUE])
-            for k, kind in zip(count(self._results, at.PLANE_WORDS), self._program.results)
-        ]
+        while True:
+            items = () if row is None else row if len(self.lowered.kinds) > 1 else [row]
+            slots = self._slots_of([key])  # first, as it may bring a new vocabulary
+            for word, item in zip(count(at.COLUMNS + at.VALUE, at.PLANE_WORDS), items):
+                item = self._vocabulary.word(item) if isinstance(item, str) else item
+                if type(item) is int and not -(2**63) <= item < 2**63:
+                    raise FaultError
+                (floats if type(item) is float else h)[word] = item
+            track = h[at.TRACKS] + slots[0] * h[at.TRACK_BYTES]
+            if self._step(self.address, track, self._word(position), row is None, number):
+                break
+            self._make_room(slots, 1)
+        first, *items = map(self._result, count(self._results, at.PLANE_WORDS), self._plan.results)
         return first if first is None or not self._record else tuple.__new__(self._record, items)
 
-    def add(self, key: Any, position: Position | None, row: Any, number: int) -> Any:
-        items = () if row is None else row if len(self.lowered.kinds) > 1 else [row]
-        for word, item in zip(count(at.COLUMNS + at.VALUE, at.PLANE_WORDS), items):
-            if type(item) is int and not -(2**63) <= item < 2**63:
-                raise FaultError
-            (self._floats if type(item) is float else self._words)[word] = item
-        self._is_changed = True
-        return self._answer(key, position, row is None, number)
+    def _result(self, record: int, kind: type) -> Any:
+        if self._words[record + at.MISSING]:
+            return None
+        word = (self._floats if kind is float else self._words)[record + at.VALUE]
+        return self._vocabulary.text_of[word] if kind is str else kind(word)
 
-    def result(self, key: Any, instant: Position | None, horizon: Position | None) -> Any:
+    def add(self, key: Any, position: Position | None, row: Any, number: int) -> Any:
+        self._is_changed = True
+        return self._answer(key, position, number, row)
+
+    def result(self, key: Any, instant: Position | None, horizon: Position | None, question: int = at.EVAL) -> Any:
         if (newest := self.newest(key)) is None or (horizon is not None and newest < horizon):
             return self.lowered.of_nothing()
-        return self._answer(key, instant)
+        return self._answer(key, instant, question)
 
-    peek = result
+    def peek(self, key: Any, instant: Position | None, horizon: Position | None) -> Any:
+        return self.result(key, instant, horizon, at.PEEK)
 
     def newest(self, key: Any) -> Position | None:
         begin, high = self._tracks[self._slots[key], : at.HIGH + 1].tolist() if key in self._slots else (0, 0)
@@ -240,33 +327,36 @@ class Arena:
     def extend(self, block: Block) -> list[Column]:
         """The program's results."""
         size = len(block)
-        if any(column.values.dtype == object for column in block.columns):
-            raise FaultError
         times = None if block.positions is None else self._packed(block.positions)
         codes = None if block.codes is None else block.codes.astype(np.int64, copy=False)
         horizons = wanted = None
         if block.dropped is not None and times is not None:
             times = np.where(block.dropped, at.NEWEST, times)
             horizons = np.full(size, at.NEWEST) if block.horizons is None else self._packed(block.horizons, 2)
-        if size > max(SWEEP_EVENTS // 8, self._words[at.TOP]):  # a copy is cheaper than keeping every row until the end
+        # A copy is cheaper than keeping every row until the end. Text would get new words if the planes filled midway.
+        if size > max(SWEEP_EVENTS // 8, self._words[at.TOP]) and str not in self.lowered.stored:
             self._before = self.history(self._horizon)
         else:
             wanted = np.array([size]) if codes is None else np.bincount(codes, minlength=len(block.keys))
         arrays = {at.CODES: codes, at.WANTED: wanted, at.TIMES: times, at.HORIZONS: horizons}
-        events = ManyEvents(block, self._program.results, arrays)
         self._is_changed, done = True, 0
-        events.slots[:] = self._slots_of(block.keys)
-        while (done := self._feed(self.address, address(events.block), done)) < size:
-            self._make_room(events.slots, len(block.keys) if wanted is None else size)
-            events.slots[:] = self._slots_of(block.keys)
-        return events.results()
+        while done < size:
+            slots = self._slots_of(block.keys)
+            if not done:
+                columns = self._as_words(block.columns, self._vocabulary)
+                events = ManyEvents(replace(block, columns=columns), as_words(self._plan.results), arrays)
+            events.slots[:] = slots
+            if (done := self._feed(self.address, address(events.block), done)) < size:
+                self._make_room(events.slots, len(block.keys) if wanted is None else size)
+        return list(map(self._as_given, events.results(), self._plan.results))
 
     def commit(self, horizon: Position | None) -> None:
         self._horizon, self._before = horizon, None
 
     def _sweep(self) -> None:
         self._words[at.SWEEP_AT] = self._words[at.EVENTS] + max(SWEEP_EVENTS, len(self._slots))
-        if 2 * self._alive(self._horizon).sum() < len(self._slots):
+        has_idle_texts = len(self._vocabulary.text_of) > 2 * self._words[at.TOP]
+        if has_idle_texts or 2 * self._alive(self._horizon).sum() < len(self._slots):
             self._repack(0, 0)
 
     def rollback(self) -> None:
@@ -286,7 +376,10 @@ class Arena:
         return list(compress(self._slots, self._alive(horizon).tolist()))
 
     def delete(self, key: Any) -> None:
-        self._tracks[self._slots[key]] = _EMPTY_TRACK
+        track, emptied = self._tracks[self._slots[key]], self._empty_track.copy()
+        if self.lowered.daba:
+            emptied[at.TOTALS] = track[at.TOTALS]
+        track[:] = emptied
 
     def holds_under(self, rows: int) -> bool:
         return int((self._tracks[:, at.HIGH] - self._tracks[:, at.BEGIN]).sum()) < rows

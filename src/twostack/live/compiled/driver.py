@@ -7,9 +7,11 @@ from twostack.compiler.numba.words import as_float, as_word, call, compile_as, m
 from twostack.data import edges
 from twostack.data.ticks import slack
 from twostack.live.compiled import layout as at
-from twostack.stacks import cover, make_way, shift
+from twostack.stacks import any_line, cover, make_way, shift
 
 _MAGNITUDE = 2**63 - 1
+CREEP = 16
+"""How many rows an event moves, where none may pay for moving them all."""
 
 for shared in slack, edges.past, edges.oldest, edges.line, edges.beyond, edges.back, edges.first_kept:
     jitable(shared)
@@ -65,26 +67,63 @@ def _move(h: Any, planes: int, source: int, target: int, count: int) -> None:
 
 
 @jitable
-def make_room(h: Any, track: int, wanted: int) -> bool:
-    """Drop the rows that no result needs, and move the rest to where there is room for more. False if nowhere has."""
-    t, positions = words(track), words(h[at.POSITIONS])
+def _first_needed(h: Any, t: Any) -> Any:
     first, high = t[at.BEGIN], t[at.HIGH]
     if first < high:
-        first = _find(h, first, first, high - 1, edge_at(h, edges.first_kept, positions[high - 1]))
+        first = _find(h, first, t[at.START], high - 1, edge_at(h, edges.first_kept, words(h[at.POSITIONS])[high - 1]))
+    holds_rows = h[at.OWN_ROWS] != 0 and t[at.OWN] < t[at.OWN + h[at.OWN_ROWS] - 1]
+    return min(first, t[at.OWN]) if holds_rows else first
+
+
+@jitable
+def _follow(h: Any, track: int, by: int) -> None:
+    """After its rows have moved."""
+    t = words(track)
+    for word in (at.HIGH, at.START, at.MIDDLE, at.END):
+        t[word] += by
+    for word in range(at.OWN, at.OWN + h[at.OWN_ROWS]):
+        t[word] += by
+    shift(words(track + 8 * at.MARKS), by)
+
+
+@jitable
+def _creep(h: Any, t: Any, count: int) -> None:
+    count = min(count, t[at.HIGH] - t[at.UNMOVED])
+    _move(h, 4 + h[at.WIDTH], t[at.UNMOVED], t[at.UNMOVED] - t[at.MOVING], count)
+    t[at.UNMOVED] += count
+
+
+@jitable
+def _prepare_room(h: Any, t: Any) -> None:
+    """As a track of DABA's nears the end of its room, copy its rows to the start, a few at each event."""
+    if not t[at.MOVING] and 8 * (t[at.LIMIT] - t[at.HIGH]) < t[at.HIGH] - t[at.START] - CREEP:
+        first = _first_needed(h, t)
+        if t[at.LIMIT] - first <= first - t[at.BEGIN]:
+            t[at.MOVING], t[at.UNMOVED], t[at.BEGIN] = first - t[at.BEGIN], first, first
+    if t[at.MOVING]:
+        _creep(h, t, CREEP)
+
+
+@jitable
+def make_room(h: Any, track: int, wanted: int) -> bool:
+    """Drop the rows that no result needs, and move the rest to where there is room for more. False if nowhere has."""
+    t = words(track)
+    if h[at.DABA] and t[at.MOVING]:
+        _creep(h, t, t[at.HIGH])
+        _follow(h, track, -t[at.MOVING])
+        t[at.BEGIN], t[at.MOVING] = t[at.BEGIN] - t[at.MOVING], 0
+        if t[at.HIGH] + wanted <= t[at.LIMIT]:
+            return True
+    first, high, extra = _first_needed(h, t), t[at.HIGH], 1 if h[at.DABA] else 0
     needed = high - first + wanted
-    if 3 * needed > 2 * (t[at.LIMIT] - t[at.BEGIN]):
-        room = 2 * needed - 1 + h[at.SLACK]
+    if (3 + 2 * extra) * needed > 2 * (t[at.LIMIT] - t[at.BEGIN]):
+        room = (2 + extra) * needed - 1 + h[at.SLACK]
         if h[at.TOP] + room > h[at.CAPACITY]:
             return False
         t[at.BEGIN] = h[at.TOP]
         t[at.LIMIT] = h[at.TOP] = h[at.TOP] + room
     _move(h, 4 + h[at.WIDTH], first, t[at.BEGIN], high - first)
-    by = t[at.BEGIN] - first
-    t[at.HIGH] += by
-    t[at.START] += by
-    t[at.MIDDLE] += by
-    t[at.END] += by
-    shift(words(track + 8 * at.MARKS), by)
+    _follow(h, track, t[at.BEGIN] - first)
     return True
 
 
@@ -117,8 +156,8 @@ def insert(h: Any, track: int, position: int, is_missing: bool, number: int) -> 
 
 @jitable
 def track_at(h: Any, slot: int) -> Any:
-    require(0 <= slot < h[at.TRACK_COUNT])
-    return h[at.TRACKS] + slot * (8 * at.TRACK_WORDS)
+    require(0 <= slot <= h[at.TRACK_COUNT])
+    return h[at.TRACKS] + slot * h[at.TRACK_BYTES]
 
 
 @jitable
@@ -136,29 +175,39 @@ def fold(h: Any, track: int, start: int, line: int, end: int, fresh: int) -> boo
 
 
 @jitable
-def answer(header: int, track: int, instant: int, is_empty: bool, fresh: int) -> bool:
-    """`fold` the window that ends at an instant. A `fresh` row is answered at the newest."""
+def _answer(header: int, track: int, instant: int, fresh: int) -> bool:
+    """Leave the results of the window that ends at an instant. A `fresh` row is answered at the newest."""
     h, t = words(header), words(track)
     positions, low, high = words(h[at.POSITIONS]), t[at.BEGIN], t[at.HIGH]
     start = line = end = high
-    if not is_empty:
+    if low < high:
         instant = positions[high - 1] if fresh >= 0 or instant == at.NEWEST else instant
         if not h[at.NEWER] or instant < positions[high - 1]:
             end = t[at.END] = _find(h, low, t[at.END], high, edge_at(h, edges.beyond, instant))
         start = t[at.START] = _find(h, low, t[at.START], end, edge_at(h, edges.oldest, instant))
-        line = t[at.MIDDLE] = _find(h, start, t[at.MIDDLE], end, edge_at(h, edges.line, instant))
-    return fold(h, track, start, line, end, fresh)
+        if h[at.ANY_LINE]:
+            line = any_line(words(track + 8 * at.MARKS), start, end)
+        elif h[at.LOOP] and not h[at.DABA]:
+            line = t[at.MIDDLE] = _find(h, start, t[at.MIDDLE], end, edge_at(h, edges.line, instant))
+    if h[at.DABA]:
+        h[at.FAULT] = call(h[at.DABA], (header, track, start, end, fresh))
+    elif h[at.SLIDE] and call(h[at.SLIDE], (header, track, start, end, fresh)):
+        return False
+    elif h[at.LOOP]:
+        fold(h, track, start, line, end, fresh)
+    return not h[at.FAULT]
 
 
-def step(header: int, slot: int, position: int, is_missing: int, number: int) -> int:
-    """Add the row that is in the columns' records, and answer; or with no `number`, only answer. 0 if it could not."""
-    h, fresh = words(header), -1
-    track = track_at(h, slot)
+def step(header: int, track: int, position: int, is_missing: int, number: int) -> int:
+    """Add the row that is in the columns' records, and answer; or for `EVAL` and `PEEK` only answer. 0 if it cannot."""
+    h, t, fresh = words(header), words(track), number
     if number >= 0:
-        if words(track)[at.HIGH] == words(track)[at.LIMIT] and not make_room(h, track, 1):
+        if t[at.HIGH] == t[at.LIMIT] and not make_room(h, track, 1):
             return 0
+        if h[at.DABA] and number == h[at.EVENTS]:  # so no row is left behind that a rollback would need
+            _prepare_room(h, t)
         fresh = insert(h, track, position, is_missing != 0, number)
-    return int(answer(header, track, position, False, fresh))
+    return int(not h[at.FAULT] and _answer(header, track, position, fresh))
 
 
 def feed(header: int, block: int, first: int) -> int:
@@ -174,19 +223,18 @@ def feed(header: int, block: int, first: int) -> int:
         require(0 <= code < b[at.KEY_COUNT])
         track = track_at(h, slots[code])
         t, position = words(track), words(b[at.TIMES])[i] if b[at.TIMES] else at.NEWEST
-        is_empty, fresh = False, -1
+        number = at.EVAL
         if b[at.ASKED] and octets(b[at.ASKED])[i]:
             newest = t[at.HIGH] - 1
-            is_empty = newest < t[at.BEGIN] or words(h[at.POSITIONS])[newest] < words(b[at.HORIZONS])[i]
+            if newest < t[at.BEGIN] or words(h[at.POSITIONS])[newest] < words(b[at.HORIZONS])[i]:
+                track = track_at(h, h[at.TRACK_COUNT])
         else:
-            if t[at.HIGH] == t[at.LIMIT] and not make_room(h, track, 1):
-                return i
             for k in range(width):
                 plane, column = at.COLUMNS + k * at.PLANE_WORDS, b[at.ARRAYS + k]
                 h[plane + at.VALUE] = octets(column)[i] if h[plane + at.KIND] == at.BOOL else words(column)[i]
             number = words(b[at.NUMBERS])[i] if b[at.NUMBERS] else b[at.FIRST_NUMBER] + i
-            fresh = insert(h, track, position, b[at.ABSENT] != 0 and octets(b[at.ABSENT])[i] != 0, number)
-        if not answer(header, track, position, is_empty, fresh):
+        is_missing = int(b[at.ABSENT] != 0 and octets(b[at.ABSENT])[i] != 0)
+        if not call(h[at.STEP], (header, track, position, is_missing, number)):
             return i
         for k in range(h[at.RESULTS]):
             words(b[at.ARRAYS + width + k])[i] = h[result_at(h, k) + at.VALUE]

@@ -2,7 +2,7 @@
 
 Rows live in *planes*, parallel arrays in which each key's *track* has a stretch of its own. The *header* holds the
 window's clock and rules, and then a record for each plane: positions, missing flags, each column, event numbers, and
-the stack. A record for each of the program's results follows.
+the stack. A record for each result follows.
 A position that is a float is held as an integer that sorts the same way.
 """
 
@@ -12,48 +12,64 @@ REACH = 2**62
 """Integer positions and lengths are below this in size, so no sum of two overflows."""
 NEWEST = -(2**63)
 """In place of an instant: the track's newest position."""
+EVAL, PEEK = -1, -2
+"""In place of an event's number: a question, and one after which no later result may differ."""
 
-FLOAT, INT, BOOL = range(3)
-KIND_CODES = {float: FLOAT, int: INT, bool: BOOL}
+FLOAT, INT, BOOL, TEXT, UNREADABLE = range(5)
+KIND_CODES = {float: FLOAT, int: INT, bool: BOOL, str: TEXT}
 UNTOLD, NAIVE, AWARE = range(3)
 ZONE_CODES = (None, False, True)
+FOLDED, QUANTILE, BUCKET, RANK, MAD, DISTINCT, MODE, ESTIMATE = range(8)
+"""Where a result comes from: the program, or one of the ways to read a tree."""
 
 _word = count()
 # The clock. Rows numbered EVENTS and up are not yet committed.
-EVENTS, NOW, ZONED = next(_word), next(_word), next(_word)
+EVENTS, NOW, ZONED, KEYS_FROM = next(_word), next(_word), next(_word), next(_word)
 ON_WALL, LEAD, KNOWS_WALL = next(_word), next(_word), next(_word)  # the last: whether Python has read the wall clock
 FUTURE = next(_word)  # no leap is refused that ends at or before this
-KEYS_FROM = next(_word)
 SWEEP_AT = next(_word)  # the count of events at which Python looks for idle keys
 FAULT = next(_word)  # whether a kernel met something that only Python gets right
-# The rules. On floats, the distances are floats too; so, always, is ROUNDING.
-BY_ROWS, KEYED, ON_FLOATS = next(_word), next(_word), next(_word)
-LENGTH, LATENESS, MAX_AHEAD = next(_word), next(_word), next(_word)
-LOOK_BACK, LEAP, ROUNDING = next(_word), next(_word), next(_word)
+# The rules. On floats, the five distances are floats too; so, always, is ROUNDING.
+BY_ROWS, KEYED, ON_FLOATS, ROUNDING = next(_word), next(_word), next(_word), next(_word)
+LENGTH, LATENESS, MAX_AHEAD, LOOK_BACK, LEAP = next(_word), next(_word), next(_word), next(_word), next(_word)
 LAG, OLDER, NEWER = next(_word), next(_word), next(_word)  # the last two: whether it holds that edge
+LEAST, SKIPNA, ANY_LINE = next(_word), next(_word), next(_word)  # the last: see `stacks.any_line`
 TICK = next(_word)  # the positions in one unit of a plain number, or 0 if that is no time
 TAKES_DATES = next(_word)
 TIMESTAMP = next(_word)  # pandas' class, if it is loaded and dates are taken
-# The memory.
-TOP, CAPACITY, SLACK = next(_word), next(_word), next(_word)
-TRACKS, TRACK_COUNT, WIDTH, RESULTS = next(_word), next(_word), next(_word), next(_word)
-LOOP, FRAME = next(_word), next(_word)  # the aggregate's `answer`, and the arrays that it works on
+# The memory. One more track follows those that are counted, and it never has a row.
+TOP, CAPACITY, SLACK, WIDTH, RESULTS = next(_word), next(_word), next(_word), next(_word), next(_word)
+TRACKS, TRACK_COUNT, TRACK_BYTES = next(_word), next(_word), next(_word)
+OWN_ROWS = next(_word)  # how many of a track's OWN words are rows, which move as the rows do
 OVERFLOW = next(_word)  # CPython writes a flag here
-# Python objects: the dict of each key's track, `entry.TABLE`, and for results that are tuples `entry.record_arguments`.
+# Addresses of code, or 0 for none: `driver.step`, `entry.update`, `sliding.slide`, `daba.answer`, the program's loop.
+STEP, GENERAL, SLIDE, DABA, LOOP = next(_word), next(_word), next(_word), next(_word), next(_word)
+FRAME = next(_word)  # the arrays that the loop works on
+# For `sliding`: the trees' pool, whether there is a tree of values, and the precision and `empty_terms` of a sketch.
+POOL, SORTS, PRECISION, TERMS = next(_word), next(_word), next(_word), next(_word)
+DIGESTS = next(_word)  # whether the rows are the sketch's cells, and not values
+UNDO = next(_word)  # for `daba`: where the next state to be put back after a peek goes, or 0
+# Python objects: the dict of each key's track, `objects.TABLE`, and the class of results that are tuples.
 KEYS, OBJECTS, RECORD = next(_word), next(_word), next(_word)
+WORD_OF, TEXT_OF, LEARN = next(_word), next(_word), next(_word)  # a `Vocabulary`'s
 OWN_SLOTS = next(_word)  # how many tracks `update` may hand out itself: none, if comparing keys could run Python
-GENERAL = next(_word)  # the address of `update`
 PLANES = next(_word)
 
-# A plane's record, in which VALUE is the next row's; or a result's, in which MISSING is its flag.
-ADDRESS, ITEM_BYTES, KIND, VALUE, PLANE_WORDS = range(5)
-MISSING = ADDRESS
+# A plane's record, in which VALUE is the next row's, and GIVEN the kind that `update` takes for it.
+ADDRESS, ITEM_BYTES, KIND, VALUE, GIVEN, PLANE_WORDS = 0, 1, 2, 3, 4, 8
 POSITIONS, FLAGS, COLUMNS = (PLANES + k * PLANE_WORDS for k in range(3))
+# A result's has KIND and VALUE too. The last two are floats.
+MISSING, SOURCE, METHOD, Q, SPLITTER = 0, 4, 5, 6, 7
 
 # A track has rows BEGIN:HIGH and room up to LIMIT. The next three say where its last window was, which is where the
-# search for the next begins. Then come the stack's three marks.
-BEGIN, HIGH, LIMIT, START, MIDDLE, END, MARKS = range(7)
-TRACK_WORDS = MARKS + 3
+# search for the next begins. COMING counts a short block's rows. Then come the stack's three marks.
+BEGIN, HIGH, LIMIT, START, MIDDLE, END, COMING, MARKS = range(8)
+OWN = MARKS + 3
+# With trees, they hold the rows FIRST_IN:STOP_IN. Each tree is two words, and the sketch's has two sums.
+FIRST_IN, STOP_IN, VALUES, _, GUESS, CELLS, _, FILLED, WEIGHTS, SLIDING_WORDS = range(OWN, OWN + 10)
+# With DABA, the first row of each of its runs, and the row after them; the place of its two further states; and while
+# it moves to the start of its room, how far and the first row that has yet to.
+DONE, LEFT, RIGHT, READY, BACK, STOP, TOTALS, MOVING, UNMOVED, DABA_WORDS = range(OWN, OWN + 10)
 
 # A block of events: addresses of arrays, or 0 for none. Then come those of its columns, and of each result.
 # Event i goes to track SLOTS[CODES[i]], and a track is first given room for WANTED[its code] rows. An event that is

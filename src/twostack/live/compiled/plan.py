@@ -1,0 +1,98 @@
+"""Which parts of an aggregate can run compiled in a live window, and how. It loads no compiler."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+from twostack.aggregate import Need
+from twostack.aggregates import resolve
+from twostack.aggregates.order import Mad, Median, Mode, NUnique, Quantile, Rank
+from twostack.aggregates.sketches import ApproxNUnique, ApproxQuantile
+from twostack.compiler.tracing.fusion import fused
+from twostack.compiler.tracing.program import Program
+from twostack.data.kinds import NUMBERS, Kinds
+from twostack.live.compiled import layout as at
+from twostack.query.lowering import Part, typed
+from twostack.structures.interpolation import INTERPOLATIONS, LOWER
+
+
+class Reading(NamedTuple):
+    """How a result is read from a tree: the words of its record from `layout.SOURCE` on."""
+
+    source: int
+    method: int = 0
+    """An interpolation, whether a rank is a share, or a sketch's precision."""
+    q: float = 0.0
+    splitter: float = 0.0
+
+
+class Plan(NamedTuple):
+    program: Program | None
+    results: Kinds
+    """If the aggregate gives tuples, the first only says whether it gives one."""
+    readings: dict[int, Reading]
+    """By the result's place. The others are the program's, in order."""
+    needs: set[Need]
+    """Of the columns of text."""
+
+
+def as_words(kinds: Kinds) -> Kinds:
+    return tuple([int if kind is str else kind for kind in kinds])
+
+
+def _reading(aggregate: Any) -> Reading | None:
+    """None for a user's subclass, which may read its structure in another way."""
+    if (cls := type(aggregate)) in (Median, Quantile):
+        return Reading(at.QUANTILE, INTERPOLATIONS.index(aggregate.interpolation), aggregate.q)
+    if cls is ApproxQuantile:
+        return Reading(at.BUCKET, LOWER, aggregate.q, aggregate._splitter)
+    if issubclass(cls, ApproxNUnique) and cls.__module__ == ApproxNUnique.__module__:
+        return Reading(at.ESTIMATE, aggregate.precision)
+    if cls is Rank:
+        return Reading(at.RANK, int(aggregate.pct))
+    return {Mad: Reading(at.MAD), NUnique: Reading(at.DISTINCT), Mode: Reading(at.MODE)}.get(cls)
+
+
+def _needs(part: Part, stored: Kinds) -> set[Need]:
+    return {part.aggregate.need_of(place) for place, kind in enumerate(stored) if kind is str}
+
+
+def _way(part: Part, stored: Kinds, in_join: bool) -> Program | Reading | str:
+    if not part.kinds or Need.VALUE in _needs(part, stored):
+        return part.reason or "it needs the text itself"
+    if part.aggregate.slides:
+        if as_words(stored) not in [(kind,) for kind in NUMBERS]:
+            return "the values are not numbers or text"
+        return _reading(part.aggregate) or "its sliding structure is not compiled"
+    if type(part.shape) is tuple and (in_join or tuple in map(type, part.shape)):
+        return "its results are tuples of tuples"
+    part = typed(part.asked, as_words(stored)) if str in stored else part
+    return part.program or part.reason
+
+
+def ways(parts: Sequence[Part], stored: Kinds, in_join: bool) -> list[Program | Reading | str]:
+    """For each part: its program, its reading, or why it has neither."""
+    found = [_way(part, stored, in_join) for part in parts]
+    sketches = [k for k, way in enumerate(found) if isinstance(way, Reading) and way.source == at.ESTIMATE]
+    orders_text = any(Need.ORDER in _needs(part, stored) for part in parts)
+    for k in [k for k in sketches if orders_text or found[k] != found[sketches[0]]]:
+        found[k] = "it is beside another sketch, or a part that orders text"
+    return found
+
+
+def planned(parts: Sequence[Part], stored: Kinds, in_join: bool) -> Plan | str:
+    """All the parts as one; or why one of them cannot be compiled."""
+    if in_join:  # a count, to say whether the join has a result
+        parts = [typed(parts[0].asked._replace(aggregate=resolve("count")), parts[0].kinds), *parts]
+    programs, readings = [], {}
+    results: list[Any] = []
+    for part, way in zip(parts, ways(parts, stored, in_join), strict=True):
+        if isinstance(way, str):
+            return way
+        if isinstance(way, Reading):
+            readings[len(results)] = way
+            results += [part.declared]
+        else:
+            programs.append(way)
+            results += [str] if part.aggregate.picks and stored[0] is str else way.results
+    needs = {need for part in parts for need in _needs(part, stored)}
+    return Plan(fused(tuple(programs)) if programs else None, tuple(results), readings, needs)

@@ -1,0 +1,61 @@
+"""Long streams through the compiled calls, beside batch and Python."""
+
+import numpy as np
+import pytest
+
+import twostack as ts
+from twostack.live import stream
+
+rng = np.random.default_rng(0)
+STREAMS = {
+    "floats": np.where(rng.random(6000) < 0.05, np.nan, rng.normal(size=6000).round(3)).tolist(),
+    "rising": [k // 2 * (-1) ** (k // 2500) for k in range(6000)],
+    "text": [f"{k:03}" for k in rng.integers(900, size=5000)] + [f"5{k:04}" for k in range(1000)],
+}
+
+
+@pytest.mark.parametrize("values", STREAMS)
+def test_deep_trees(values):
+    names = ["mode", "nunique", *(["min"] if values == "text" else ["p99", "rank", "mad", "approx_nunique"])]
+    for aggregate in ts.join(**{name: name for name in names}), "approx_nunique":
+        ours, python = (ts.Window(aggregate, 1500, min_periods=1, jit=jit) for jit in (True, False))
+        assert list(map(ours.update, STREAMS[values])) == list(map(python.update, STREAMS[values]))
+        assert ours.explain().endswith(": compiled")
+
+
+@pytest.mark.parametrize("size", [1, 700, ts.Span(300)])
+@pytest.mark.parametrize("closed", ["right", "left"])
+def test_daba_has_the_bits_of_python_whatever_is_peeked(size, closed):
+    ours, python = (ts.Window("std", size, closed=closed, algorithm="daba", jit=jit) for jit in (True, False))
+    for k, x in enumerate(STREAMS["floats"]):
+        t = None if isinstance(size, int) else k // 2 + 200 * (k // 2000)
+        if t and k % 50 == 0:
+            assert repr(ours.peek(t + k % 400)) == repr(python.peek(t + k % 400))
+        assert repr(ours.update(x, t)) == repr(python.update(x, t))
+    assert ours.explain().endswith(": compiled")
+
+
+def test_keywords_peeks_and_short_blocks_need_no_python(monkeypatch):
+    window = ts.KeyedWindow(ts.join(total="sum", mid="median"), "10s", time_unit="s", dtype=float)
+    window.update("a", 1.0, 0)
+    monkeypatch.setattr(stream.Stream, "do", lambda *_: pytest.fail("the work was done in Python"))
+    assert window.update("a", 2.0, t=1) == (3, 1.5) and window.update(key="a", x=6, t=2) == (9, 2)
+    assert window.peek("a", t=10) == (8, 4) and window.peek("a", 10.5) == (8, 4) and window.peek("b", 3) is None
+    results = window.extend(np.array(["b", "a"]), np.array([5.0, 7.0]), np.array([3, 1], "M8[s]"))
+    assert (results.total.tolist(), results.mid.tolist(), window.peek("a")) == ([5, 16], [5, 4], (16, 4))
+
+
+def test_a_short_block_that_overflows_adds_nothing():
+    window = ts.Window("sum", 3, min_periods=1, dtype=int)
+    window.update(1)
+    with pytest.raises(OverflowError):
+        window.extend([2, 2**60])
+    assert window.update(4) == 5
+
+
+@pytest.mark.parametrize("name, pick", [("min", min), ("max", max)])
+@pytest.mark.parametrize("dtype", ["M8[ns]", "m8[ns]"])
+def test_times_in_whole_and_fractional_microseconds(name, pick, dtype):
+    times, window = np.array([2000, 1500, 1000, 2001, 3000], dtype), ts.Window(name, 2, min_periods=1)
+    results = [np.array(window.update(time)).astype(dtype) for time in times]
+    assert results == [pick(times[max(k - 1, 0) : k + 1]) for k in range(5)]
