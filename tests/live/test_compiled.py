@@ -59,3 +59,25 @@ def test_times_in_whole_and_fractional_microseconds(name, pick, dtype):
     times, window = np.array([2000, 1500, 1000, 2001, 3000], dtype), ts.Window(name, 2, min_periods=1)
     results = [np.array(window.update(time)).astype(dtype) for time in times]
     assert results == [pick(times[max(k - 1, 0) : k + 1]) for k in range(5)]
+
+
+def test_a_window_of_numbers_can_be_restored_to_one_of_text():
+    numbers, texts = ts.Window("max", 2), ts.Window("max", 2)
+    numbers.update(1.0), texts.update("b")
+    numbers.restore(texts.snapshot())
+    assert numbers.extend(["a", "a"]).tolist() == ["b", "a"]
+
+
+def test_texts_that_close_in_on_each_other_keep_their_order():
+    texts = [f"{'01' * (k // 2)}{'1' if k % 2 else '00'}" for k in range(400)]
+    window = ts.Window("max", 3, min_periods=1)
+    assert list(map(window.update, texts)) == [max(texts[max(k - 2, 0) : k + 1]) for k in range(400)]
+
+
+@pytest.mark.parametrize("name", ["median", "max"])
+def test_a_late_event_keeps_a_block_compiled(compiled, monkeypatch, name):
+    monkeypatch.setattr(stream.Store, "extend", lambda *_: pytest.fail("the work was done in Python"))
+    times, values = [*range(300), 290, *range(300, 400)], STREAMS["floats"][:401]
+    python = ts.Window(name, ts.Span(50), jit=False)
+    expected = np.array(list(map(python.update, values, times)), float)
+    np.testing.assert_array_equal(ts.Window(name, ts.Span(50)).extend(values, times), expected)

@@ -40,7 +40,8 @@ class Switch:
         fallback: Any = _Fallback(struct.pack("P", ctypes.addressof(self._words)))
         fallback.__call__, fallback.switch = python, self
         self._names[function := partial(fallback)] = name
-        self._enter(function, self._entries.get(name))
+        if name in self._entries:
+            self._enter(function, self._entries[name])
         return function
 
     def pause(self) -> None:
@@ -51,14 +52,14 @@ class Switch:
         """`entries` has the address of each compiled function, by name."""
         if entries is not self._entries:
             for function, name in list(self._names.items()):
-                self._enter(function, entries.get(name))
+                self._enter(function, entries.get(name, 0))
             self._entries = entries
         self._words[STATE] = state
 
     @staticmethod
-    def _enter(function: Any, entry: int | None) -> None:
-        if entry:
-            ctypes.c_int64.from_address(id(function) + _vectorcall_offset()).value = entry
+    def _enter(function: Any, entry: int) -> None:
+        """With 0, CPython calls the partial in the ordinary way."""
+        ctypes.c_int64.from_address(id(function) + _vectorcall_offset()).value = entry
 
 
 def _vectorcall_offset() -> int:

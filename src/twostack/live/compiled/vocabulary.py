@@ -1,6 +1,6 @@
 """Text as integers, for aggregates that only compare it or count it."""
 
-from itertools import count
+from itertools import chain, count
 
 import numpy as np
 
@@ -31,7 +31,7 @@ class Vocabulary:
 
     def __init__(self, needs: set[Need], columns: list[Column]) -> None:
         self._hashes, self._lock, self._last, self._is_sound = Need.HASH in needs, new_lock(), "", True
-        texts = list(dict.fromkeys(text for column in columns for text in _present(column)))
+        texts = list(dict.fromkeys(chain.from_iterable(map(_present, columns))))
         self._order = None
         if Need.ORDER in needs:
             texts.sort()
@@ -73,11 +73,12 @@ class Vocabulary:
 
     def words(self, column: Column) -> Column:
         texts = _present(column)
-        for text in dict.fromkeys(texts).keys() - self.word_of.keys() and dict.fromkeys(texts):
-            self.word(text)
         words = np.zeros(len(column.values), np.int64)
         present = slice(None) if column.missing is None else ~column.missing
-        words[present] = np.fromiter(map(self.word_of.__getitem__, texts), np.int64, len(texts))
+        try:
+            words[present] = np.fromiter(map(self.word_of.__getitem__, texts), np.int64, len(texts))
+        except KeyError:
+            words[present] = np.fromiter(map(self.word, texts), np.int64, len(texts))
         return Column(words, column.missing)
 
     def texts(self, words: Array) -> Array:
