@@ -142,7 +142,7 @@ def halving(x):
         (lambda x: float((x > 0) is True), "`is`"),
         (lambda x: float(type(x) is float), "`is`"),
         (lambda x: Clever(x).scaled(), "Clever"),
-        (lambda x: math.hypot(x, 1), "hypot"),
+        (lambda x: math.erf(x), "erf"),
     ],
 )
 def test_anything_else_runs_in_python(unit, reason):
