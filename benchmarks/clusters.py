@@ -1,4 +1,4 @@
-"""Dask and Spark: a rolling deviation beside each engine's own, from Parquet, reading included."""
+"""Dask and Spark: a rolling deviation beside each engine's own, and a backfill. From Parquet, reading included."""
 
 import argparse
 import tempfile
@@ -20,12 +20,12 @@ KEYS = 100
 TARGET = 2.0
 
 
-def write(folder, rows, files):
+def write(folder, rows, files, keys=KEYS):
     """About a row a second, at uneven times that never tie."""
     rng = np.random.default_rng(0)
     times = pd.to_datetime(1_700_000_000_000_000 + rng.integers(1, 2_000_000, rows).cumsum(), unit="us", utc=True)
     frame = pd.DataFrame(
-        {"k": rng.integers(0, KEYS, rows), "x": rng.normal(size=rows)}, times.as_unit("us").rename("t")
+        {"k": rng.integers(0, keys, rows), "x": rng.normal(size=rows)}, times.as_unit("us").rename("t")
     )
     folder.mkdir()
     for k in range(files):
@@ -112,22 +112,72 @@ def on_spark(folder, rows, windows, cases):
                 print_row(case, window, mine, tree, tree / mine, plain, plain / mine, TARGET)
 
 
+def backfill(folder, rows, engines):
+    """Sixteen features of 10,000 cards, at a label for every tenth payment. Spark's own way puts the labels among
+    the payments, as rows with no amount; Dask has none."""
+    sizes = {"1h": 3600, "1d": 86_400, "7d": 7 * 86_400, "30d": 30 * 86_400}
+    statistics = {"count": "count", "sum": "sum", "max": "max", "std": "stddev"}
+    features = ts.Features({f"{a}_{b}": f"{a}(x, '{b}')" for a in statistics for b in sizes}, on="t", by="k")
+    write(folder / "payments", rows, files=8, keys=10_000)
+    payments = pd.read_parquet(folder / "payments").reset_index()
+    labels = payments[["t", "k"]][::10].assign(t=lambda table: table.t + pd.Timedelta(1, "us"))
+    labels.to_parquet(folder / "labels", index=False)
+    in_memory = {"memory": lambda: features.batch(payments, at=labels).sum().sum()}
+
+    def report(engine, calls):
+        memory, ours, *theirs = (best / rows * 1e9 for best in race(agreeing(in_memory | calls), 2).values())
+        print_row(engine, rows, ours, *([theirs[0], theirs[0] / ours] if theirs else ["", ""]), memory)
+
+    print_header("Backfill with `at`", "rows", "twostack, ns a row", "the engine's own", "ratio", "in memory")
+    if "dask" in engines:
+        import dask.dataframe as dd
+
+        data, at = dd.read_parquet(folder / "payments"), dd.read_parquet(folder / "labels")
+        with dask_client(folder):
+            report("Dask, 2 workers", {"ours": lambda: features.batch(data, at=at).sum().sum().compute()})
+    if "spark" in engines:
+        from pyspark.sql import Window
+        from pyspark.sql import functions as sql
+
+        def total(results):
+            return sum(results.agg(*map(sql.sum, features.names)).first())
+
+        def theirs(data, at):
+            card = Window.partitionBy("k").orderBy(sql.unix_micros("t"))
+            columns = {
+                f"{name}_{size}": getattr(sql, function)("x").over(card.rangeBetween(1 - seconds * 10**6, 0))
+                for name, function in statistics.items()
+                for size, seconds in sizes.items()
+            }
+            return data.unionByName(at, allowMissingColumns=True).withColumns(columns).where("x is null")
+
+        with spark_session(folder) as spark:
+            spark.conf.set("spark.sql.window.segmentTree.enabled", True)
+            data, at = (spark.read.parquet(str(folder / name)) for name in ("payments", "labels"))
+            calls = {"ours": lambda: total(features.batch(data, at=at)), "theirs": lambda: total(theirs(data, at))}
+            report("Spark, local[2]", calls)
+
+
 SPARK_CASES = ["rows", "duration", f"rows, {KEYS} keys", f"duration, {KEYS} keys"]
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--engine", choices=["dask", "spark"])
-    parser.add_argument("--rows", type=int, help="by default 40 million for Dask and 8 million for Spark")
+    parser.add_argument("--rows", type=int, help="by default 40 million for Dask and 8 million for Spark; a million to backfill")
+    parser.add_argument("--only", choices=["rolling", "backfill"])
     parser.add_argument("--windows", type=int, nargs="+", default=WINDOWS)
     parser.add_argument("--cases", nargs="+", choices=SPARK_CASES, default=SPARK_CASES, help="for Spark")
     given = parser.parse_args()
     warnings.simplefilter("ignore", FutureWarning)
     with tempfile.TemporaryDirectory() as folder:
-        if given.engine != "spark":
+        engines = [given.engine] if given.engine else ["dask", "spark"]
+        if given.only != "backfill" and "dask" in engines:
             on_dask(Path(folder), given.rows or 40_000_000, given.windows)
-        if given.engine != "dask":
+        if given.only != "backfill" and "spark" in engines:
             on_spark(Path(folder), given.rows or 8_000_000, given.windows, given.cases)
+        if given.only != "rolling":
+            backfill(Path(folder), given.rows or 1_000_000, engines)
 
 
 if __name__ == "__main__":
