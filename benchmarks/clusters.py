@@ -114,7 +114,7 @@ def on_spark(folder, rows, windows, cases):
 
 def backfill(folder, rows, engines):
     """Sixteen features of 10,000 cards, at a label for every tenth payment. Spark's own way puts the labels among
-    the payments, as rows with no amount; Dask has none."""
+    the payments, as rows with no amount, and is timed on a tenth of the cards. Dask has none."""
     sizes = {"1h": 3600, "1d": 86_400, "7d": 7 * 86_400, "30d": 30 * 86_400}
     statistics = {"count": "count", "sum": "sum", "max": "max", "std": "stddev"}
     features = ts.Features({f"{a}_{b}": f"{a}(x, '{b}')" for a in statistics for b in sizes}, on="t", by="k")
@@ -124,9 +124,9 @@ def backfill(folder, rows, engines):
     labels.to_parquet(folder / "labels", index=False)
     in_memory = {"memory": lambda: features.batch(payments, at=labels).sum().sum()}
 
-    def report(engine, calls):
-        memory, ours, *theirs = (best / rows * 1e9 for best in race(agreeing(in_memory | calls), 2).values())
-        print_row(engine, rows, ours, *([theirs[0], theirs[0] / ours] if theirs else ["", ""]), memory)
+    def report(engine, call, theirs=None):
+        memory, ours = (best / rows * 1e9 for best in race(agreeing(in_memory | {"ours": call}), 2).values())
+        print_row(engine, rows, ours, theirs or "", theirs / ours if theirs else "", memory)
 
     print_header("Backfill with `at`", "rows", "twostack, ns a row", "the engine's own", "ratio", "in memory")
     if "dask" in engines:
@@ -134,7 +134,7 @@ def backfill(folder, rows, engines):
 
         data, at = dd.read_parquet(folder / "payments"), dd.read_parquet(folder / "labels")
         with dask_client(folder):
-            report("Dask, 2 workers", {"ours": lambda: features.batch(data, at=at).sum().sum().compute()})
+            report("Dask, 2 workers", lambda: features.batch(data, at=at).sum().sum().compute())
     if "spark" in engines:
         from pyspark.sql import Window
         from pyspark.sql import functions as sql
@@ -154,8 +154,10 @@ def backfill(folder, rows, engines):
         with spark_session(folder) as spark:
             spark.conf.set("spark.sql.window.segmentTree.enabled", True)
             data, at = (spark.read.parquet(str(folder / name)) for name in ("payments", "labels"))
-            calls = {"ours": lambda: total(features.batch(data, at=at)), "theirs": lambda: total(theirs(data, at))}
-            report("Spark, local[2]", calls)
+            few = [each.where("k < 1000").localCheckpoint() for each in (data, at)]  # Spark's own is slow
+            calls = {"ours": lambda: total(features.batch(few[0], at=few[1])), "own": lambda: total(theirs(*few))}
+            own = race(agreeing(calls), 1)["own"] / few[0].count() * 1e9
+            report("Spark, local[2]", lambda: total(features.batch(data, at=at)), own)
 
 
 SPARK_CASES = ["rows", "duration", f"rows, {KEYS} keys", f"duration, {KEYS} keys"]
@@ -164,7 +166,9 @@ SPARK_CASES = ["rows", "duration", f"rows, {KEYS} keys", f"duration, {KEYS} keys
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--engine", choices=["dask", "spark"])
-    parser.add_argument("--rows", type=int, help="by default 40 million for Dask and 8 million for Spark; a million to backfill")
+    parser.add_argument(
+        "--rows", type=int, help="by default 40 million for Dask and 8 million for Spark; a million to backfill"
+    )
     parser.add_argument("--only", choices=["rolling", "backfill"])
     parser.add_argument("--windows", type=int, nargs="+", default=WINDOWS)
     parser.add_argument("--cases", nargs="+", choices=SPARK_CASES, default=SPARK_CASES, help="for Spark")

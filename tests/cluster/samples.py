@@ -1,5 +1,7 @@
 """Awkward data, and options at random."""
 
+from decimal import Decimal
+
 import numpy as np
 import pandas as pd
 import pyarrow as pa
@@ -116,3 +118,23 @@ def assert_same_values(lazy, expected, ignore_index=False):
     if ignore_index:
         found = found.reset_index(drop=True)
     pd.testing.assert_frame_equal(found, expected, check_exact=True, check_index_type=False, check_freq=False)
+
+
+def of_many_types():
+    """A table, and features that pass on or make values of each type."""
+    frame = table(30).assign(
+        id=range(30),
+        day=lambda rows: (rows.t + pd.to_timedelta(rows.index, "D")).dt.date,
+        flag=lambda rows: rows.x > 0,
+        narrow=np.arange(30, dtype=np.float32) / 3,
+        money=[Decimal(k) / 4 for k in range(30)],
+        raw=[bytes([k % 3]) for k in range(30)],
+        items=[[k] for k in range(30)],
+    )
+    made = {
+        f"old {x}": f"lag(last({x}, 2, by='s'), 1)" for x in ("day", "flag", "narrow", "money", "raw", "items", "k")
+    }
+    made |= {"word": "'a' if flag else s", "is_p": "s == 'p'", "kinds": "nunique(raw, 5)", "since": "diff(t, 1)"}
+    return frame, ts.Features(
+        made | {"loud": ts.apply(str.upper, ts.col("s"), returns=str)}, on="t", by="k", tiebreak="id"
+    )

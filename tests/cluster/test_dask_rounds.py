@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pytest
-from cluster.samples import ROUNDING, assert_same_values, features, labels, options, table
+from cluster.samples import ROUNDING, assert_same_values, features, labels, of_many_types, options, table
 from cluster.test_dask import WANTED, _in_this_thread, cuts, dask, dd, partitioned  # noqa: F401
 
 import twostack as ts
@@ -66,6 +66,14 @@ def test_a_time_index_and_days_that_are_not_24_hours(where, by):
 def test_a_set_with_no_on(formula, by):
     frame, made = indexed().sample(frac=1, random_state=0), ts.Features({"a": formula, "one": "1"}, by=by)
     assert_same_values(made.batch(partitioned(frame, [(0, 2), (2, 2), (2, 50), (50, 90)])), made.batch(frame))
+
+
+@pytest.mark.parametrize("text", ["str", object, "category"])
+def test_values_of_many_types(text):
+    frame, made = of_many_types()
+    frame = frame.astype({"k": text, "s": text})
+    with dask.config.set({"dataframe.convert-string": False}):
+        assert_same_values(made.batch(dd.from_pandas(frame, npartitions=7)), made.batch(frame))
 
 
 def test_every_form_of_labels():

@@ -3,7 +3,16 @@
 import numpy as np
 import pyarrow as pa
 import pytest
-from cluster.samples import ROUNDING, arrow, assert_same_table, labels, odd_columns_as_text, table, with_odd_columns
+from cluster.samples import (
+    ROUNDING,
+    arrow,
+    assert_same_table,
+    labels,
+    odd_columns_as_text,
+    of_many_types,
+    table,
+    with_odd_columns,
+)
 from cluster.test_spark import WANTED, shuffled, sql, tiny_pieces  # noqa: F401
 
 import twostack as ts
@@ -71,6 +80,12 @@ def test_steps(spark, step, by):
     expected = beside(data.take(np.arange(0, 300, 7)), expected) if step == 7 else expected
     found = ts.rolling(shuffled(spark, data), **given).agg(**WANTED).toArrow()
     assert rows(found.cast(expected.schema)) == rows(expected)
+
+
+def test_values_of_many_types(spark):
+    frame, made = of_many_types()
+    data = arrow(frame.drop(columns="id"))
+    assert_same_table(made.batch(shuffled(spark, data)), data, made.batch(data))
 
 
 def test_columns_of_any_type_are_carried_and_ordered(spark):

@@ -31,15 +31,18 @@ class Declared(NamedTuple):
     is_nullable: bool
 
 
-def declared(lowered: Lowered, data: Any, at: Any, is_text: Callable[[Any], bool]) -> dict[Node, Declared]:
-    """For every node, from tables with no rows. It refuses what the same set would in memory."""
+def declared(lowered: Lowered, data: Any, at: Any, kind_by_type: Callable[[Any], Any]) -> dict[Node, Declared]:
+    """For every node, from tables with no rows. It refuses what the same set would in memory.
+
+    `kind_by_type` gives the kind of a column that holds neither numbers nor times, and otherwise None.
+    """
     every = replace(lowered, outputs={str(k): node for k, node in enumerate(lowered.nodes)})
     table = Table(every, data, at)
     found = dict(zip(lowered.nodes, Batch(every, table, 1).results().values(), strict=True))
 
     def kind(node: Input) -> Any:
         source = (table.at if node.at and table.at else table).column(node.name)
-        return str if is_text(source.native) and not source.categories else kind_of(normal(source))
+        return source.categories or kind_by_type(source.native) or kind_of(normal(source))
 
     kinds = lowered.typed(kind).kinds
     return {node: Declared(kinds[node], *found[node]) for node in lowered.nodes}

@@ -27,7 +27,7 @@ def features(lowered: Lowered, data: Any, at: Any, threads: int | None) -> Any:
     labels = None if at is None else labels_of(at, [index if lowered.on is None else lowered.on, *lowered.by])
     lowered = lowered if labels is None else lowered.at
     empty = make_meta(data if labels is None else labels)
-    declared = sets.declared(lowered, make_meta(data), None if labels is None else empty, _is_text)
+    declared = sets.declared(lowered, make_meta(data), None if labels is None else empty, _kind)
     dtypes = {name: _dtype(node, declared) for name, node in lowered.outputs.items()}
     meta = pd.DataFrame({name: pd.Series([], empty.index, dtype) for name, dtype in dtypes.items()})
     if lowered.on is None and (labels is not None or any(map(_needs_times, lowered.nodes))):
@@ -36,8 +36,11 @@ def features(lowered: Lowered, data: Any, at: Any, threads: int | None) -> Any:
     return routed(itinerary, list(dtypes), meta, data, labels, {INDEX: index})
 
 
-def _is_text(column: Any) -> bool:
-    return bool(column.dtype != object and pd.api.types.is_string_dtype(column.dtype))
+def _kind(column: Any) -> type | None:
+    dtype = column.dtype.categories.dtype if isinstance(column.dtype, pd.CategoricalDtype) else column.dtype
+    if dtype.kind in "fiubmM":
+        return None if dtype is column.dtype else object
+    return str if dtype != "O" and pd.api.types.is_string_dtype(dtype) else object
 
 
 def _needs_times(node: Node) -> bool:
@@ -46,12 +49,12 @@ def _needs_times(node: Node) -> bool:
 
 def _dtype(node: Node, declared: dict[Node, sets.Declared]) -> Any:
     kind, empty, is_nullable = declared[node]
+    if isinstance(origin := sets.picked(node), Input) and (native := declared[origin].empty.native) is not None:
+        return native.dtype
     if kind in _NULLABLE:
         return _NULLABLE[kind] if is_nullable else float
     if kind in (datetime, timedelta) and empty.is_time:
         return to_array(empty.column).dtype
-    if isinstance(origin := sets.picked(node), Input) and hasattr(native := declared[origin].empty.native, "dtype"):
-        return native.dtype
     if isinstance(node, Window) and kind is object and sets.gives_floats(node, declared):
         return float
     return "str" if kind is str else object

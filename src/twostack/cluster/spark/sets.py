@@ -27,13 +27,19 @@ def features(lowered: Lowered, data: Any, at: Any, threads: int | None) -> Any:
             with lowered.blaming(node):
                 raise InvalidValueError(NO_NUMBERS)
     empties = [None if each is None else pa.table(empty_columns(each)) for each in (data, labels)]
-    declared = sets.declared(lowered, empties[0], empties[1], lambda column: pa.types.is_string(column.type))
+    declared = sets.declared(lowered, empties[0], empties[1], _kind)
     itinerary, nodes = sets.itinerary(lowered, lowered.on, threads, "Spark")
     made = {}
     for name, node in nodes.items():
         with lowered.blaming(node):
             made[name] = _type(node, declared), lowered.origins[node].feature
     return routed(itinerary, data, labels, [*lowered.by, *data.columns], made, list(lowered.outputs))
+
+
+def _kind(column: Any) -> type | None:
+    if pa.types.is_string(column.type):
+        return str
+    return object if pa.types.is_nested(column.type) or pa.types.is_binary(column.type) else None
 
 
 def _type(node: Node, declared: dict[Node, sets.Declared]) -> pa.DataType:
