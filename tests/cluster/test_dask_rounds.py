@@ -5,7 +5,7 @@ import pandas as pd
 import pyarrow as pa
 import pytest
 from cluster.samples import ROUNDING, assert_same_values, features, labels, of_many_types, options, table
-from cluster.test_dask import WANTED, _in_this_thread, cuts, dask, dd, partitioned  # noqa: F401
+from cluster.test_dask import WANTED, _in_this_thread, cuts, da, dask, dd, partitioned  # noqa: F401
 
 import twostack as ts
 from twostack.cluster.rounds import Round
@@ -74,6 +74,15 @@ def test_values_of_many_types(text):
     frame = frame.astype({"k": text, "s": text})
     with dask.config.set({"dataframe.convert-string": False}):
         assert_same_values(made.batch(dd.from_pandas(frame, npartitions=7)), made.batch(frame))
+
+
+def test_an_array_takes_a_step_of_rows():
+    values = np.random.default_rng(0).normal(size=(3, 40))
+    lazy = da.from_array(values, (2, 7))
+    found, expected = (ts.rolling(each, 5, axis=1, step=3).agg(ROUNDING) for each in (lazy, values))
+    np.testing.assert_array_equal(found.compute(), expected)
+    with pytest.raises(ts.InvalidValueError, match="make it a Dask Series"):
+        ts.rolling(lazy, 5, axis=1, step=3, by=np.arange(40) % 2)
 
 
 def test_every_form_of_labels():

@@ -12,10 +12,9 @@ arrays      arrays, and so chunked xarray objects too
 
 from typing import Any
 
-from twostack.cluster.calls import takes_rounds
 from twostack.containers.call import Call
 from twostack.containers.methods import Rolling
-from twostack.errors import InvalidTypeError, InvalidValueError
+from twostack.errors import InvalidTypeError
 
 
 def rolling(data: Any, call: Call) -> Rolling[Any, Any]:
@@ -26,11 +25,6 @@ def rolling(data: Any, call: Call) -> Rolling[Any, Any]:
     if hasattr(type(data), "chunks"):
         from twostack.cluster.dask.arrays import ChunkedRolling
 
-        if takes_rounds(call):
-            raise InvalidValueError(
-                "a Dask array cannot take at=, step=, ts.Bounds, expanding, ewm or a size in months: "
-                "make it a Dask Series or DataFrame"
-            )
         return ChunkedRolling(data, call)
     raise InvalidTypeError(f"data is a Dask {type(data).__name__}: make it a Dask DataFrame, Series or array")
 

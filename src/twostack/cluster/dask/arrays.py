@@ -11,7 +11,9 @@ from dask.array.utils import meta_from_array
 from dask.highlevelgraph import HighLevelGraph
 from dask.task_spec import DataNode, List, Task, TaskRef
 
+from twostack.batch.grid import parse_step
 from twostack.batch.sorting import is_sorted
+from twostack.cluster.calls import takes_rounds
 from twostack.cluster.dask.handover import Handover, Node, Partitions
 from twostack.cluster.job import DATA, Columns, LazyJob, explained, tuple_of, unexpected
 from twostack.cluster.parcel import Parcel
@@ -28,6 +30,13 @@ class ChunkedRolling(Rolling[Any, Any]):
     def __init__(self, data: da.Array, call: Call) -> None:
         if not (is_integer(call.axis) and -data.ndim <= call.axis < data.ndim):
             raise InvalidValueError(f"axis={call.axis!r} is not an axis of data with {data.ndim} dimensions")
+        self._step = parse_step(call.step)
+        is_slice = isinstance(self._step, int) and call.on is call.by is call.tiebreak is None
+        if takes_rounds(call := call._replace(step=None) if is_slice else call):
+            raise InvalidValueError(
+                "a Dask array cannot take at=, step= with on= or by=, ts.Bounds, expanding, ewm or a size in months: "
+                "make it a Dask Series or DataFrame"
+            )
         self._data, self._axis = data, call.axis % data.ndim
         self._columns: dict[Hashable, Any] = {DATA: data}
         """Dask arrays chunked as the data is, and flat arrays in memory."""
@@ -75,13 +84,14 @@ class ChunkedRolling(Rolling[Any, Any]):
         sample = self._sample().agg(aggregate, *empties, **named_empties)
         job = Columns({name: self._empty(name) for name in self._columns}, self._call).job(aggregate, names, named)
         graph, places = self._graph(job), iter(range(2**31))
+        rows = *[slice(None)] * self._axis, slice(None, None, self._step)
 
         def lazy(sample: Any) -> Any:
             if isinstance(sample, dict):
                 return {name: lazy(each) for name, each in sample.items()}
             if isinstance(sample, tuple):
                 return type(sample)(*map(lazy, sample))
-            return self._output(job, graph, next(places), sample)
+            return self._output(job, graph, next(places), sample)[rows]
 
         return lazy(sample)
 

@@ -32,7 +32,7 @@ from twostack.cluster.spark.aliased import (
     empty_columns,
     list_type,
 )
-from twostack.cluster.spark.routed import labels_of, routed
+from twostack.cluster.spark.routed import Journey, labels_of
 from twostack.cluster.spark.sets import features
 from twostack.containers.call import Call
 from twostack.containers.methods import Rolling
@@ -73,7 +73,7 @@ class SparkRolling(Rolling[DataFrame, DataFrame]):
         if calls.takes_rounds(self._call):
             itinerary = calls.itinerary(job, parse_step(self._call.step), self._labels is not None, "Spark")
             results = dict(zip(itinerary.results, made, strict=True))
-            return routed(itinerary, self._frame, self._labels, job.values, results, names)
+            return Journey(itinerary, self._frame, self._labels, job.values, results).results(names)
         check_names(own, names)
         fields = [StructField(alias(len(own) + k), from_arrow_type(kind)) for k, (kind, _) in enumerate(made)]
         aliases = {name: alias(place) for place, name in enumerate(own)}

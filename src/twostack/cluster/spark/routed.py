@@ -37,6 +37,8 @@ SIDE, TIME = "side", "time"
 TWIN = "twostack:twin"
 """It keeps rows that are alike in one order from round to round, as their results are not alike."""
 
+_LOCAL_TIMES = types.DateType | types.TimestampNTZType
+
 
 def labels_of(at: Any, data: DataFrame, names: Sequence[Hashable]) -> DataFrame:
     """`at` as a table. `names` are those of `on` and `by`. A time with no zone is read as the data's would be."""
@@ -58,70 +60,101 @@ class Slot(NamedTuple):
     maker: object = None
 
 
-def routed(
-    itinerary: Itinerary,
-    data: DataFrame,
-    labels: DataFrame | None,
-    ties: Sequence[Hashable],
-    made: Mapping[str, tuple[pa.DataType, object]],
-    names: Sequence[str],
-) -> DataFrame:
-    """The rows that have results, with those under these `names`. Rows of one time follow `tiebreak` and then `ties`.
+class Journey:
+    """The table between rounds. Rows of one time follow `tiebreak`, and then the columns `ties`.
 
     For each column that a round adds, `made` has its type and what makes it.
     """
-    call, tables = itinerary.call, [data] if labels is None else [data, labels]
-    _check(itinerary, tables)
-    own = [call.on, *call.by] if itinerary.makes_grid else tables[-1].columns
-    last = int(labels is not None or itinerary.makes_grid)
-    check_names(own, names)
-    aliases: dict[tuple[int, Hashable], str] = {}
 
-    def named(side: int, name: Hashable) -> str:
-        return aliases.setdefault((side, name), alias(len(aliases)))
+    def __init__(
+        self,
+        itinerary: Itinerary,
+        data: DataFrame,
+        labels: DataFrame | None,
+        ties: Sequence[Hashable],
+        made: Mapping[Any, tuple[pa.DataType, object]],
+    ) -> None:
+        call, tables = itinerary.call, [data] if labels is None else [data, labels]
+        _check(itinerary, tables)
+        self._itinerary, self._made, self._aliases = itinerary, made, dict[tuple[int, Hashable], str]()
+        self._order = list(dict.fromkeys([call.on, call.tiebreak, *ties, TWIN]))
+        self._side = int(labels is not None or itinerary.makes_grid)
+        self._own = [call.on, *call.by] if itinerary.makes_grid else tables[-1].columns
+        """The side that gets the results, and the columns that come before them."""
+        aliased = [each.toDF(*[self._alias(k, name) for name in each.columns]) for k, each in enumerate(tables)]
+        frame = reduce(_union, [each.withColumn(SIDE, sql.lit(k)) for k, each in enumerate(aliased)])
+        self._odd = {each.name: each.dataType for each in frame.schema if arrow_type(each.dataType) is None}
+        self._frame = frame.withColumns({name: packed(sql.col(name), kind) for name, kind in self._odd.items()})
+        empty = empty_columns(self._frame)
+        sides = [Parcel({name: empty[self._alias(k, name)] for name in each.columns}) for k, each in enumerate(tables)]
+        self._slots = self._kept(Rows(*sides), 0)
 
-    def kept(sides: Sequence[Parcel | None], first: int) -> dict[str, Slot]:
-        needed, is_over = itinerary.needed_from(first), first == len(itinerary.rounds)
-        return {
-            named(side, name): Slot(side, name, *made.get(str(name)) or (getattr(column, "type", pa.int64()),))
-            for side, parcel in enumerate(sides)
-            for name, column in (parcel.columns.items() if parcel is not None and (side == last or not is_over) else ())
-            if name in needed or (side == last and name in own) or (side == 0 and name in (*ties, TWIN) and not is_over)
-        }
+    def results(self, names: Sequence[str]) -> DataFrame:
+        check_names(self._own, names)
+        for number in range(len(self._itinerary.rounds)):
+            self._do(number)
+        frame = self._frame.select([self._alias(self._side, name) for name in (*self._own, *self._itinerary.results)])
+        odd = {name: unpacked(sql.col(name), kind) for name, kind in self._odd.items() if name in frame.columns}
+        return frame.withColumns(odd).toDF(*self._own, *names)
 
-    odd = {(k, x.name): x.dataType for k, each in enumerate(tables) for x in each.schema if not arrow_type(x.dataType)}
-    frames = [each.toDF(*[named(k, name) for name in each.columns]) for k, each in enumerate(tables)]
-    frame = reduce(_union, [each.withColumn(SIDE, sql.lit(k)) for k, each in enumerate(frames)])
-    frame = frame.withColumns({named(*key): packed(sql.col(named(*key)), kind) for key, kind in odd.items()})
-    empty = empty_columns(frame)
-    slots = kept([Parcel({x: empty[named(k, x)] for x in each.columns}) for k, each in enumerate(tables)], 0)
-    for number, each in enumerate(itinerary.rounds):
-        by_name = [{x.name: name for name, x in slots.items() if x.side == side} for side in (0, 1)]
-        order = [
-            by_name[0][name] for name in dict.fromkeys([call.on, call.tiebreak, *ties, TWIN]) if name in by_name[0]
-        ]
-        frame = _brought_together(itinerary, each, frame.select(SIDE, *slots), by_name, order)
-        after = kept(Worker(each, slots, {}, pa.schema([])).sample(), number + 1)
-        is_over = number + 1 == len(itinerary.rounds)
-        carried = {
-            each.name: each.dataType for each in frame.schema if each.name in after and after[each.name].maker is None
-        }
-        sent = [types.StructField(name, carried.get(name) or _sent(x.kind, is_over)) for name, x in after.items()]
-        schema = types.StructType([types.StructField(SIDE, types.IntegerType()), *sent])
-        worker = Worker(each, slots, after, to_arrow_schema(schema, timezone="UTC"))
-        frame, slots = frame.mapInArrow(worker.compute, schema), after
-    shown = [sql.col(named(last, name)) for name in (*own, *itinerary.results)]
-    shown[: len(own)] = [unpacked(x, odd[last, k]) if (last, k) in odd else x for k, x in zip(own, shown, strict=False)]
-    return frame.select(*shown).toDF(*own, *names)
+    def _alias(self, side: int, name: Hashable) -> str:
+        return self._aliases.setdefault((side, name), alias(len(self._aliases)))
+
+    def _kept(self, sample: Rows, number: int) -> dict[str, Slot]:
+        """The columns that go on to this round."""
+        needed = self._itinerary.needed_from(number)
+        wanted = [needed | {*self._order} if number < len(self._itinerary.rounds) else set(), set(needed)]
+        wanted[self._side] |= {*needed, *self._own}
+        slots = {}
+        for side, rows in enumerate(sample):
+            for name, column in () if rows is None else rows.columns.items():
+                if name in wanted[side]:
+                    kind, maker = self._made.get(name) or (getattr(column, "type", pa.int64()), None)
+                    slots[self._alias(side, name)] = Slot(side, name, kind, maker)
+        return slots
+
+    def _do(self, number: int) -> None:
+        work, is_last = self._itinerary.rounds[number], number + 1 == len(self._itinerary.rounds)
+        frame = self._brought_together(work, self._frame.select(SIDE, *self._slots))
+        after = self._kept(Worker(work, self._slots, {}, pa.schema([])).sample(), number + 1)
+        schema = types.StructType().add(SIDE, types.IntegerType())
+        for name, slot in after.items():
+            is_carried = slot.maker is None and name in self._slots
+            schema.add(name, frame.schema[name].dataType if is_carried else _sent(slot.kind, is_last))
+        worker = Worker(work, self._slots, after, to_arrow_schema(schema, timezone="UTC"))
+        self._frame, self._slots = frame.mapInArrow(worker.compute, schema), after
+
+    def _present(self, side: int, names: Sequence[Hashable]) -> list[str]:
+        return [found for name in names if (found := self._aliases.get((side, name))) in self._slots]
+
+    def _brought_together(self, work: Round, frame: DataFrame) -> DataFrame:
+        """The rows with their `TAG`, each piece's together and in order."""
+        on, is_data, is_own = self._itinerary.call.on, sql.col(SIDE) == 0, sql.col(split.OWN)
+        if work.keys:
+            piece = sql.when(is_data, _hashed(frame, self._present(0, work.keys)))
+            piece = piece.otherwise(_hashed(frame, self._present(1, work.keys if work.answers else [on])))
+            rows = frame.withColumn(TAG, tag(piece, sql.lit(True)))
+        elif work.window:
+            job = self._itinerary.job(work.window, self._present(0, self._order[:-1]))
+            job = replace(job, call=job.call._replace(on=TIME, tiebreak=None))
+            timed = frame.withColumn(TIME, sql.coalesce(*self._present(0, [on]), *self._present(1, [on])))
+            table = AliasedFrame(timed, job, [], [str(on)] * len(timed.columns))
+            rows = split.by_rows(table, is_data) if True in job.counts_rows else split.by_time(table)
+            rows = rows.where(is_data | is_own).withColumn(TAG, tag(sql.xxhash64(split.PIECE), is_own))
+            rows = rows.drop(split.PIECE, split.OWN, TIME)
+        else:
+            return frame.withColumn(TAG, tag(sql.monotonically_increasing_id(), sql.lit(True)))
+        pieces, order = sql.shiftright(TAG, 1), [_orderable(frame, name) for name in self._present(0, self._order)]
+        return rows.repartition(pieces).sortWithinPartitions(pieces, *order)
 
 
 def _union(data: DataFrame, labels: DataFrame) -> DataFrame:
     return data.unionByName(labels, allowMissingColumns=True)
 
 
-def _sent(kind: pa.DataType, is_over: bool) -> types.DataType:
+def _sent(kind: pa.DataType, is_last: bool) -> types.DataType:
     """Spark has no nanoseconds, so between rounds they are numbers."""
-    if getattr(kind, "unit", None) == "ns" and not is_over:
+    if getattr(kind, "unit", None) == "ns" and not is_last:
         return types.LongType()
     return from_arrow_type(kind, prefer_timestamp_ntz=True)
 
@@ -141,38 +174,13 @@ def _check(itinerary: Itinerary, tables: Sequence[DataFrame]) -> None:
     for name in {key for each in itinerary.rounds for key in each.keys}:
         check_key(data, str(name))
     for name in {on, *[key for each in itinerary.rounds if each.answers for key in each.keys]} & {*labels.columns}:
-        kinds = [table.schema[name].dataType for table in (data, labels)]
-        alike = [types.NumericType, *[types.DateType | types.TimestampNTZType] * (name == on)]
-        if kinds[1] not in (kinds[0], types.NullType()) and not any(
-            all(isinstance(x, k) for x in kinds) for k in alike
-        ):
-            ours, theirs = (kind.simpleString() for kind in kinds)
-            raise InvalidTypeError(f"{name!r} holds {theirs} in at but {ours} in the data: give the two the same type")
-
-
-def _brought_together(
-    itinerary: Itinerary, work: Round, frame: DataFrame, aliases: Sequence[Mapping[Hashable, str]], order: Sequence[str]
-) -> DataFrame:
-    """The rows with their `TAG`, each piece's together and in order."""
-    on, is_data = itinerary.call.on, sql.col(SIDE) == 0
-    if work.keys:
-        theirs = [aliases[1][name] for name in (work.keys if work.answers else [on]) if name in aliases[1]]
-        piece = sql.when(is_data, _hashed(frame, [aliases[0][name] for name in work.keys]))
-        rows = frame.withColumn(TAG, tag(piece.otherwise(_hashed(frame, theirs)), sql.lit(True)))
-    elif work.window:
-        job = itinerary.job(work.window, order)
-        timed = frame.withColumn(TIME, sql.coalesce(*[side[on] for side in aliases if on in side]))
-        job = replace(job, call=job.call._replace(on=TIME, tiebreak=None))
-        table = AliasedFrame(timed, job, [], [str(on)] * len(timed.columns))
-        rows = split.by_rows(table, is_data) if True in job.counts_rows else split.by_time(table)
-        rows = rows.where(is_data | sql.col(split.OWN)).withColumn(
-            TAG, tag(sql.xxhash64(split.PIECE), sql.col(split.OWN))
-        )
-        rows = rows.drop(split.PIECE, split.OWN, TIME)
-    else:
-        return frame.withColumn(TAG, tag(sql.monotonically_increasing_id(), sql.lit(True)))
-    pieces = sql.shiftright(TAG, 1)
-    return rows.repartition(pieces).sortWithinPartitions(pieces, *[_orderable(frame, name) for name in order])
+        ours, theirs = data.schema[name].dataType, labels.schema[name].dataType
+        family = types.NumericType if isinstance(ours, types.NumericType) or name != on else _LOCAL_TIMES
+        if theirs not in (ours, types.NullType()) and not (isinstance(ours, family) and isinstance(theirs, family)):
+            raise InvalidTypeError(
+                f"{name!r} holds {theirs.simpleString()} in at but {ours.simpleString()} in the data: "
+                "give the two the same type"
+            )
 
 
 def _hashed(frame: DataFrame, keys: Sequence[str]) -> Column:

@@ -8,7 +8,7 @@ import pyarrow as pa
 
 from twostack.cluster import sets
 from twostack.cluster.spark.aliased import NO_NUMBERS, check_table, empty_columns, list_type
-from twostack.cluster.spark.routed import labels_of, routed
+from twostack.cluster.spark.routed import Journey, labels_of
 from twostack.containers.arrow import ArrowSource, to_array
 from twostack.data.column import Column
 from twostack.errors import InvalidTypeError, InvalidValueError
@@ -33,7 +33,7 @@ def features(lowered: Lowered, data: Any, at: Any, threads: int | None) -> Any:
     for name, node in nodes.items():
         with lowered.blaming(node):
             made[name] = _type(node, declared), lowered.origins[node].feature
-    return routed(itinerary, data, labels, [*lowered.by, *data.columns], made, list(lowered.outputs))
+    return Journey(itinerary, data, labels, [*lowered.by, *data.columns], made).results(list(lowered.outputs))
 
 
 def _kind(column: Any) -> type | None:
