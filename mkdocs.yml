@@ -25,6 +25,8 @@ nav:
   - promises.md
   - batch.md
   - live.md
+  - long-windows.md
+  - features.md
   - command-line.md
   - clusters.md
   - coming-from.md

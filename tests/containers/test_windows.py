@@ -186,9 +186,10 @@ def test_several_sizes_give_each_its_own_results():
 
 
 def test_a_remembered_plan_does_not_excuse_a_bad_argument():
-    ts.rolling([1, 2], 2, min_periods=1)
-    with pytest.raises(TypeError, match="must be an integer"):
-        ts.rolling([1, 2], 2, min_periods=1.0)
+    assert ts.rolling([1, 2], 2, min_periods=1).sum()[0] == 1
+    assert np.isnan(ts.rolling([1, 2], 2, min_periods=1.0).sum()[0])  # a share: all the rows
+    with pytest.raises(TypeError, match="min_periods=True"):
+        ts.rolling([1, 2], 2, min_periods=True)
 
 
 def test_expanding():
