@@ -105,3 +105,12 @@ def test_a_bad_row_is_refused_and_changes_nothing(bad, closed):
 def test_what_has_no_matrix_is_refused(call):
     with pytest.raises(ts.InvalidTypeError, match="matrix"):
         call()
+
+
+@pytest.mark.parametrize("order", "CF")
+def test_many_series_against_one(order):
+    returns = np.asarray(np.random.default_rng(0).normal(size=(6, 6)), order=order)
+    market = np.array([1, 4, None, 2, 8, 5])
+    wanted = np.transpose([ts.rolling(each, 4, min_periods=3).ols(market).beta1 for each in returns.T])
+    np.testing.assert_array_equal(ts.rolling(returns, 4, min_periods=3).ols(market).beta1, wanted)
+    np.testing.assert_array_equal(ts.rolling(returns.T, 4, min_periods=3, axis=1).ols(market).beta1, wanted.T)

@@ -179,3 +179,23 @@ def test_any_text_gives_results_or_one_of_our_errors(monkeypatch, count=4000):
             assert {len(column) for column in results.values()} == {3}
         except ts.TwostackError as error:
             assert str(error).startswith("feature 'f'"), text
+
+
+def test_a_percentile_may_have_a_fraction():
+    assert nodes("p99.9(x, 5) - p2.5 (x, 5)") == nodes(x.rolling(5).agg("p99.9") - x.rolling(5).agg("p2.5"))
+    assert nodes(r"""col('p9.9') == "\"p9.9(" """) == nodes(ts.col("p9.9") == '"p9.9(')
+
+
+@pytest.mark.parametrize(
+    ("text", "advice"),
+    [
+        ("mean(x, 2, closed=left)", "closed= takes a constant"),
+        ("integral(x, 2, method=linear)", "text goes in quotes"),
+        ("mean(x, 2, by='y', by='tag')", "given twice"),
+        ("x > 0 & x < 1", "in brackets"),
+        ("duration('1s') * y > '5min'", "write datetime"),
+    ],
+)
+def test_a_slip_gets_advice(text, advice):
+    with pytest.raises(ts.TwostackError, match=advice):
+        ts.Features({"f": text}).batch(DATA)

@@ -183,3 +183,22 @@ def test_a_function_reads_its_globals_as_they_stand(compiled):
 def test_where_still_compiles_in_an_aggregate(compiled, no_python):
     largest = ts.Aggregate(lambda: -math.inf, lambda x: x, lambda x, y: ts.where(x > y, x, y))
     assert ts.rolling([1.0, 3.0, 2.0], 2).agg(largest)[1:].tolist() == [3, 3]
+
+
+def test_a_duration_is_scaled_by_a_number(compiled):
+    data = {"d": np.array([3, 8, "NaT", 5], "m8[s]"), "n": [2, 0, 1, -4], "f": [0.5, np.nan, 1.0, 1e-9]}
+    found = ts.Features({"a": "d / n", "b": "f * d", "c": "d / 2.5"}).batch(data)
+    wanted = [[15 * 10**8, "NaT", "NaT", -125 * 10**7], [15 * 10**8, "NaT", "NaT", 5], data["d"].astype("m8[ns]") / 2.5]
+    for each, ticks in zip(found.values(), wanted, strict=True):
+        np.testing.assert_array_equal(each, np.array(ticks, "m8[ns]"))
+    with pytest.raises(OverflowError, match="292 years"):
+        ts.Features({"a": "d * 1e12"}).batch(data)
+
+
+def test_logic_takes_what_a_python_function_gives():
+    data, tag = {"tag": ["ab", "b", None, "abc"], "n": [1, 1, 1, 0]}, ts.col("tag")
+    starts = ts.apply(lambda text: text.startswith("a"), tag)
+    found = ts.Features({"both": starts & (ts.col("n") > 0), "not": ~starts}).batch(data)
+    np.testing.assert_array_equal(list(found.values()), [[1, 0, np.nan, 0], [0, 1, np.nan, 0]])
+    with pytest.raises(TypeError, match="returns=int"):
+        ts.Features({"bits": ts.apply(len, tag) & 1}).batch(data)

@@ -240,3 +240,37 @@ def test_the_most_common_text_is_a_struct_where_lists_hold_one_type():
     made, pairs = ts.Features({"top": "most_common(s, 2, k=1)"}), [None, [{"value": "a", "count": 2}]]
     assert made.batch(pa.table({"s": ["a", "a"]}))["top"].to_pylist() == pairs
     assert made.batch(pl.DataFrame({"s": ["a", "a"]}))["top"].to_list() == pairs
+
+
+def test_a_rank_across_keys_is_of_each_row_with_a_function_before_or_after():
+    across = ts.across(x)
+    features = {
+        "after": across.agg(ts.Rank().map(lambda place: 2 * place)),
+        "before": across.agg(ts.Rank().premap(abs)),
+        "both": across.agg(ts.ZScore().premap(abs).map(abs)),
+    }
+    found = ts.Features(features).batch({"x": np.array([[2.0, -3.0, 1.0]])})
+    assert [each[0].tolist() for each in found.values()] == [[6, 2, 4], [2, 3, 1], [0, 1, 1]]
+
+
+def test_a_panel_takes_its_shape_from_what_is_read():
+    found = ts.Features({"f": x.lag(1)}).batch({"x": np.ones((3, 2)), "weights": np.ones((9, 9, 9))})
+    assert found["f"].shape == (3, 2)
+
+
+@pytest.mark.parametrize("kind", [pa.table, pl.DataFrame, pd.DataFrame, dict])
+def test_decimals_are_counted_unless_floats_would_merge_them(kind):
+    short = kind({"x": [Decimal("1.5"), None, Decimal("1.5"), Decimal("2.5")]})
+    found = as_pandas(ts.Features({"n": "nunique(x, 'all')", "top": "most_common(x, 'all', k=1)"}).batch(short))
+    assert found.n.tolist() == [1, 1, 1, 2]
+    assert found.top[3][0] in ((1.5, 2), {"value": 1.5, "count": 2})
+    long = kind({"x": [Decimal(10**20), Decimal(10**20 + 1)]})
+    assert as_pandas(ts.Features({"f": "mean(x, 2)"}).batch(long)).f[1] == 1e20
+    for text in "nunique(lag(x, 1), 2)", "x == lag(x, 1)":
+        with pytest.raises(ValueError, match=r"feature 'f'.*integers or text"):
+            ts.Features({"f": text}).batch(long)
+
+
+def test_an_error_in_a_users_function_names_the_feature():
+    with pytest.raises(ZeroDivisionError, match="in feature 'inverse'"):
+        ts.Features({"inverse": ts.apply(lambda value: 1 / value, x)}).batch({"x": [0]})

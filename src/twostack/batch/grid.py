@@ -220,7 +220,10 @@ def scaled(ticks: Array, factor: int) -> Array:
     if factor == 1 or not ticks.any():
         return ticks
     if max(-int(ticks.min()), int(ticks.max())) * factor >= 2**63:
-        raise IntegerOverflowError("the times do not fit int64 in the unit of `at` or `step`: use a coarser one")
+        raise IntegerOverflowError(
+            "the times do not fit an int64 of the unit that this needs. Nanoseconds reach from 1678 to 2262: "
+            "leave out the times beyond, or give any `at` or `step` a coarser unit"
+        )
     return ticks * factor
 
 

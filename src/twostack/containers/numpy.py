@@ -139,6 +139,9 @@ class ArrayRolling(Eager[Array, dict[str, Array]]):
         column = to_column(given, "the other column") if len(self._shape) > 1 else None
         if column is None:
             return super()._other(given)
+        if column.values.shape == (self._rows,):  # the same for every series, as a market's returns are
+            along = [-1 if axis == self._axis else 1 for axis in range(len(self._shape))]
+            column = column.apply(lambda array: np.broadcast_to(array.reshape(along), self._shape))
         if column.values.shape != self._shape:
             raise InvalidValueError(f"the other column has shape {column.values.shape} but the data has {self._shape}")
         return ArraySource(None, "the other column", column.apply(lambda array: array.ravel(self._order)))

@@ -17,7 +17,7 @@ from twostack.containers.source import Source
 from twostack.data.column import Array, Column
 from twostack.data.kinds import NUMBERS
 from twostack.data.ticks import to_ticks
-from twostack.errors import InvalidTypeError
+from twostack.errors import IntegerOverflowError, InvalidTypeError
 from twostack.features.lowering import Origin, Typed
 from twostack.features.nodes import Constant, Node
 from twostack.features.operators import TIMES, Operation
@@ -72,7 +72,7 @@ class Chain:
         if policy.is_warm() and self._code:
             try:
                 return self._compiled(self._code, [values[node] for node in self.inputs], room)
-            except FaultError:
+            except (FaultError, IntegerOverflowError):  # Python knows whose fault it is
                 pass
         found = {node: values[node] for node in self.inputs}
         for operation in self._operations:

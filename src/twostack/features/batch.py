@@ -1,6 +1,7 @@
 """A set on data in memory: each stage in turn, a tile of groups at a time, on threads."""
 
 from collections.abc import Hashable, Mapping, Sequence
+from decimal import Decimal
 from functools import partial
 from types import NoneType
 from typing import Any
@@ -9,14 +10,17 @@ from weakref import WeakKeyDictionary
 import numpy as np
 
 from twostack.aggregates import AnyAggregate
+from twostack.aggregates.order import Counting
 from twostack.aggregates.registry import Builtin
+from twostack.aggregates.sketches import ApproxNUnique
+from twostack.batch.keys import members
 from twostack.batch.plan import Rows
 from twostack.batch.threads import cores, share
 from twostack.compiler import policy
 from twostack.containers.source import Source
 from twostack.data.column import Array, Column, Indices
 from twostack.data.kinds import NUMBERS
-from twostack.errors import InvalidTypeError, TwostackError
+from twostack.errors import InvalidTypeError, InvalidValueError, TwostackError
 from twostack.features.arithmetic import Chain
 from twostack.features.frames import is_lazy, of_dataset, of_lazy_frame
 from twostack.features.lowering import Lowered
@@ -80,6 +84,27 @@ def _prepared(lowered: Lowered, kinds: Mapping[Node, type]) -> _Prepared:
     return made
 
 
+def _tells_apart(lowered: Lowered, column: Input) -> bool:
+    """Whether the set asks which of a column's values are equal."""
+    same: set[Node] = {column}
+    for node in lowered.nodes:
+        if same.isdisjoint(node.inputs):
+            continue
+        if isinstance(node, Window) and isinstance(node.aggregate, Counting | ApproxNUnique):
+            return True
+        if (name := getattr(node, "operator", None)) in ("==", "!=", "is_in"):
+            return True
+        if isinstance(node, Lag) or name in ("where", "filter", "fill_missing"):
+            same.add(node)
+    return False
+
+
+def _refuse_merging(name: Hashable, decimals: Source, floats: Source) -> None:
+    distinct, rounded = (np.count_nonzero(members(each.groups(True)) >= 0) for each in (decimals, floats))
+    if rounded < distinct:
+        raise InvalidValueError(f"decimals of {name!r} that differ are one float64: convert them to integers or text")
+
+
 class Batch:
     """One run. A piece of a longer series has its own `planner`, which puts the grid of N rows where it belongs."""
 
@@ -94,6 +119,8 @@ class Batch:
                 with lowered.blaming(node):
                     source = table.at.column(node.name, "at") if node.at and table.at else table.column(node.name)
                     self._whole[node] = normal(source)
+                    if not source.is_number and kind_of(source) is Decimal and _tells_apart(lowered, node):
+                        _refuse_merging(node.name, source, self._whole[node])
                 self._nullable.update([node] * source.nullable)
             elif not self._nullable.isdisjoint(node.inputs):
                 self._nullable.add(node)

@@ -46,7 +46,8 @@ _SPELLINGS: dict[type, str] = {
     ast.Not: "not",
 }
 _EWMS = {f"ewm_{name}": method for name, method in vars(ewm.Ewm).items() if name[0] != "_"}
-_PERCENTILE = r"p[0-9]{1,3}"
+_PERCENTILE = r"p[0-9]+(\.[0-9]+)?"
+_QUOTED_OR_PERCENTILE = rf"""(["'])(\\.|(?!\1).)*\1?|\b{_PERCENTILE}"""
 
 
 def _col(name: str) -> Expr:
@@ -95,9 +96,12 @@ def _checked(name: str, function: Callable[..., Any], /, *arguments: Any, **keyw
 
 def _own_keywords(name: str, method: Any, others: Iterable[str], keywords: dict[str, Any]) -> dict[str, Any]:
     """Take those of a statistic out from among those of its window."""
-    own = list(inspect.signature(method).parameters)[1:]
+    _, *parameters = inspect.signature(method).parameters.values()
+    own, free = [each.name for each in parameters], [each.name for each in parameters if each.default is each.empty]
     if strangers := [key for key in keywords if key not in own and key not in others]:
         raise unknown_name(f"keyword of {name}(),", strangers[0], [*own, *others])
+    if bare := [key for key, value in keywords.items() if isinstance(value, Expr) and key not in ("by", *free)]:
+        raise InvalidTypeError(f"{bare[0]}= takes a constant, not {keywords[bare[0]]}: text goes in quotes")
     return {key: keywords.pop(key) for key in own if key in keywords}
 
 
@@ -208,6 +212,8 @@ class _Reader:
             case ast.Call(function, arguments, keywords) if all(each.arg for each in keywords):
                 self.blamed = function
                 call, self.blamed = _function(self._name(function)), None
+                if len({each.arg for each in keywords}) < len(keywords):
+                    raise InvalidValueError("a keyword is given twice")
                 return call(*list(map(self.read, arguments)), **{str(x.arg): self.read(x.value) for x in keywords})
         hint = ": write ** for a power" if isinstance(getattr(tree, "op", None), ast.BitXor) else ""
         raise InvalidValueError(f"a formula cannot hold this{hint}")
@@ -221,11 +227,16 @@ def _compared(operator: ast.cmpop, a: Any, b: Any) -> Expr:
     return operate(_SPELLINGS[type(operator)], a, b)
 
 
+def _as_name(found: re.Match[str]) -> str:
+    """`p99.9` as a name that Python can parse. What it spells is read from the text."""
+    return found[0] if found[1] else found[0].replace(".", "_")
+
+
 def _parsed(text: str) -> ast.expr:
     too_deep = InvalidValueError(f"a formula can nest at most {MOST_DEPTH} deep: make a feature of some part of it")
     try:
         with warnings.catch_warnings(action="ignore"):
-            tree = ast.parse(text, mode="eval").body
+            tree = ast.parse(re.sub(_QUOTED_OR_PERCENTILE, _as_name, text), mode="eval").body
     except SyntaxError as error:
         at = min(error.offset - 1 if error.offset else len(text), len(text))
         problem = too_deep if "too many nested" in error.msg else InvalidValueError(f"not a formula: {error.msg}")

@@ -11,9 +11,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from twostack.aggregate import Mapped, Premapped
+from twostack.aggregates import AnyAggregate
 from twostack.aggregates.adapting import adapted
 from twostack.aggregates.decay import EwmSumNow
 from twostack.aggregates.moments import Std, ZScore
+from twostack.aggregates.order import Rank
 from twostack.aggregates.sums import Mean
 from twostack.data.column import Column
 from twostack.data.kinds import KINDS, NUMBERS, Categories, kind_of
@@ -43,6 +46,9 @@ class Origin(NamedTuple):
             yield
         except TwostackError as error:
             raise pointing(error, self.place or Place(text := printed(node), 0, len(text)), self.feature) from None
+        except Exception as error:  # from a function of the user's
+            error.add_note(f"in feature {self.feature!r}")
+            raise
 
 
 class Reach(NamedTuple):
@@ -248,7 +254,7 @@ def _lowered(node: Node, earlier: Mapping[Hashable, Node], by: tuple[Hashable, .
     if isinstance(node, Apply):
         return _folded(node)
     if isinstance(node, Window) and node.frame.is_across:
-        return _zscore(node, node.aggregate) if type(node.aggregate) is ZScore else node
+        return _across(node)
     if isinstance(node, Window) and by and node.frame.by == by:
         return replace(node, frame=node.frame._replace(by=None))
     return node
@@ -274,7 +280,25 @@ def _constant(node: Apply, values: list[Any]) -> Constant:
     return Constant(value)
 
 
-def _zscore(window: Window, zscore: ZScore) -> Node:
-    """Across keys, it is of each row."""
-    mean, std = (Expr(replace(window, aggregate=each)) for each in (Mean(), Std(zscore.ddof)))
-    return ((Expr(window.inputs[0]) - mean) / std.filter(std > 0)).node
+def _is_of_each_row(aggregate: AnyAggregate) -> bool:
+    if isinstance(aggregate, Mapped | Premapped):
+        return _is_of_each_row(aggregate.inner)
+    return type(aggregate) in (Rank, ZScore)
+
+
+def _across(window: Window) -> Node:
+    """Across keys, `rank` and `zscore` are of each row, and so is any function before or after them."""
+    if not _is_of_each_row(aggregate := window.aggregate):
+        return window
+    if isinstance(aggregate, Mapped):
+        inner = _across(replace(window, aggregate=aggregate.inner))
+        return Apply("apply", (aggregate.function, aggregate.returns), inputs=(inner,))
+    if isinstance(aggregate, Premapped):
+        if len(window.inputs) > 1:
+            raise InvalidTypeError(f"across keys, {aggregate!r} reads one column: make it with ts.apply")
+        values = Apply("apply", (aggregate.function, None), inputs=window.inputs)
+        return _across(Window(aggregate.inner, window.frame, inputs=(values,)))
+    if isinstance(aggregate, ZScore):
+        mean, std = (Expr(replace(window, aggregate=each)) for each in (Mean(), Std(aggregate.ddof)))
+        return ((Expr(window.inputs[0]) - mean) / std.filter(std > 0)).node
+    return window

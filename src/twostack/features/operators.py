@@ -163,6 +163,26 @@ OPERATORS: dict[str, Operator] = {
 _WHOLE_POWER = Operator(lambda a, b: a**b)
 
 
+def _nearest(ticks: float) -> int | None:
+    return round(ticks) if math.isfinite(ticks) else None
+
+
+_SCALED = Operator(lambda a, b: _nearest(float(a) * float(b)), lambda *_: _D)
+_DIVIDED = Operator(lambda a, b: _nearest(_divide(a, b)), lambda *_: _D)
+_SCALINGS = {("*", _D, float): _SCALED, ("*", float, _D): _SCALED, ("/", _D, float): _DIVIDED, ("/", _D, int): _DIVIDED}
+
+
+def _of_truths(function: Function) -> Operator:
+    """`&`, `|` or `~` of what a user's Python gives, whose True and False have become floats."""
+
+    def logic(*values: Any) -> Any:
+        if not all(value in (0, 1) for value in values):
+            raise InvalidTypeError(f"{values!r} is not all True or False: for bits, give the function returns=int")
+        return function(*map(bool, values))
+
+    return Operator(logic, _truth)
+
+
 def nanoseconds(time: Any) -> int | None:
     """Of a datetime since the epoch, or of a duration. An integer is that already."""
     if time is None or type(time) is int:
@@ -224,12 +244,21 @@ class Operation:
             found = found or NoneType
         if found is None:
             given = " and ".join("text" if x is str else x.__name__ for x in self._labels if x is not object)
-            hint = ": give the set a time_unit" if name == "seconds" and _number(*self._labels) else ""
-            raise InvalidTypeError(f"{name!r} cannot take {given}{hint}")
+            raise InvalidTypeError(f"{name!r} cannot take {given}{self._hint()}")
         self.kind: type = self._categories(found) or found
         """That of its results."""
         if name == "apply" and not self.node.detail[1] and (code := self.code):
             self.kind = code.nodes[code.outputs[1]].kind
+
+    def _hint(self) -> str:
+        name, kinds = self.node.operator, {*self._labels}
+        if name == "seconds" and _number(*kinds):
+            return ": give the set a time_unit"
+        if name in ("&", "|") and float in kinds:
+            return f": put each comparison in brackets, as in (x > 0) {name} (y > 0)"
+        if str in kinds and not kinds.isdisjoint(TIMES):
+            return ': in a formula, write datetime("2025-01-31") or duration("5min")'
+        return ""
 
     def _chosen(self) -> Operator:
         name, detail, last = self.node.operator, self.node.detail, self.node.inputs[-1]
@@ -239,6 +268,10 @@ class Operation:
             return _is_in(detail)
         if name == "**" and _bits(*self.kinds) and isinstance(last, Constant) and 0 <= last.value < 63:
             return _WHOLE_POWER
+        if scaling := _SCALINGS.get((name, *self.kinds)):  # type: ignore[arg-type]
+            return scaling
+        if name in ("&", "|", "~") and object in self.kinds:
+            return _of_truths(OPERATORS[name].function)
         if name == "seconds" and _number(*self._labels) and self.time_unit:
             per_second = 1e9 / self.time_unit
             return Operator(lambda x: _divide(x, per_second), _real)
@@ -271,7 +304,7 @@ class Operation:
             result = None if self._skips(values) else self._operator.function(*values)
             return self._conformed(result if type(result) in NUMBERS else plain(result))
         except (TypeError, AttributeError) as error:
-            if self.node.operator == "apply" or object not in self.kinds:
+            if self.node.operator == "apply" or object not in self.kinds or isinstance(error, InvalidTypeError):
                 raise
             raise InvalidTypeError(f"{self.node.operator!r} cannot take {values!r}") from error
 

@@ -55,7 +55,8 @@ class _Flattened(Mapping[Hashable, Source]):
 class Panel(Table):
     def __init__(self, lowered: Lowered, data: Mapping[Any, Any], at: Any = None, keys: int | None = None) -> None:
         """`keys` is their number, if it is known: all the arrays may then be flat."""
-        shapes = [np.shape(array) for name, array in data.items() if getattr(array, "ndim", 1) > 1]
+        wide = {name: np.shape(array) for name, array in data.items() if getattr(array, "ndim", 1) > 1}
+        shapes = [wide[name] for name in lowered.columns if name in wide] or list(wide.values())
         if any(len(shape) > 2 for shape in shapes):
             raise InvalidValueError(f"a panel has time down and keys across, and no more dimensions: not {shapes}")
         times = len(data[lowered.on]) if lowered.on in data else max([shape[0] for shape in shapes], default=0)

@@ -1,6 +1,7 @@
 """The columns of any table, the orders of its rows, and results as one of its kind."""
 
 from collections.abc import Hashable, Mapping, Sequence
+from decimal import Decimal
 from functools import cached_property
 from typing import Any
 
@@ -22,7 +23,7 @@ from twostack.errors import IntegerOverflowError, InvalidTypeError, InvalidValue
 from twostack.features.lowering import Lowered
 from twostack.features.nodes import Input, Window
 from twostack.features.stages import Order
-from twostack.features.values import Held
+from twostack.features.values import Held, kind_of, normal
 from twostack.query.options import Options
 from twostack.window import Bounds, Duration, Expanding, Span
 
@@ -140,7 +141,9 @@ class Table:
             match node:
                 case Window(Listing() | Collect() as aggregate, inputs=(Input(read),)) if like.nullable:
                     listed = Column(objects(values.column.to_list()), values.column.absent())
-                    columns[name] = self.column(read).write(listed, aggregate)  # which knows the items' type
+                    source = self.column(read)  # which knows the items' type
+                    source = container._own(normal(source)) if kind_of(source) is Decimal else source
+                    columns[name] = source.write(listed, aggregate)
                 case Window(MostCommon() as aggregate) if like.nullable:
                     records = Held(Column(objects(aggregate.records(values.column.to_list()))))
                     columns[name] = _written(name, like, records, is_nullable)

@@ -6,7 +6,7 @@ and finds the arrays as NumPy's C macros do, since asking each for its address w
 """
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import count
 from typing import NamedTuple
 
@@ -51,17 +51,15 @@ class Stored(Memory):
         return lanes.builder.fptrunc(value, lanes.wide(self.item))
 
 
-class Frame:
-    def __init__(self, function: Function, program: Program, storage: Storage) -> None:
-        """The frame's address is the function's first argument."""
-        self._function, self._kinds, self._places = function, program.kinds, count(_ITEMS)
-        with function.at_start():
-            self._parameters = Memory(function, self._next()[0], None, DOUBLE)
-        self.columns = list(map(self.array, storage.columns))
-        self.results = [
-            (self.array(character), self.array("?") if flagged else None)
-            for character, flagged in zip(storage.results, storage.flagged, strict=True)
-        ]
+Flagged = tuple[Stored, Stored | None]
+"""Values, and which of them are missing, if that is flagged."""
+
+
+class Arrays:
+    """Those of a frame, taken in turn. Its address is the function's first argument."""
+
+    def __init__(self, function: Function) -> None:
+        self._function, self._places = function, count(_ITEMS)
 
     def _next(self) -> tuple[Word, Word]:
         """The address and the length of the next array."""
@@ -74,6 +72,31 @@ class Frame:
 
     def array(self, character: str) -> Stored:
         return Stored(self._function, *self._next(), character)
+
+    def flagged(self, characters: Iterable[str], has_flags: Iterable[bool]) -> list[Flagged]:
+        pairs = zip(characters, has_flags, strict=True)
+        return [(self.array(character), self.array("?") if flags else None) for character, flags in pairs]
+
+
+def outputs(lanes: Lanes, results: Sequence[Flagged], found: Sequence[Value]) -> Iterator[tuple[Stored, Value]]:
+    """From each result and whether it is present, what goes in each array."""
+    for (values, flags), result, present in zip(results, found[::2], found[1::2], strict=True):
+        missing = lanes.logic("not_", present)
+        if result.type == lanes.wide(DOUBLE):  # a NaN's sign depends on the order of operands, so all become one
+            result = lanes.select(lanes.any_of([missing, *lanes.nans([result])]), lanes.constant(math.nan), result)
+        yield values, values.narrowed(lanes, result)
+        if flags:
+            yield flags, flags.narrowed(lanes, missing)
+
+
+class Frame(Arrays):
+    def __init__(self, function: Function, program: Program, storage: Storage) -> None:
+        super().__init__(function)
+        self._kinds = program.kinds
+        with function.at_start():
+            self._parameters = Memory(function, self._next()[0], None, DOUBLE)
+        self.columns = list(map(self.array, storage.columns))
+        self.results = self.flagged(storage.results, storage.flagged)
 
     def lanes(self, width: int) -> Lanes:
         return Lanes(self._function, width, self._parameters)
@@ -94,14 +117,7 @@ class Frame:
         return [*row[: len(self._kinds)], lanes.logic("not_", self.lacks(lanes, row))]
 
     def outputs(self, lanes: Lanes, finalized: Sequence[Value]) -> Iterator[tuple[Stored, Value]]:
-        """From each result and whether it is present, what goes in each array."""
-        for (values, flags), result, present in zip(self.results, finalized[::2], finalized[1::2], strict=True):
-            missing = lanes.logic("not_", present)
-            if result.type == lanes.wide(DOUBLE):  # a NaN's sign depends on the order of operands, so all become one
-                result = lanes.select(lanes.any_of([missing, *lanes.nans([result])]), lanes.constant(math.nan), result)
-            yield values, values.narrowed(lanes, result)
-            if flags:
-                yield flags, flags.narrowed(lanes, missing)
+        return outputs(lanes, self.results, finalized)
 
 
 class Records:

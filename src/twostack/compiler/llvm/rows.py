@@ -2,13 +2,11 @@
 
 from collections.abc import Sequence
 from functools import lru_cache
-from itertools import count
-from math import nan
 
 from llvmlite import ir
 
-from twostack.compiler.llvm.builder import WORD, Function, Memory, Word
-from twostack.compiler.llvm.frame import _DATA, _ITEMS, Stored
+from twostack.compiler.llvm.builder import Function, Word
+from twostack.compiler.llvm.frame import Arrays, Stored, outputs
 from twostack.compiler.llvm.loops import KEPT, Loop
 from twostack.compiler.llvm.machine import LANES
 from twostack.compiler.llvm.operations import Lanes
@@ -37,17 +35,12 @@ class _Lanes(Lanes):
 
 
 def _emit(module: ir.Module, code: Code, characters: str, flagged: Sequence[bool]) -> None:
-    function, places = Function(module, "rows", 2), count(_ITEMS)
-    frame, rows = function.arguments
-
-    def array(character: str) -> Stored:
-        header = Memory(function, Memory(function, frame, None, WORD)[next(places)], None, WORD)
-        return Stored(function, header[_DATA], Memory(function, header[_DATA + 2], None, WORD)[0], character)
-
-    given = map(array, characters)
-    columns = [(next(given), next(given) if has_flags else None) for has_flags in flagged]
+    function = Function(module, "rows", 2)
+    arrays, rows = Arrays(function), function.arguments[1]
     kinds = [code.nodes[number].kind for number in code.outputs[1::2]]
-    results = [(array(_CHARACTERS[kind]), None if kind is float else array("?")) for kind in kinds]
+    given = map(arrays.array, characters)
+    columns = [(next(given), next(given) if has_flags else None) for has_flags in flagged]
+    results = arrays.flagged([_CHARACTERS[kind] for kind in kinds], [kind is not float for kind in kinds])
 
     def do(lanes: Lanes, first: Word | int, stop: Word) -> Word:
         def load(column: Stored) -> object:
@@ -60,12 +53,8 @@ def _emit(module: ir.Module, code: Code, characters: str, flagged: Sequence[bool
                 inputs += [load(values), lanes.logic("not_", load(flags)) if flags else lanes.constant(True)]
             fault, *found = lanes.run(code, inputs)
             faults.set([lanes.builder.or_(*faults.get(), fault)])
-            for (values, flags), result, present in zip(results, found[::2], found[1::2], strict=True):
-                if flags:
-                    flags.store(row, flags.narrowed(lanes, lanes.logic("not_", present)))
-                else:  # a NaN's sign depends on the order of operands, so all become one
-                    result = lanes.select(lanes.nans([result])[0], lanes.constant(nan), result)
-                values.store(row, values.narrowed(lanes, result))
+            for array, value in outputs(lanes, results, found):
+                array.store(row, value)
         return lanes.bits(*faults.get())
 
     whole = rows & -LANES
