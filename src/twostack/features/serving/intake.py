@@ -1,0 +1,84 @@
+"""The columns of a table or a panel that a live set reads, and its results as one of the same kind."""
+
+from collections.abc import Hashable, Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from twostack.containers.source import Source
+from twostack.data.column import Column
+from twostack.errors import InvalidValueError
+from twostack.features.panels import _KEY as KEY
+from twostack.features.panels import Panel, is_panel
+from twostack.features.serving.timing import Timing
+from twostack.features.tables import Table
+from twostack.features.values import Held, normal, taken
+
+
+class Intake:
+    """A panel's rows are taken a time at a time. Its keys are the numbers of its columns, unless it has labels."""
+
+    def __init__(self, timing: Timing, data: Any, is_first: bool) -> None:
+        self.is_panel, lowered = is_panel(data), timing.lowered
+        if self.is_panel and is_first and len(lowered.by) != 1:
+            timing = replace(timing, lowered=(lowered := replace(lowered, by=(KEY,))))
+        self.timing, self._table = timing, (Panel if self.is_panel else Table)(lowered, data)
+        self.length, self._order = self._table.rows, None
+        self.counts = np.arange(self.length)
+        """Each row's number in the table; in a panel, that of its time."""
+        if isinstance(self._table, Panel):
+            self.length, keys = self._table.shape
+            self.counts = np.arange(self.length).repeat(keys)
+            self._order = np.arange(self._table.rows).reshape(keys, self.length).T.ravel() if self.length > 1 else None
+        self.values: dict[Hashable, Source] = {}
+        self._nullable = set()
+        for node in timing.inputs:
+            with lowered.blaming(node):
+                source = self._column(node.name, "data")
+            self.values[node.name] = normal(source)
+            self._nullable.update([node] * source.nullable)
+        if lowered.tiebreak is not None:
+            self.values[lowered.tiebreak] = normal(self._column(lowered.tiebreak, "tiebreak"))
+        self.keys = {name: self._key(name, data) for name in timing.key_columns}
+        self.times = self._times(data)
+
+    def _column(self, name: Hashable, argument: str) -> Source:
+        source = self._table.column(name, argument)
+        return source if self._order is None else taken(source, self._order)
+
+    def _key(self, name: Hashable, data: Mapping[Hashable, Any]) -> Source:
+        if not (self.is_panel and (name,) == self.timing.lowered.by):
+            return self._column(name, "by")
+        if (
+            name in data
+            and np.ndim(data[name]) == 1
+            and len(set(data[name])) == len(self.counts) // max(self.length, 1)
+        ):
+            return self._column(name, "by")
+        return self._column(KEY, "by")
+
+    def _times(self, data: Any) -> Column | None:
+        on, timing = self.timing.lowered.on, self.timing
+        if on is not None and (not self.is_panel or on in data):
+            return self._column(on, "on").column
+        is_across = not self.is_panel and any(reach.is_across for reach in timing.lowered.reaches.values())
+        if not (timing.needed_axis or is_across):
+            return None
+        if self.is_panel or (index := self._table.container.index_of()) is None:
+            raise InvalidValueError("these features need each row's time: give the set on=, and the data that column")
+        return index.column
+
+    def written(self, columns: Sequence[Column]) -> Any:
+        outputs, table = self.timing.lowered.outputs, self._table
+        if isinstance(table, Panel):
+            pairs = zip(outputs, columns, strict=True)
+            others = {name: (Held(column), False) for name, column in pairs if column.values.dtype != float}
+            flat = Table.written(table, others) if others else {}
+            pairs = zip(outputs, columns, strict=True)
+            return {name: flat.get(name, column.values).reshape(table.shape) for name, column in pairs}
+        nullable = self._nullable
+        for node in self.timing.lowered.nodes if nullable else ():
+            nullable.update([node] * (not nullable.isdisjoint(node.inputs)))
+        pairs = zip(outputs, columns, strict=True)
+        return table.written({name: (Held(column), outputs[name] in nullable) for name, column in pairs})

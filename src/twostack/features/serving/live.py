@@ -1,0 +1,501 @@
+"""`LiveFeatures`: each call on a live set, all or nothing."""
+
+from __future__ import annotations
+
+import struct
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from dataclasses import replace
+from types import NoneType
+from typing import TYPE_CHECKING, Any, TypeVar, overload
+
+import numpy as np
+
+from twostack.containers.source import Source
+from twostack.data.column import Array, Flags, from_objects, is_missing, plain
+from twostack.data.edges import Position
+from twostack.data.kinds import NUMBERS, kind_of
+from twostack.data.ticks import rounding_of
+from twostack.data.times import rounding_in
+from twostack.errors import InvalidTypeError, InvalidValueError, LateEventError, unknown_name
+from twostack.features.lowering import Lowered
+from twostack.features.nodes import Input, Window, in_order
+from twostack.features.operators import TIMES
+from twostack.features.serving import layout as at
+from twostack.features.serving import snapshot
+from twostack.features.serving.intake import Intake
+from twostack.features.serving.rows import Form, Rows, distinct, in_time_order
+from twostack.features.serving.timing import ARRIVAL, Timing, is_number, refuse_what_live_cannot_do
+from twostack.features.values import Held, normal
+from twostack.live.blocks import unhashable
+from twostack.live.clock import Clock, shown
+from twostack.live.compiled.layout import REACH
+from twostack.live.locks import new_lock
+from twostack.live.windows import LiveWindow
+
+if TYPE_CHECKING:
+    from twostack.features.serving.store import Store
+
+T = TypeVar("T")
+
+BLOCK_ROWS = 1 << 16
+"""The most rows of a table that go into a store at once, if it holds fewer."""
+
+
+class _WidenError(Exception):
+    """A row has a value that its column's cell cannot hold."""
+
+
+class LiveFeatures:
+    """A set of features that takes rows as they come, and gives the bits that `batch` would. See `Features.live`."""
+
+    def __init__(
+        self,
+        lowered: Lowered,
+        history: Any = None,
+        *,
+        lateness: Any = ...,
+        on_late: str = "raise",
+        max_ahead: Any = ...,
+    ) -> None:
+        refuse_what_live_cannot_do(lowered)
+        self._given, self._names = lowered, list(lowered.outputs)
+        across = (node for node in lowered.nodes if isinstance(node, Window) and node.frame.is_across)
+        self._across = next(across, None)
+        self._timing = Timing(lowered, 0 if self._across else lateness, on_late, max_ahead)
+        _ = self._timing.rules, replace(self._timing, lateness=lateness).rules  # they check the arguments
+        self._clock, self._forms = Clock(), dict[Hashable, Form]()
+        self._store: Store | None = None
+        self._intact: int | None = None
+        """If a call failed, how many of the store's rows were there before it. All else in it is then suspect."""
+        self._lock, self._is_busy = new_lock(), False
+        self._last_dropped: Flags | None = None
+        if history is not None:
+            self._do(self._warm, history)
+
+    def update(self, row: Mapping[Any, Any], /) -> dict[str, Any]:
+        """Add a row, and give each feature's value for it; None where that is missing, or the row is dropped."""
+        return self._do(self._one, row, at.ADD)
+
+    def peek(self, row: Mapping[Any, Any], /) -> dict[str, Any]:
+        """The features of a row that joins no window, as `batch(at=)` gives them. Nothing changes."""
+        return self._do(self._peek, row)
+
+    @overload
+    def extend(self, data: dict[str, Any], /) -> dict[str, Array]: ...  # type: ignore[overload-overlap]
+    @overload
+    def extend(self, data: T, /) -> T: ...
+    def extend(self, data: Any, /) -> Any:
+        """Add the rows of a table or a panel, and give their features as `batch` does."""
+        return self._do(self._extend, data)
+
+    def snapshot(self) -> bytes:
+        """All that the set holds, in a format that later versions will read."""
+        return self._do(lambda: snapshot.write(self._saved()))
+
+    def restore(self, data: bytes, /) -> None:
+        """Go on from a snapshot: of this set, or of another that held the columns and the rows that this one needs."""
+        self._do(lambda: self._load(snapshot.read(data)))
+
+    def _adopt(self, window: LiveWindow, columns: Sequence[Hashable]) -> None:
+        """Go on from the rows and the clock of a window that was given these columns, and the set's `by` as its key."""
+        stream = window._stream
+        self._do(self._load, snapshot.of_window(stream.rules, stream.do(stream.save), self._timing, columns))
+
+    @property
+    def dropped(self) -> int:
+        """How many rows `on_late="drop"` has left out."""
+        return self._do(lambda: self._clock.dropped)
+
+    @property
+    def last_dropped(self) -> Flags | None:
+        """Which rows of the last `extend` were left out; None if none was."""
+        return self._last_dropped
+
+    @property
+    def clock(self) -> Any:
+        """The newest time so far, or None: a number if times are numbers, else a `datetime64` in UTC."""
+        now = self._do(lambda: self._clock.now)
+        return None if now is None or self._timing.axis == ARRIVAL else shown(self._timing.rules, now)
+
+    def keys(self) -> list[Any]:
+        """The values of the set's `by` that it still holds a row of: tuples, unless that is one column."""
+        return self._do(self._keys)
+
+    def __repr__(self) -> str:
+        names = ", ".join(self._names[:4]) + (f" and {len(self._names) - 4} more" if len(self._names) > 4 else "")
+        clock = "" if (now := self.clock) is None else f", clock at {now}"
+        dropped = f", {self._clock.dropped:,} dropped" if self._clock.dropped else ""
+        return f"<LiveFeatures of {names}: {self._clock.events:,} rows so far{clock}{dropped}>"
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        timing = self._timing
+        return _revived, (self._given, timing.lateness, timing.on_late, timing.max_ahead, self._do(self._saved))
+
+    def _do(self, action: Callable[..., T], *arguments: Any) -> T:
+        """Call one of the methods below, alone. If it raises, put everything back."""
+        with self._lock:
+            if self._is_busy:
+                raise InvalidValueError(
+                    "a live set was called from inside one of its own calls: wait until that returns"
+                )
+            try:
+                self._is_busy = True
+                if self._intact is not None:
+                    self._rebuild(self._timing, self._forms)
+                clock, store, timing, forms = self._clock, self._store, self._timing, self._forms
+                size = store.size if store else 0
+                try:
+                    self._clock = clock.copy()
+                    return action(*arguments)
+                except BaseException:
+                    intact = size if store and store.size != size else None
+                    self._clock, self._store, self._timing, self._forms, self._intact = (
+                        clock,
+                        store,
+                        timing,
+                        forms,
+                        intact,
+                    )
+                    raise
+            finally:
+                self._is_busy = False
+
+    def _horizon(self, clock: Clock | None = None, timing: Timing | None = None) -> int:
+        """No row that is taken, and no peek, is before this time."""
+        clock, timing = clock or self._clock, timing or self._timing
+        if clock.now is None or (lateness := timing.rules.lateness) is None:
+            first: Position = -REACH + 1
+        else:
+            first = max(timing.rules.back(clock.now, lateness), -REACH + 1)
+        return timing.word(first if clock.whole_from is None else max(first, clock.whole_from))
+
+    def _rebuild(self, timing: Timing, forms: dict[Hashable, Form]) -> None:
+        """Make a new store of the raw rows, for these types."""
+        from twostack.features.serving.plan import Plan
+        from twostack.features.serving.store import Store
+
+        old = self._store
+        plan = old.plan if old and (old.plan.timing, old.plan.forms) == (timing, forms) else None
+        plan = plan or Plan(timing.lowered, forms, timing)
+        if old is None:
+            store = Store(plan)
+        else:
+            rows = snapshot.with_times(old.rows(self._intact), old.plan.timing.rules.on_floats, timing)
+            store = Store.of(plan, rows, self._horizon(None, timing))
+        self._store, self._timing, self._forms, self._intact = store, timing, forms, None
+
+    def _ready(self, timing: Timing, values: Mapping[Hashable, Source]) -> Store:
+        """The store, which can hold such times and values."""
+        forms = self._forms | {name: self._forms.get(name, Form()).widened(x, name) for name, x in values.items()}
+        if self._store is None or timing is not self._timing or forms != self._forms:
+            self._rebuild(timing, forms)
+        assert self._store
+        return self._store
+
+    def _room(self, rows: int, horizon: int | None = None) -> Store:
+        assert self._store
+        if self._store.size + rows > self._store.capacity:
+            self._store = self._store.swept(self._horizon() if horizon is None else horizon, rows)
+        return self._store
+
+    def _peek(self, row: Mapping[Any, Any]) -> dict[str, Any]:
+        before = self._clock.copy(), self._timing, self._forms, self._store
+        words = len(self._store.vocabulary) if self._store else 0
+        results = self._one(row, at.PEEK)
+        self._clock, self._timing, self._forms, self._store = before
+        if self._store:
+            self._store.vocabulary.cut(words)
+        return results
+
+    def _one(self, row: Mapping[Any, Any], mode: int) -> dict[str, Any]:
+        if self._across:
+            with self._given.blaming(self._across):
+                raise InvalidValueError("across needs all the rows of a time at once: pass them to extend()")
+        try:
+            return self._typed_one(row, mode)
+        except _WidenError:
+            pass
+        lowered, timing = self._timing.lowered, self._timing
+        if not hasattr(row, "keys"):
+            raise InvalidTypeError(f"a row must be a dict from the names of columns to values, not {row!r}")
+        values = [name for name in (*[node.name for node in timing.inputs], lowered.tiebreak) if name is not None]
+        outer = [node.name for node in lowered.at.theirs if isinstance(node, Input)]
+        for name in (lowered.on, *timing.key_columns, *(outer if mode == at.PEEK else values)):
+            if name is not None and name not in row:
+                raise unknown_name("column", name, row.keys())
+        if lowered.on is None and timing.needed_axis:
+            raise InvalidValueError("a duration or a Span needs each row's time: give the set on=")
+        if lowered.on is None:
+            timing = timing.on(ARRIVAL, 0.0)
+        elif not is_missing(time := row[lowered.on]):
+            timing = timing.on(timing.axis_for(is_number(time)), rounding_in(time))
+        self._ready(timing, {name: normal(Held(from_objects([row[name]]))) for name in values if name in row})
+        return self._typed_one(row, mode, True)
+
+    def _typed_one(self, row: Mapping[Any, Any], mode: int, is_checked: bool = False) -> dict[str, Any]:
+        """It raises `_WidenError`, before it changes anything, for a row unlike those before."""
+        store, clock, timing = self._store, self._clock, self._timing
+        if store is None:
+            raise _WidenError
+        single = store.single or _Single.of(store)
+        try:
+            words = single.words(row, store, mode, is_checked)
+            keys = [row[by[0]] if len(by) == 1 else tuple([row[name] for name in by]) for by in store.plan.key_sets]
+            time = clock.events if single.on is None else row[single.on]
+        except (LookupError, TypeError):
+            if is_checked:
+                raise
+            raise _WidenError from None
+        position = time if single.on is None else self._position(time, is_checked)
+        if position is None:
+            pass
+        elif mode == at.PEEK:
+            if clock.is_late(timing.rules, position) or (clock.whole_from is not None and position < clock.whole_from):
+                raise LateEventError(
+                    f"the windows that end at {shown(timing.rules, position)} are gone, as the clock is at"
+                    f" {shown(timing.rules, clock.now)}: ask for a later time, or raise lateness"
+                )
+        elif not clock.admits(timing.rules, position, clock.whole_from is not None and position < clock.whole_from):
+            return dict.fromkeys(self._names)
+        if mode == at.ADD and store.size == store.capacity:
+            store = self._room(1)
+            words = (single := _Single.of(store)).words(row, store, mode, True)
+        words[at.TIME], words[at.NUMBER] = at.NO_TIME if position is None else timing.word(position), clock.events
+        try:
+            found = list(map(dict.get, store.slots, keys))
+        except TypeError as error:
+            raise unhashable(error) from None
+        if None in found:
+            pairs = zip(store.slots, map(plain, keys), strict=True)
+            found = [x.get(key, -1) if mode == at.PEEK else x.setdefault(key, len(x)) for x, key in pairs]
+        words[at.SLOT : store.plan.first_flag : 2] = found
+        single.pack(store.pool_words, single.row_bytes * (index := store.size), *words)
+        store.size, clock.events = index + 1, clock.events + 1  # a peek that fails leaves the store suspect too
+        store.run(index, index + 1, mode)
+        store.size -= mode == at.PEEK
+        return single.results(store)
+
+    def _position(self, time: Any, is_checked: bool) -> Position | None:
+        timing = self._timing
+        is_usual = type(time) is self._store.single.time_type  # type: ignore[union-attr]
+        if not (is_usual or is_checked or is_missing(time)):
+            raise _WidenError
+        if is_checked and not is_missing(time):
+            self._store.single.time_type = type(time)  # type: ignore[union-attr]
+        if type(time) is np.datetime64 and timing.rules.given.time_unit is None and time == time:
+            exact = time.astype("M8[ns]")
+            if exact.astype(time.dtype) == time:
+                return exact.item()
+        return self._clock.read(timing.rules, time)
+
+    def _read(self, data: Any) -> tuple[Intake, Rows, Array, Flags | None]:
+        """A table's rows, which have yet to be given their times; their positions; and which have none."""
+        intake = Intake(self._timing, data, self._store is None)
+        timing, clock = intake.timing, self._clock
+        if intake.times is None:
+            timing, untimed = timing.on(ARRIVAL, 0.0), None
+            positions = (0 if clock.now is None else clock.now + 1) + intake.counts
+        else:
+            untimed = intake.times.absent()
+            if len(intake.counts) and not (untimed is not None and untimed.all()):
+                are_numbers = intake.times.values.dtype.kind not in "mM"
+                timing = timing.on(timing.axis_for(are_numbers), rounding_of(intake.times))
+            positions = clock.read_all(timing.rules, intake.times, "on")
+        self._ready(timing, intake.values)
+        times = timing.words(positions)
+        times = times if untimed is None else np.where(untimed, at.NO_TIME, times)
+        return intake, Rows(times, clock.events + intake.counts, intake.values, intake.keys), positions, untimed
+
+    def _warm(self, history: Any) -> None:
+        intake, rows, positions, untimed = self._read(history)
+        order = in_time_order(rows.times, rows.values.get(self._given.tiebreak))[
+            0 if untimed is None else untimed.sum() :
+        ]
+        self._clock.events += intake.length
+        if len(order):
+            assert self._store
+            self._clock.now = positions[order[-1:]].item()
+            needs_all = bool(self._store.plan.stateful)
+            is_sorted = len(order) == len(rows) and bool((order[1:] > order[:-1]).all())
+            self._feed(rows if is_sorted else rows.take(order), None, self._horizon(), None if needs_all else 0)
+            self._store = self._store.swept(self._horizon())
+            if not needs_all:
+                self._store.derive(self._horizon())
+
+    def _extend(self, data: Any) -> Any:
+        intake, rows, positions, untimed = self._read(data)
+        clock, rules, horizon, count = self._clock, self._timing.rules, self._horizon(), len(rows)
+        order, dropped = None, None
+        if self._across or self._given.tiebreak is not None:  # without across, only the ties of a run are sorted
+            runs = rows.times if self._across else np.cumsum(np.diff(rows.times, prepend=rows.times[:1]) != 0)
+            order = in_time_order(runs, rows.values.get(self._given.tiebreak))
+        timed = order if untimed is None else np.flatnonzero(~untimed) if order is None else order[~untimed[order]]
+        if len(own := positions if timed is None else positions[timed]):
+            lost = None if clock.whole_from is None or own.min() >= clock.whole_from else own < clock.whole_from
+            if self._across and clock.now is not None and own[0] <= clock.now:
+                lost = own <= clock.now
+                if not rules.drops:
+                    with self._given.blaming(self._across):
+                        raise LateEventError(
+                            f"the rows at {shown(rules, own[:1].item())} are not after the clock, at"
+                            f" {shown(rules, clock.now)}: with across, each extend must hold whole times, in order"
+                        )
+            if (late := clock.admit_all(rules, own, lost)[1]) is not None:
+                dropped = np.zeros(count, bool)
+                dropped[slice(None) if timed is None else timed] = late
+                order = np.flatnonzero(~dropped) if order is None else order[~dropped[order]]
+                rows.numbers -= 0 if intake.is_panel else np.cumsum(dropped)
+        clock.events += intake.length - (0 if dropped is None or intake.is_panel else int(dropped.sum()))
+        if order is not None and len(order) == count and (order[1:] > order[:-1]).all():
+            order = None
+        results = self._feed(rows if order is None else rows.take(order), count, horizon, None, order)
+        written = intake.written(results)
+        self._last_dropped = dropped
+        return written
+
+    def _feed(self, rows: Rows, count: int | None, horizon: int, steps: int | None, order: Any = None) -> Any:
+        """Add rows that the clock has taken. If they are in that `order` among `count`, give the outputs' columns."""
+        assert self._store
+        plan, done, times = self._store.plan, 0, rows.times
+        cells = [plan.cells[node] for node in plan.lowered.outputs.values()]
+        flagged = [k for k, cell in enumerate(cells) if cell.kind is not float]
+        out = None if count is None else np.empty((len(cells) + len(flagged), len(rows) | 8), np.int64)[:, : len(rows)]
+        boxed = {k: [None] for k in flagged if cells[k].is_boxed and out is not None}
+        while done < len(rows):
+            stop = min(done + max(BLOCK_ROWS, self._store.size // 2), len(rows))
+            stop = int(times.searchsorted(times[stop - 1], "right")) if self._across else stop
+            if done:  # no row that is still to come may find its windows gone
+                coming = times[done:]
+                horizon = int(coming.min(where=coming != at.NO_TIME, initial=self._horizon()))
+            store = self._room(stop - done, horizon)
+            store.write(rows if stop - done == len(rows) else rows.take(slice(done, stop)))
+            store.add(stop - done, None if out is None else out[:, done:], at.ADD, steps)
+            for k, items in boxed.items():  # their places last only until the next sweep
+                assert out is not None
+                places, out[k, done:stop] = out[k, done:stop].tolist(), np.arange(done, stop) + 1
+                items += map(store.vocabulary.__getitem__, places)
+            done = stop
+        if out is None or count is None:
+            return None
+        if order is not None:
+            out, given = np.zeros((len(out), count), np.int64), out
+            out[: len(cells)][[cell.kind is float for cell in cells]] = at.NAN
+            out[:, order] = given
+        flags = dict(zip(flagged, out[len(cells) :], strict=True))
+        return [cell.column(out[k], flags.get(k), boxed.get(k)) for k, cell in enumerate(cells)]  # type: ignore[arg-type]
+
+    def _keys(self) -> list[Any]:
+        if not self._store:
+            return []
+        rows, by = self._store.swept(self._horizon()).rows(), self._timing.lowered.by
+        return distinct([rows.keys[name] for name in by], len(rows))[0] if rows.keys.keys() >= {*by} else []
+
+    def _saved(self) -> snapshot.Saved:
+        timing, store = self._timing, self._store
+        rows = store.swept(self._horizon()).rows() if store else Rows(*[np.empty(0, np.int64)] * 2, {}, {})  # type: ignore[call-arg,arg-type]
+        reaches = frozenset().union(*store.plan.reaches.values()) if store else frozenset()
+        horizon = timing.positions(np.array([self._horizon()])).item()
+        placing = timing.lowered.on, timing.lowered.by, timing.lowered.tiebreak, timing.lowered.time_unit
+        axis = timing.axis, timing.rounding, timing.rules.on_floats
+        return snapshot.Saved(placing, axis, self._clock.copy(), horizon, self._forms, reaches, rows)
+
+    def _load(self, saved: snapshot.Saved) -> None:
+        from twostack.features.serving.plan import Plan
+        from twostack.features.serving.store import Store
+
+        timing = snapshot.timing_for(saved, replace(self._timing, lowered=self._given))
+        lowered, clock = timing.lowered, saved.clock.copy()
+        if not clock.events:
+            self._clock, self._timing, self._forms, self._store = clock, timing, {}, None
+            return
+        rows = snapshot.rows_for(saved, timing)
+        forms = {name: saved.forms.get(name) or Form().widened(x, name) for name, x in rows.values.items()}
+        plan = Plan(lowered, forms, timing)
+        store = Store.of(plan, rows, None)
+        wanted = self._horizon(replace(clock, whole_from=None), timing)
+        held, now = timing.word(saved.horizon), wanted if clock.now is None else timing.word(clock.now)
+        for horizon in dict.fromkeys([wanted, max(held, wanted), max(now, wanted)]):
+            problems = (self._lack(store, saved, rows, name, horizon, horizon >= held) for name in lowered.outputs)
+            if not (problem := next(filter(None, problems), None)):
+                break
+        else:
+            raise InvalidValueError(f"{problem}: restore it into the set it came from, or start from a history")
+        store.derive(horizon)
+        clock.whole_from = timing.positions(np.array([horizon])).item() if horizon > wanted else None
+        self._clock, self._timing, self._forms, self._store = clock, timing, forms, store
+
+    def _lack(
+        self, store: Store, saved: snapshot.Saved, rows: Rows, name: str, horizon: int, trusts: bool
+    ) -> str | None:
+        """What a feature needs from that horizon on, that a snapshot does not hold."""
+        plan, node = store.plan, store.plan.lowered.outputs[name]
+        is_vouched_for = trusts and (saved.reaches is None or plan.reaches[node] <= saved.reaches)
+        absent = [x for x in in_order([node]) if isinstance(x, Input) and x.name not in rows.values]
+        if is_vouched_for and not absent:
+            return None
+        needs, lacks = store.needs(horizon, [node])
+        if column := next((x for x in absent if x in plan.inner and (needs[x].any() or lacks)), None):
+            return f"feature {name!r} needs the column {column.name!r}, which the snapshot does not hold"
+        return f"feature {name!r} needs older rows than the snapshot holds" if lacks and not is_vouched_for else None
+
+
+class _Single:
+    """How one row goes into a store, and how its results come out."""
+
+    def __init__(self, store: Store) -> None:
+        plan = store.plan
+        self.on, self.time_type, self.row_bytes = plan.lowered.on, NoneType, 8 * plan.width
+        self._inputs = [
+            (name, plan.cells[node], plan.forms.get(name, Form()).kind) for name, node in plan.inputs.items()
+        ]
+        self._optional = {name for name, node in plan.inputs.items() if node not in plan.outer}
+        floats = {plan.cells[node].word for node in plan.kept if plan.cells[node].kind is float}
+        layout = struct.Struct("".join("d" if word in floats else "q" for word in range(plan.width)))
+        self.pack, self._blank = layout.pack_into, list(layout.unpack(store.blank.tobytes()))
+        self._names = list(plan.lowered.outputs)
+        cells = [plan.cells[node] for node in plan.lowered.outputs.values()]
+        codes = [{float: "d", bool: "?7x"}.get(cell.kind, "q") for cell in cells]
+        self._unpack, self._one = struct.Struct("<" + "".join(codes) + "q").unpack_from, store.one.data
+        self._others = [
+            (x, cell) for x, cell in zip(self._names, cells, strict=True) if cell.is_boxed or cell.kind in TIMES
+        ]
+        self._template = dict.fromkeys(self._names)
+
+    @staticmethod
+    def of(store: Store) -> _Single:
+        store.single = _Single(store)
+        return store.single  # type: ignore[no-any-return]
+
+    def words(self, row: Mapping[Any, Any], store: Store, mode: int, is_checked: bool) -> list[Any]:
+        words = self._blank.copy()
+        for name, cell, kind in self._inputs:
+            value = row.get(name) if mode == at.PEEK and name in self._optional else row[name]
+            if type(value) is float and kind is float:
+                words[cell.word] = value
+            elif (value := plain(value)) is not None:
+                own = kind_of(type(value))
+                fits = own is kind or (own in NUMBERS and kind in NUMBERS and NUMBERS.index(own) > NUMBERS.index(kind))
+                fits = fits and not (own is int and not -(2**63) <= value < 2**63 and not cell.is_boxed)
+                if not (fits or is_checked or kind is object or value in getattr(kind, "ranks", ())):
+                    raise _WidenError
+                if kind is float:
+                    words[cell.word] = float(value)
+                else:
+                    words[cell.word], words[cell.word + 1] = cell.packed(value, store.vocabulary), 1
+        return words
+
+    def results(self, store: Store) -> dict[str, Any]:
+        names, values, results = self._names, self._unpack(self._one), self._template.copy()
+        results.update(zip(names, values))  # noqa: B905  (a keyword would double the cost of the call)
+        for name, cell in self._others:
+            results[name] = cell.value(results[name], store.vocabulary)
+        if missing := values[-1]:
+            for k in self._one[len(values) : len(values) + missing]:
+                results[names[k]] = None
+        return results
+
+
+def _revived(lowered: Lowered, lateness: Any, on_late: str, max_ahead: Any, saved: snapshot.Saved) -> LiveFeatures:
+    live = LiveFeatures(lowered, lateness=lateness, on_late=on_late, max_ahead=max_ahead)
+    live._do(live._load, saved)
+    return live

@@ -1,0 +1,230 @@
+"""What a snapshot of a set holds, and what another set can take from it. docs/serving.md specifies it."""
+
+import hashlib
+import struct
+from collections.abc import Hashable, Iterator, Mapping, Sequence
+from dataclasses import replace
+from datetime import datetime
+from types import NoneType
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from twostack.aggregates.decay import Weighted
+from twostack.containers.source import Source
+from twostack.data.column import Column, from_objects, objects
+from twostack.data.kinds import KINDS, Categories
+from twostack.errors import InvalidTypeError, InvalidValueError
+from twostack.features.panels import _KEY as KEY
+from twostack.features.serving.layout import NO_TIME
+from twostack.features.serving.rows import Form, Rows, Settled, distinct
+from twostack.features.serving.timing import ARRIVAL, DATES, NUMBERS, Timing, flipped
+from twostack.features.values import Held, normal, repeated
+from twostack.live import snapshot as windows
+from twostack.live.clock import Clock
+from twostack.live.coarse import stored
+from twostack.live.codec import decode, encode
+from twostack.live.compiled.layout import REACH
+from twostack.live.rules import Rules
+from twostack.live.snapshot import _saved_key
+from twostack.window import Duration
+
+MAGIC = b"TWOSTSET"
+VERSION = 1
+
+_HEAD = struct.Struct("<8sI")
+_CHECKSUM = hashlib.sha256().digest_size
+_KINDS = {kind.__name__: kind for kind in (*KINDS, NoneType)}
+
+
+class Saved(NamedTuple):
+    placing: tuple[Any, ...]
+    """`on`, `by`, `tiebreak` and `time_unit`."""
+    axis: tuple[str | None, float, bool]
+    """Its name, its rounding, and whether its positions are floats."""
+    clock: Clock
+    horizon: Any
+    """The rows are those that the set could read from this position on."""
+    forms: Mapping[Hashable, Form]
+    reaches: frozenset[str] | None
+    """The chains of windows that it holds the rows of; None if the caller vouches for all."""
+    rows: Rows
+
+
+def _array(array: Any) -> tuple[str, bytes]:
+    little = array.dtype.newbyteorder("<")
+    return little.str, array.astype(little).tobytes()
+
+
+def _from_array(dtype: str, data: bytes, count: int, kinds: str) -> Any:
+    _require(np.dtype(dtype).kind in kinds and len(array := np.frombuffer(data, dtype)) == count, "column")
+    return array.astype(array.dtype.newbyteorder("="))
+
+
+def _column(source: Source, is_key: bool) -> tuple[Any, ...]:
+    """(values, flags of the missing ones, the objects that the values are places among)."""
+    column, count = source.column, source.shape[0]
+    if column.values.dtype != object:
+        return _array(column.values), None if column.missing is None else _array(column.missing), None
+    items, places = distinct([source], count) if is_key or column.kind is str else (column.to_list(), np.arange(count))
+    _, firsts, places = np.unique(places, return_index=True, return_inverse=True)
+    order = firsts.argsort()  # so that the bytes depend only on the rows
+    items = [_saved_key(items[k]) if is_key else items[k] for k in order.tolist()]
+    return _array(order.argsort().take(places).astype(np.min_scalar_type(len(items)))), None, tuple(items)
+
+
+def _source(fields: tuple[Any, ...], count: int, zone: Any = None) -> Source:
+    values, flags, items = fields
+    if items is None:
+        missing = flags and _from_array(*flags, count, "b")  # type: ignore[call-arg]
+        return Held(Column(_from_array(*values, count, "fiubmM"), missing, zone))  # type: ignore[call-arg]
+    places, missing = _from_array(*values, count, "u"), np.array([item is None for item in items], bool)  # type: ignore[call-arg]
+    return Held(Column(objects(items).take(places), missing.take(places)))
+
+
+def _states(settled: Settled) -> tuple[Any, ...]:
+    parts, outlines = stored._Parts(), dict[Any, int]()
+    states = [state for each in settled.states.values() for state in each.values()]
+    chosen = tuple([outlines.setdefault(parts.outline(state), len(outlines)) for state in states])
+    intervals = tuple([(_saved_key(key), *each) for key, each in settled.states.items()])
+    floats = _array(np.array(parts.floats))
+    return stored.VERSION, _array(settled.flags), intervals, tuple(outlines), chosen, floats, tuple(parts.others)
+
+
+def _settled(fields: tuple[Any, ...], count: int) -> Settled:
+    version, flags, intervals, outlines, chosen, floats, others = fields
+    _require(version == stored.VERSION, "version of states")
+    leaves = iter(np.frombuffer(floats[1], "<f8").tolist()), iter(others)
+    classes = {("Weighted", *Weighted._fields): Weighted}
+    states: Iterator[Any] = iter([stored._built(outlines[k], *leaves, classes) for k in chosen])
+    found = {key: {number: next(states) for number in numbers} for key, *numbers in intervals}
+    return Settled(_from_array(*flags, count, "b"), found)  # type: ignore[call-arg]
+
+
+def _form(form: Form) -> tuple[Any, ...]:
+    kind = form.kind if isinstance(form.kind, Categories) else form.kind.__name__
+    return kind, form.is_wide, form.dtype, form.zone and datetime(2000, 1, 1, tzinfo=form.zone)
+
+
+def write(saved: Saved) -> bytes:
+    clock, rows = saved.clock, saved.rows
+    body = (
+        saved.placing,
+        saved.axis,
+        (clock.now, clock.zoned, clock.events, clock.dropped, saved.horizon, rows.whole_from),
+        tuple(sorted(saved.reaches or ())),
+        (len(rows), _array(rows.times), _array(rows.numbers)),
+        tuple([(name, _form(saved.forms.get(name, Form())), _column(x, False)) for name, x in rows.values.items()]),
+        tuple([(name, _column(source, True)) for name, source in rows.keys.items()]),
+        tuple([(by, _array(skipped)) for by, skipped in rows.skipped.items()]),
+        tuple([(identity, _states(settled)) for identity, settled in rows.settled.items()]),
+    )
+    signed = _HEAD.pack(MAGIC, VERSION) + encode(body)
+    return signed + hashlib.sha256(signed).digest()
+
+
+def read(snapshot: Any) -> Saved:
+    if not isinstance(snapshot, bytes | bytearray | memoryview):
+        raise InvalidTypeError(f"restore takes the bytes that snapshot() gave, not a {type(snapshot).__name__}")
+    data = bytes(snapshot)
+    if not data.startswith(MAGIC) or len(data) < _HEAD.size + _CHECKSUM:
+        raise InvalidValueError("these bytes are not a whole snapshot of a set: restore from what its snapshot() gave")
+    if hashlib.sha256(memoryview(data)[:-_CHECKSUM]).digest() != data[-_CHECKSUM:]:
+        raise InvalidValueError("the snapshot is damaged, as its checksum is wrong: restore from another copy")
+    if (version := _HEAD.unpack_from(data)[1]) != VERSION:
+        raise InvalidValueError(f"the snapshot has format version {version}, not {VERSION}: upgrade twostack")
+    try:
+        return _checked(*decode(data[_HEAD.size : -_CHECKSUM]))
+    except Exception as error:
+        raise InvalidValueError(f"the snapshot is malformed ({error}): restore from another copy") from error
+
+
+def _require(condition: object, what: str) -> None:
+    if not condition:
+        raise ValueError(f"bad {what}")
+
+
+def _checked(placing: Any, axis: Any, ticking: Any, reaches: Any, *parts: Any) -> Saved:
+    """A checksum shows only that nothing was damaged. Compiled code relies on the rest."""
+    (count, times, numbers), values, keys, skipped, settled = parts
+    now, zoned, events, dropped, horizon, whole_from = ticking
+    rows = Rows(*[_from_array(*each, count, "i").astype(np.int64) for each in (times, numbers)], {}, {})  # type: ignore[call-arg,arg-type]
+    _require(len(placing) == 4 and axis[0] in (None, DATES, NUMBERS, ARRIVAL) and 0 <= axis[1] < 1, "axis")
+    _require(all(type(n) is int and 0 <= n < REACH for n in (events, dropped)), "count")
+    _require({type(now), type(horizon), type(whole_from)} <= {int, float, NoneType}, "clock")
+    limit = 0x7FF << 52 if axis[2] else REACH
+    _require((rows.times[1:] >= rows.times[:-1]).all() and (abs(rows.times) < limit).all(), "times")
+    _require(not count or (now is not None and rows.times[0] != NO_TIME), "times")
+    forms = {}
+    for name, (kind, is_wide, dtype, moment), column in values:
+        forms[name] = Form(
+            kind if isinstance(kind, Categories) else _KINDS[kind], is_wide, dtype, moment and moment.tzinfo
+        )
+        rows.values[name] = _source(column, count, forms[name].zone)
+    rows.keys = {name: _source(column, count) for name, column in keys}
+    rows.skipped = {by: _from_array(*array, count, "i") for by, array in skipped}  # type: ignore[call-arg]
+    _require(all(((each >= 0) & (each < REACH)).all() for each in rows.skipped.values()), "counts of rows")
+    rows.settled, rows.whole_from = {name: _settled(fields, count) for name, fields in settled}, whole_from
+    return Saved(placing, axis, Clock(now, zoned, events, dropped), horizon, forms, frozenset(reaches), rows)
+
+
+def of_window(rules: Rules, saved: windows.Saved, timing: Timing, columns: Sequence[Hashable]) -> Saved:
+    """A window's raw rows, as a set with no longer a reach would hold them. One of N rows needs a set with no `on`."""
+    lowered, history, clock = timing.lowered, saved.history, saved.clock.copy()
+    axis = ARRIVAL if rules.by_rows else DATES if isinstance(rules.size, Duration) else NUMBERS
+    timing, count = replace(timing, axis=axis, rounding=saved.rounding), len(history.positions)
+    times = timing.words(np.arange(count) if rules.by_rows else history.positions)
+    keys = Column(objects(history.keys).repeat(history.sizes))
+    parts = [keys] if len(lowered.by) == 1 else [Column(objects(each)) for each in zip(*keys.values, strict=True)]
+    values = [normal(Held(from_objects(x.to_list()) if x.values.dtype == object else x)) for x in history.columns]
+    keyed = {name: Held(from_objects(x.to_list())) for name, x in zip(lowered.by, parts, strict=False)}
+    rows = Rows(times, history.numbered(), dict(zip(columns, values, strict=False)), {**keyed})
+    rows = rows.take(times.argsort(kind="stable"))
+    if rules.by_rows:
+        rows.skipped[lowered.by] = history.positions[history.ends - history.sizes].repeat(history.sizes)
+        clock.now = clock.events - 1 if clock.events else None
+    horizon = 0 if clock.now is None else rules.back(clock.now, rules.lateness or 0)
+    horizon = max([horizon, *[first for first in (clock.whole_from, clock.keys_from) if first is not None]])
+    placing = lowered.on, lowered.by, lowered.tiebreak, lowered.time_unit
+    clock = Clock(clock.now, clock.zoned, clock.events, clock.dropped)
+    rows.keys = {name: rows.keys.get(name) or repeated(None, 0) for name in lowered.by}
+    return Saved(placing, (axis, saved.rounding, timing.rules.on_floats), clock, horizon, {}, None, rows)
+
+
+def timing_for(saved: Saved, timing: Timing) -> Timing:
+    """That of a set which goes on from the snapshot."""
+    lowered, (on, by, tiebreak, time_unit), (axis, rounding, _) = timing.lowered, saved.placing, saved.axis
+    for name, theirs in ("on", on), ("tiebreak", tiebreak), ("time_unit", time_unit):
+        if theirs != (ours := getattr(lowered, name)):
+            raise InvalidValueError(
+                f"the snapshot is of a set with {name}={theirs!r}, and this one has {name}={ours!r}: give it the same"
+            )
+    if axis and timing.needed_axis not in (None, axis):
+        node = next(node for node in lowered.nodes if timing.needs_times(node))
+        with lowered.blaming(node):
+            raise InvalidValueError("it needs times of another sort than the snapshot's")
+    return replace(timing, lowered=replace(lowered, by=by) if by == (KEY,) else lowered, axis=axis, rounding=rounding)
+
+
+def rows_for(saved: Saved, timing: Timing) -> Rows:
+    """The rows with the columns that a set reads, as far as the snapshot has them in any role."""
+    lowered, rows = timing.lowered, with_times(saved.rows, saved.axis[2], timing)
+    names = [*[node.name for node in timing.inputs], lowered.tiebreak]
+    values = {name: normal(Held(from_objects(x.column.to_list()))) for name, x in rows.keys.items() if name in names}
+    values |= {name: source for name, source in rows.values.items() if name in names}
+    keys = rows.values | rows.keys
+    for node in lowered.nodes:
+        for name in lowered.keys_of(node):
+            if name not in keys:
+                with lowered.blaming(node):
+                    raise InvalidValueError(f"it needs the column {name!r}, which the snapshot does not hold")
+    return replace(rows, values=values, keys=keys)
+
+
+def with_times(rows: Rows, are_floats: bool, timing: Timing) -> Rows:
+    """The same rows for an axis whose positions may be of the other type."""
+    if are_floats == timing.rules.on_floats:
+        return rows
+    words = np.append(rows.times, rows.whole_from or 0)
+    words = timing.words(flipped(words).view(float) if are_floats else words)
+    return replace(rows, times=words[:-1], whole_from=None if rows.whole_from is None else int(words[-1]) + are_floats)
