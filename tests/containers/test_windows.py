@@ -229,3 +229,9 @@ def test_refusals_name_the_fix(size, options, error, words):
     with pytest.raises(error, match=words) as raised:
         ts.rolling([1.0, 2.0, 3.0], size, **options).sum()
     assert isinstance(raised.value, ts.TwostackError)
+
+
+def test_keys_of_at_may_be_numpys_strings():
+    keys = np.array(["a", "b", "a"])
+    found = ts.rolling([1, 2, 4], 2, on=[0, 1, 2], by=keys, at=([2, 2], list(keys[:2])), min_periods=1).sum()
+    assert found.tolist() == [5, 2]

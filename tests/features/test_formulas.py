@@ -3,6 +3,7 @@
 import pickle
 from random import Random
 
+import numpy as np
 import pytest
 
 import twostack as ts
@@ -199,3 +200,7 @@ def test_a_percentile_may_have_a_fraction():
 def test_a_slip_gets_advice(text, advice):
     with pytest.raises(ts.TwostackError, match=advice):
         ts.Features({"f": text}).batch(DATA)
+
+
+def test_numpys_numbers_print_as_formulas():
+    assert str(x.rolling(3, min_periods=np.int64(2), center=np.True_).sum()) == "sum(x, 3, min_periods=2, center=True)"

@@ -4,6 +4,7 @@ import pickle
 import tracemalloc
 from collections import namedtuple
 from decimal import Decimal
+from uuid import UUID
 
 import numpy as np
 import pandas as pd
@@ -274,3 +275,18 @@ def test_decimals_are_counted_unless_floats_would_merge_them(kind):
 def test_an_error_in_a_users_function_names_the_feature():
     with pytest.raises(ZeroDivisionError, match="in feature 'inverse'"):
         ts.Features({"inverse": ts.apply(lambda value: 1 / value, x)}).batch({"x": [0]})
+
+
+def test_lists_of_computed_values_have_a_type_with_no_rows():
+    features = ts.Features({"a": "top_k(x * 2, 2, k=1)", "b": "collect(x / 2, 2)", "c": "most_common(lag(s), 1, k=1)"})
+    data = pl.DataFrame({"x": [1, 2], "s": ["p", "q"]})
+    assert features.batch(data.lazy()).collect().row(1) == ([4], [0.5, 1.0], [{"value": "p", "count": 1}])
+    assert features.batch(data.to_arrow()[:0]).schema == features.batch(data.to_arrow()).schema
+
+
+def test_uuids_are_constants_and_numpys_integers_are_names():
+    keys = [UUID(int=1), UUID(int=2)]
+    data = pd.DataFrame(zip(keys, [5, 7], strict=True))
+    key, amount = map(ts.col, np.arange(2))
+    features = {"a": key == keys[1], "b": amount.filter(key.is_in(keys[:1])).expanding(by=np.int64(0)).count()}
+    assert ts.Features(features).batch(data).to_dict("list") == {"a": [0, 1], "b": [1, 0]}

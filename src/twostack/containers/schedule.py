@@ -232,7 +232,8 @@ def _matched(
 
 def _never_equal(ours: Sequence[Any], theirs: Sequence[Any]) -> bool:
     """Whether only one side has strings or times. Numbers of different types may well be equal."""
-    left, right = (set(map(type, side)) - {type(None)} for side in (ours, theirs))
+    types = (set(map(type, side)) - {type(None)} for side in (ours, theirs))
+    left, right = ({str if issubclass(each, str) else each for each in side} for side in types)
     return bool(left and right and not left & right and (left | right) & {str, _Time})
 
 

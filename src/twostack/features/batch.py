@@ -10,8 +10,9 @@ from weakref import WeakKeyDictionary
 import numpy as np
 
 from twostack.aggregates import AnyAggregate
-from twostack.aggregates.order import Counting
+from twostack.aggregates.order import Counting, Listing
 from twostack.aggregates.registry import Builtin
+from twostack.aggregates.sequences import Collect
 from twostack.aggregates.sketches import ApproxNUnique
 from twostack.batch.keys import members
 from twostack.batch.plan import Rows
@@ -29,7 +30,7 @@ from twostack.features.panels import Panel, is_panel
 from twostack.features.stages import Stage, Step, stages
 from twostack.features.tables import Table
 from twostack.features.tiles import Tile, in_slices, tiles
-from twostack.features.values import Held, is_blank, kind_of, normal, repeated, taken
+from twostack.features.values import Held, Lists, is_blank, kind_of, normal, repeated, taken
 from twostack.features.walks import Walks
 from twostack.features.windows import Planner, aggregated, lagged, planned
 from twostack.query.options import Options
@@ -148,7 +149,10 @@ class Batch:
         for name, node in outputs.items():
             values = repeated(node.value, (table.at or table).rows) if isinstance(node, Constant) else self._whole[node]
             is_shared = isinstance(node, Input) or node in given
-            found[name] = taken(values, np.arange(values.shape[0])) if is_shared else values, node in self._nullable
+            values = taken(values, np.arange(values.shape[0])) if is_shared else values
+            if isinstance(node, Window) and isinstance(node.aggregate, Listing | Collect):
+                values = Lists(values.column, self._prepared.kinds[node.inputs[0]])
+            found[name] = values, node in self._nullable
             given.add(node)
         return found
 

@@ -7,6 +7,7 @@ from dataclasses import fields
 from datetime import date, timedelta
 from decimal import Decimal
 from typing import TYPE_CHECKING, Any, NoReturn, TypeVar, Unpack, overload
+from uuid import UUID
 
 import numpy as np
 
@@ -38,7 +39,7 @@ def node_of(operand: object) -> Node:
             raise InvalidTypeError(f"{operand} has several results: choose one, as in [{next(iter(several))!r}]")
         return operand.node
     value = plain(operand.to_numpy() if isinstance(operand, timedelta) and hasattr(operand, "to_numpy") else operand)
-    if not isinstance(value, int | float | Decimal | str | bytes | date | timedelta | np.generic | None):
+    if not isinstance(value, int | float | Decimal | str | bytes | date | timedelta | UUID | np.generic | None):
         raise InvalidTypeError(
             f"a {type(operand).__name__} cannot be part of an expression: use a constant, or ts.col(name) for a column"
         )
@@ -72,6 +73,7 @@ class Expr:
 
     __slots__ = ("node", "places")
     __array_ufunc__ = None  # so that NumPy's numbers leave their operators to us
+    __pandas_priority__ = 5000  # and pandas' columns too
 
     def __init__(self, node: Node, places: Mapping[Node, Place] | None = None) -> None:
         self.node, self.places = node, places or {}
@@ -220,12 +222,12 @@ class Expr:
             raise UnknownMethodError(str(unknown_name("method", name, [x for x in dir(Expr) if x[0] != "_"])))
 
 
-Operand = Expr | float | str | date | timedelta | np.generic | None
+Operand = Expr | float | str | date | timedelta | UUID | np.generic | None
 
 
 def col(name: Hashable) -> Expr:
     """The column of this name."""
-    if not isinstance(name, str | int | tuple):
+    if not isinstance(name := plain(name, numbers_only=True), str | int | tuple):
         raise InvalidTypeError(f"ts.col() takes a column's name, not a {type(name).__name__}")
     return Expr(Input(name))
 
@@ -309,7 +311,7 @@ def names_of(by: Any, argument: str = "by") -> tuple[Hashable, ...] | None:
     names = [
         each.node.name if isinstance(each, Expr) and isinstance(each.node, Input | Name) else each for each in given
     ]
-    if not all(isinstance(name, str | int) for name in names):
+    if not all(isinstance(name, str | int | np.integer) for name in names):
         raise InvalidTypeError(f"{argument} must name columns, as there is no data yet; not {by!r}")
     return tuple(dict.fromkeys(names))
 

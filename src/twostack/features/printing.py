@@ -7,6 +7,7 @@ from collections.abc import Hashable, Mapping
 from dataclasses import MISSING, fields
 from datetime import date, timedelta
 from typing import Any, NamedTuple, TypeVar
+from uuid import UUID
 
 import numpy as np
 
@@ -128,6 +129,8 @@ def literal(value: Any) -> str:
     match value:
         case str():
             return json.dumps(value, ensure_ascii=False)
+        case np.integer() | np.floating() | np.bool_() if not isinstance(value, np.timedelta64):
+            return literal(value.item())
         case float():
             return repr(value).replace("inf", "1e999")
         case tuple():
@@ -145,4 +148,4 @@ def literal(value: Any) -> str:
             return f"duration({literal(parse_duration(value, 'a constant'))})"
         case date() | np.datetime64():
             return f"datetime({literal(str(value))})"
-    return repr(value) if isinstance(value, int | bytes | None) else f"{type(value).__name__}(...)"
+    return repr(value) if isinstance(value, int | bytes | UUID | None) else f"{type(value).__name__}(...)"

@@ -19,11 +19,12 @@ from twostack.containers.numpy import ArraySource
 from twostack.containers.schedule import arranged, sortable
 from twostack.containers.source import Source, column_names, level_names, source_of
 from twostack.data.column import Array, Column, Indices, objects
+from twostack.data.kinds import NUMBERS
 from twostack.errors import IntegerOverflowError, InvalidTypeError, InvalidValueError, UnknownNameError, unknown_name
 from twostack.features.lowering import Lowered
 from twostack.features.nodes import Input, Window
 from twostack.features.stages import Order
-from twostack.features.values import Held, kind_of, normal
+from twostack.features.values import Held, Lists, from_scalars, kind_of
 from twostack.query.options import Options
 from twostack.window import Bounds, Duration, Expanding, Span
 
@@ -71,7 +72,8 @@ class Table:
             return self.container.lookup(name, argument)
         if name in self.lowered.names:
             raise UnknownNameError(
-                f"{name!r} is not a column: to read an earlier feature, use its Expr or ts.formula({name!r})"
+                f"{name!r} is not a column but a feature. It cannot be a key, and only later features can read it: "
+                f"by its Expr, or as ts.formula({name!r})"
             )
         raise unknown_name(f"column for {argument},", name, [*self.names, *self.lowered.names * (argument == "data")])
 
@@ -138,17 +140,10 @@ class Table:
 
         def write(name: str) -> None:
             node, (values, is_nullable) = self.lowered.outputs.get(name), results[name]
-            match node:
-                case Window(Listing() | Collect() as aggregate, inputs=(Input(read),)) if like.nullable:
-                    listed = Column(objects(values.column.to_list()), values.column.absent())
-                    source = self.column(read)  # which knows the items' type
-                    source = container._own(normal(source)) if kind_of(source) is Decimal else source
-                    columns[name] = source.write(listed, aggregate)
-                case Window(MostCommon() as aggregate) if like.nullable:
-                    records = Held(Column(objects(aggregate.records(values.column.to_list()))))
-                    columns[name] = _written(name, like, records, is_nullable)
-                case _:
-                    columns[name] = _written(name, like, values, is_nullable)
+            if like.nullable and isinstance(node, Window) and isinstance(node.aggregate, Listing | Collect):
+                columns[name] = self._lists(name, node, like, values)
+            else:
+                columns[name] = _written(name, like, values, is_nullable)
 
         share(write, results, threads_for((self.at or self).rows * len(results), _VALUES_PER_THREAD, threads))
         if self.at and type(self.at.container) is type(container):
@@ -156,6 +151,18 @@ class Table:
         elif self.at and hasattr(self.data, "iloc"):  # the data's index is not theirs
             return type(self.data)(columns, copy=False)
         return container._as_table(list(columns.items()))
+
+    def _lists(self, name: str, window: Window, like: Source, values: Source) -> Any:
+        """Written by a column of their items' type, since there may be no items to tell it by."""
+        column, (read,) = values.column, window.inputs
+        if isinstance(read, Input) and kind_of(items := self.column(read.name)) is not Decimal:
+            return items.write(Column(objects(column.to_list()), column.absent()), window.aggregate)
+        if isinstance(values, Lists) and values.items in (*NUMBERS, str):
+            items = source_of(_written(name, like, Held(from_scalars([], values.items)), True), name)
+            return items.write(Column(objects(column.to_list()), column.absent()), window.aggregate)
+        if isinstance(window.aggregate, MostCommon):
+            values = Held(Column(objects(MostCommon.records(column.to_list()))))
+        return _written(name, like, values, True)
 
 
 def _written(name: str, like: Source, values: Source, is_nullable: bool) -> Any:

@@ -47,6 +47,16 @@ class Held(ArraySource):
         return Held(results)
 
 
+class Lists(Held):
+    """Tuples, and the kind of the values that they list."""
+
+    __slots__ = ("items",)
+
+    def __init__(self, column: Column, items: type) -> None:
+        super().__init__(column)
+        self.items = items
+
+
 def normal(source: Source) -> Source:
     """A column as a node's values. Decimals and narrow floats become float64, as they would a row at a time."""
     if not (source.is_number or source.is_time or isinstance(source, ArraySource) or kind_of(source) is Decimal):
