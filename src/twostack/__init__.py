@@ -82,6 +82,7 @@ from twostack.features.expressions import maximum as maximum
 from twostack.features.expressions import minimum as minimum
 from twostack.features.expressions import where as where
 from twostack.features.formulas import formula as formula
+from twostack.features.serving.live import LiveFeatures as LiveFeatures
 from twostack.features.sets import Features as Features
 from twostack.live.windows import KeyedWindow as KeyedWindow
 from twostack.live.windows import Window as Window

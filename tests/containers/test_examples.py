@@ -26,5 +26,5 @@ def test_trades():
 def test_fraud_features_are_the_same_live(capsys):
     training = runpy.run_path(EXAMPLES / "fraud_features.py", run_name="__main__")["training"]
     assert "bit for bit" in capsys.readouterr().out
-    assert training.shape == (200, 12)
+    assert training.shape == (200, 52)
     assert training.notna().sum().min() > 0

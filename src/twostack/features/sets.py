@@ -11,6 +11,7 @@ from twostack.errors import InvalidTypeError
 from twostack.features.batch import batch
 from twostack.features.expressions import Expr, names_of
 from twostack.features.lowering import lower
+from twostack.features.serving.live import LiveFeatures
 from twostack.features.stages import explained
 from twostack.query.options import Options
 from twostack.window import Expanding, TimeUnit
@@ -103,8 +104,15 @@ class Features:
             return cluster.features(self._lowered, data, at, threads)
         return batch(self._lowered, data, at, threads)
 
-    def live(self, history: Any = None, **keywords: Any) -> Any:
-        """The same features, a row at a time."""
-        from twostack.features.live import LiveFeatures  # type: ignore[import-not-found,unused-ignore]
+    def live(
+        self, history: Any = None, *, lateness: Any = ..., on_late: str = "raise", max_ahead: Any = ...
+    ) -> LiveFeatures:
+        """The same features for rows as they come, with the bits that `batch` gives.
 
-        return LiveFeatures(self._lowered, history, **keywords)
+        Args:
+            history: Earlier rows, in any order, as `batch` takes them in memory.
+            lateness: How far behind the newest time a row may be; by default the longest duration, or else 0.
+            on_late: For a row that is later than that: "raise" or "drop".
+            max_ahead: How far past the newest time a row may be, as for a `Window`.
+        """
+        return LiveFeatures(self._lowered, history, lateness=lateness, on_late=on_late, max_ahead=max_ahead)
