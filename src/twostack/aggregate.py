@@ -80,6 +80,8 @@ class Aggregate(Generic[Value, State, Output]):
     """For each column, if less than its values will do. It is not inherited, as a subclass may look at more."""
     picks: ClassVar[bool] = False
     """Whether a result is one of the first column's values, and so has that column's type."""
+    lists_values: ClassVar[bool] = False
+    """Whether a result is a tuple of the first column's values, or of those and their counts."""
     takes_durations: ClassVar[bool] = False
     """Whether windows give it durations as nanoseconds, and make durations of its results."""
     returns: type | None = None

@@ -10,7 +10,7 @@ from datetime import UTC, datetime
 from decimal import Decimal
 from functools import cached_property
 from itertools import islice
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -203,6 +203,7 @@ class Listing:
 
     k: int
     returns: type | None = tuple
+    lists_values: ClassVar[bool] = True
 
     def __post_init__(self) -> None:
         if not is_integer(self.k):

@@ -37,6 +37,7 @@ class Collect(Keeping[tuple[Any, ...]], Builtin[Any, Rope, tuple[Any, ...]]):
 
     takes = None
     returns = tuple
+    lists_values = True
 
     def finalize(self, state: Rope, /) -> tuple[Any, ...]:
         return tuple(strands(state))

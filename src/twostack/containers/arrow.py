@@ -9,8 +9,7 @@ import pyarrow.compute as pc
 from pyarrow import types
 
 from twostack.aggregates import AnyAggregate
-from twostack.aggregates.order import MostCommon, TopK
-from twostack.aggregates.sequences import Collect
+from twostack.aggregates.order import MostCommon
 from twostack.batch.sorting import Groups
 from twostack.containers import typed
 from twostack.containers.call import Call
@@ -150,8 +149,8 @@ class ArrowSource(Source):
             is_blank = array.null_count == len(array)  # then it may be of a type that Arrow cannot cast from
             return pa.nulls(len(array), self.array.type) if is_blank else array.cast(self.array.type)
         if aggregate is not None and types.is_null(array.type):  # there are no values to tell its type by
-            is_collected = isinstance(aggregate, Collect | TopK)
-            return array.cast(pa.list_(self.array.type) if is_collected else _DECLARED.get(aggregate.returns, "null"))
+            declared = _DECLARED.get(aggregate.returns, "null")
+            return array.cast(pa.list_(self.array.type) if aggregate.lists_values else declared)
         return array
 
 

@@ -8,9 +8,21 @@ from twostack.query.options import Options
 from twostack.window import NANOSECONDS, Bounds, Calendar, Closed, Duration, Size, Span, TimeUnit, parse_size
 
 
-class Keywords(TypedDict, total=False):
+class CommonKeywords(TypedDict, total=False):
+    """Those of both `rolling` and `ewm`."""
+
     on: Any
     by: Any
+    tiebreak: Any
+    time_unit: TimeUnit | None
+    axis: int
+    dim: Any
+    masked: bool
+    threads: int | None
+    jit: bool
+
+
+class Keywords(CommonKeywords, total=False):
     min_periods: float | None
     closed: Closed | None
     center: bool
@@ -18,13 +30,6 @@ class Keywords(TypedDict, total=False):
     step: Any
     at: Any
     skipna: bool
-    time_unit: TimeUnit | None
-    axis: int
-    dim: Any
-    masked: bool
-    threads: int | None
-    jit: bool
-    tiebreak: Any
     resolution: Any
 
 

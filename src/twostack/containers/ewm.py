@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any, Generic, TypedDict, Unpack, overload
+from typing import TYPE_CHECKING, Any, Generic, Unpack, overload
 
 from twostack.aggregates.decay import (
     Decay,
@@ -15,6 +15,7 @@ from twostack.aggregates.decay import (
     EwmVar,
     parse_decay,
 )
+from twostack.containers.call import CommonKeywords
 from twostack.containers.methods import Result, Rolling
 from twostack.containers.rolling import AColumn, ATable, Values, expanding
 from twostack.data.column import Array
@@ -71,23 +72,14 @@ class Ewm(Generic[Result]):
             raise UnknownMethodError(str(unknown_name("method of ewm", name, [x for x in dir(self) if x[0] != "_"])))
 
 
-class Keywords(TypedDict, total=False):
+class Keywords(CommonKeywords, total=False):
     alpha: float | None
     span: float | None
     com: float | None
     halflife: Any
     adjust: bool
     ignore_na: bool
-    on: Any
-    by: Any
     min_periods: int | None
-    time_unit: TimeUnit | None
-    axis: int
-    dim: Any
-    masked: bool
-    threads: int | None
-    jit: bool
-    tiebreak: Any
 
 
 @overload

@@ -8,8 +8,7 @@ import numpy as np
 import polars as pl
 
 from twostack.aggregates import AnyAggregate
-from twostack.aggregates.order import MostCommon, TopK
-from twostack.aggregates.sequences import Collect
+from twostack.aggregates.order import MostCommon
 from twostack.batch.sorting import Groups
 from twostack.containers import typed
 from twostack.containers.call import Call
@@ -103,7 +102,7 @@ class PolarsSource(Source):
 
     def _declared(self, aggregate: AnyAggregate) -> Any:
         """The type of results, when there are no values to tell it by."""
-        if isinstance(aggregate, Collect | TopK):
+        if aggregate.lists_values:
             return pl.List(self.native.dtype)
         if aggregate.returns is datetime and self._kind is pl.Datetime:
             return self.native.dtype

@@ -10,9 +10,8 @@ from weakref import WeakKeyDictionary
 import numpy as np
 
 from twostack.aggregates import AnyAggregate
-from twostack.aggregates.order import Counting, Listing
+from twostack.aggregates.order import Counting
 from twostack.aggregates.registry import Builtin
-from twostack.aggregates.sequences import Collect
 from twostack.aggregates.sketches import ApproxNUnique
 from twostack.batch.keys import members
 from twostack.batch.plan import Rows
@@ -150,7 +149,7 @@ class Batch:
             values = repeated(node.value, (table.at or table).rows) if isinstance(node, Constant) else self._whole[node]
             is_shared = isinstance(node, Input) or node in given
             values = taken(values, np.arange(values.shape[0])) if is_shared else values
-            if isinstance(node, Window) and isinstance(node.aggregate, Listing | Collect):
+            if isinstance(node, Window) and node.aggregate.lists_values:
                 values = Lists(values.column, self._prepared.kinds[node.inputs[0]])
             found[name] = values, node in self._nullable
             given.add(node)

@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from twostack.aggregates.order import Listing, MostCommon
-from twostack.aggregates.sequences import Collect, Concat
+from twostack.aggregates.order import MostCommon
+from twostack.aggregates.sequences import Concat
 from twostack.batch.arrange import Arrangement, arrange
 from twostack.batch.keys import group_together, group_values
 from twostack.batch.threads import share, threads_for
@@ -140,7 +140,7 @@ class Table:
 
         def write(name: str) -> None:
             node, (values, is_nullable) = self.lowered.outputs.get(name), results[name]
-            if like.nullable and isinstance(node, Window) and isinstance(node.aggregate, Listing | Collect):
+            if like.nullable and isinstance(node, Window) and node.aggregate.lists_values:
                 columns[name] = self._lists(name, node, like, values)
             else:
                 columns[name] = _written(name, like, values, is_nullable)
