@@ -351,3 +351,8 @@ def test_no_other_library_is_imported(setup, absent):
     code = f"import sys, twostack as ts; {setup}; ts.rolling(data, 2, by=['a', 'b']).max(); print(*sys.modules)"
     loaded = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout.split()
     assert not set(absent.split()) & set(loaded)
+
+
+@pytest.mark.parametrize("aggregate", [ts.Collect(), ts.MostCommon(1)])
+def test_no_lists_of_polars_objects(aggregate):
+    assert ts.rolling(pl.Series([object()], dtype=pl.Object), 2).agg(aggregate).to_list() == [None]

@@ -102,7 +102,7 @@ class PolarsSource(Source):
 
     def _declared(self, aggregate: AnyAggregate) -> Any:
         """The type of results, when there are no values to tell it by."""
-        if aggregate.lists_values:
+        if aggregate.lists_values and self._kind is not pl.Object:  # Polars has no lists of objects
             return pl.List(self.native.dtype)
         if aggregate.returns is datetime and self._kind is pl.Datetime:
             return self.native.dtype
