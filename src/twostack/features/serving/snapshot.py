@@ -18,7 +18,7 @@ from twostack.errors import InvalidTypeError, InvalidValueError
 from twostack.features.panels import _KEY as KEY
 from twostack.features.serving.layout import NO_TIME
 from twostack.features.serving.rows import Form, Rows, Settled, distinct
-from twostack.features.serving.timing import ARRIVAL, DATES, NUMBERS, Timing, flipped
+from twostack.features.serving.timing import ARRIVAL, DATES, LATEST, NUMBERS, Timing, flipped
 from twostack.features.values import Held, normal, repeated
 from twostack.live import snapshot as windows
 from twostack.live.clock import Clock
@@ -152,8 +152,8 @@ def _checked(placing: Any, axis: Any, ticking: Any, reaches: Any, *parts: Any) -
     _require(len(placing) == 4 and axis[0] in (None, DATES, NUMBERS, ARRIVAL) and 0 <= axis[1] < 1, "axis")
     _require(all(type(n) is int and 0 <= n < REACH for n in (events, dropped)), "count")
     _require({type(now), type(horizon), type(whole_from)} <= {int, float, NoneType}, "clock")
-    limit = 0x7FF << 52 if axis[2] else REACH
-    _require((rows.times[1:] >= rows.times[:-1]).all() and (abs(rows.times) < limit).all(), "times")
+    low, high = (-0x7FF << 52, 0x7FF << 52) if axis[2] else (-REACH, LATEST)
+    _require((rows.times[1:] >= rows.times[:-1]).all() and ((low < rows.times) & (rows.times < high)).all(), "times")
     _require(not count or (now is not None and rows.times[0] != NO_TIME), "times")
     forms = {}
     for name, (kind, is_wide, dtype, moment), column in values:

@@ -32,6 +32,9 @@ from twostack.window import (
 DATES, NUMBERS, ARRIVAL = "dates", "numbers", "arrival"
 """The axes: nanoseconds since the epoch, plain numbers with no unit, or a count of the rows (or a panel's) so far."""
 
+LATEST = 2**63 - 2**50
+"""No window looks ahead, so later times need less room for their edges than earlier ones, which end at -REACH."""
+
 
 class Extent(NamedTuple):
     """As a step's words have it."""
@@ -166,12 +169,12 @@ class Timing:
         """Positions as the pool holds them."""
         if self.rules.on_floats:
             return flipped((positions.astype(float) + 0.0).view(np.int64))
-        if len(positions) and not -REACH < positions.min() <= positions.max() < REACH:
-            raise IntegerOverflowError("a time is more than 146 years from 1970: correct it, or its time_unit")
+        if len(positions) and not -REACH < positions.min() <= positions.max() < LATEST:
+            raise IntegerOverflowError("a time is outside the years 1824 to 2261: correct it, or its time_unit")
         return positions.astype(np.int64, copy=False)
 
     def word(self, position: Position) -> int:
-        if type(position) is int and -REACH < position < REACH and not self.rules.on_floats:
+        if type(position) is int and -REACH < position < LATEST and not self.rules.on_floats:
             return position
         return int(self.words(np.array([position]))[0])
 
