@@ -1,0 +1,156 @@
+"""What a live set refuses, what it holds, and the kinds of data that it takes."""
+
+import copy
+import pickle
+from datetime import UTC, datetime, timedelta
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+from features.graphs import PLACING, bits, random_rows
+from features.test_serving import assert_same, part, row_of
+
+import twostack as ts
+
+FIXTURE = Path(__file__).with_name("set_v1.snapshot")
+NESTED = {
+    "a": 'std(mean(x, "10s", by="site"), 3)',
+    "b": "ewm_mean(y, span=4) - lag(y, 2)",
+    "c": 'sum(y, "1min", resolution="10s")',
+    "d": 'nunique(tag, "20s")',
+}
+
+
+def by_rows(live, table):
+    found = [live.update(row_of(table, k)) for k in range(len(next(iter(table.values()))))]
+    return {name: [each[name] for each in found] for name in found[0]}
+
+
+def test_a_snapshot_of_version_1_opens():
+    features, rows = ts.Features(NESTED, **PLACING), random_rows(1)
+    (live := features.live()).restore(FIXTURE.read_bytes())
+    assert_same(live.extend(part(rows, slice(50, None))), part(features.batch(rows), slice(50, None)), "the rest")
+
+
+@pytest.mark.parametrize("formula", ["mean(x, 3, center=True)", "sum(x, 3, shift=1)", 'sum(x, "1mo")', "sum(x, 3, step=2)"])
+def test_what_live_cannot_do_is_refused_by_name(formula):
+    with pytest.raises(ts.InvalidValueError, match="feature 'bad'"):
+        ts.Features({"fine": "x", "bad": formula}, **PLACING).live()
+
+
+def test_a_changed_set_restores_or_names_what_it_lacks():
+    rows = random_rows(2, 300)
+    data = ts.Features(NESTED, **PLACING).live(part(rows, slice(250))).snapshot()
+    changed = ts.Features({"a": 'max(min(x, "10s", by="site"), 3)', "b": NESTED["b"], "e": 'sum(y, "5s") + n'}, **PLACING)
+    (live := changed.live()).restore(data)
+    assert_same(live.extend(part(rows, slice(250, None))), part(changed.batch(rows), slice(250, None)), "the rest")
+    for formula in 'sum(x, "1h")', "lag(x, 40)", 'sum(n, "5s")', "ewm_mean(y, span=5)", 'sum(x, "5s", by="n")':
+        with pytest.raises(ts.InvalidValueError, match="feature 'new'"):
+            ts.Features({"b": NESTED["b"], "new": formula}, **PLACING).live().restore(data)
+    with pytest.raises(ts.InvalidValueError, match="damaged"):
+        live.restore(data[:-40] + bytes(40))
+
+
+def test_a_call_that_fails_changes_nothing():
+    features = ts.Features({"sum": "sum(n * n, 2, min_periods=1)"}, on="t", by="k")
+    live = features.live({"t": [1, 2], "k": ["a", "b"], "n": [3, 4]})
+    before = live.snapshot()
+    for error, call in [
+        (ts.IntegerOverflowError, lambda: live.extend({"t": [3, 4], "k": ["a", "c"], "n": [5, 2**40]})),
+        (ts.IntegerOverflowError, lambda: live.update({"t": 9, "k": "a", "n": 2**40})),
+        (ts.LateEventError, lambda: live.extend({"t": [3, 1], "k": ["a", "a"], "n": [5.5, 6.0]})),
+        (ts.LateEventError, lambda: live.peek({"t": 1, "k": "a"})),
+        (ts.InvalidTypeError, lambda: live.update({"t": 3, "k": "a", "n": "five"})),
+        (ts.InvalidTypeError, lambda: live.update({"t": 3, "k": [], "n": 5})),
+        (ts.UnknownNameError, lambda: live.update({"t": 3, "k": "a"})),
+    ]:
+        with pytest.raises(error):
+            call()
+        assert live.snapshot() == before
+    for twin in copy.deepcopy(live), pickle.loads(pickle.dumps(live)), live:
+        assert twin.update({"t": 3, "k": "a", "n": 0.5}) == {"sum": 9.25}
+
+
+def test_dropped_rows_are_counted_and_flagged():
+    live = ts.Features({"n": 'count(x, "10s")'}, on="t", time_unit="s").live(on_late="drop")
+    assert live.extend(pl.DataFrame({"t": [100, 5, None, 95], "x": [1.0] * 4}))["n"].to_list() == [1, None, None, 1]
+    assert live.last_dropped.tolist() == [False, True, False, False]
+    assert (live.update({"t": 0, "x": 1.0}), live.dropped) == ({"n": None}, 2)
+    assert repr(live) == "<LiveFeatures of n: 3 rows so far, clock at 100, 2 dropped>"
+
+
+def test_it_holds_only_what_its_windows_can_reach():
+    count = 100_000
+    rows = {"t": np.arange(count), "k": np.arange(count) // 10, "x": np.ones(count)}
+    features = {"a": 'max(mean(x, "20s"), "20s")', "b": 'sum(x, "all", by=[])', "c": 'ewm_mean(x, span=3, by=[])'}
+    live = ts.Features(features, on="t", by="k", time_unit="s").live(part(rows, slice(100)))
+    assert live.extend(part(rows, slice(100, None)))["b"][-1] == count
+    assert len(live.snapshot()) < 5000
+    assert 9999 in live.keys() and len(live.keys()) < 8
+
+
+@pytest.mark.parametrize("make", [pd.DataFrame, pl.DataFrame])
+def test_text_times_and_python_aggregates(make):
+    rows = random_rows(3)
+    rows["time"] = rows["time"].astype("M8[us]")
+    features = {
+        "text": 'where(tag == "a", lag(tag, 1), "other")',
+        "mode": 'mode(tag, "10s")',
+        "first": 'first(time, "10s")',
+        "pause": "mean(diff(time, 1), 3)",
+        "top": "argmax(x, 4)",
+        "sketch": 'approx_quantile(y, "20s", q=0.5, resolution="5s")',
+        "faded": 'ewm_sum(x, halflife="5s")',
+        "whole": "sum(n, 3) // 2",
+        "flag": "any(x > 1, 3)",
+    }
+    features, table = ts.Features(features, **PLACING), make(rows)
+    live, expected = features.live(table[:20]), features.batch(table)[20:]
+    live.restore(live.snapshot())
+    assert live.extend(table[20:]).equals(expected)
+
+
+def test_a_row_may_have_a_zone_or_no_time():
+    live = ts.Features({"n": 'count(x, "1h")', "then": "lag(t, 1)", "x2": "x * 2"}, on="t").live()
+    noon = datetime(2025, 1, 1, 12, tzinfo=UTC)
+    assert live.update({"t": noon, "x": None}) == {"n": 0, "then": None, "x2": None}
+    assert live.update({"t": None, "x": 1}) == {"n": None, "then": None, "x2": 2}
+    assert live.update({"t": noon + timedelta(minutes=1), "x": 1.5}) == {"n": 1, "then": noon, "x2": 3.0}
+    with pytest.raises(ts.InvalidValueError, match="future"):
+        live.update({"t": noon.replace(year=2099), "x": 1.0})
+
+
+@pytest.mark.parametrize("size", [ts.Span(2.5), "3s"])
+def test_times_that_are_floats(size):
+    rows = random_rows(4) | {"time": np.arange(80) * 0.1 * 5}
+    features = ts.Features({"m": ts.col("x").rolling(size).sum().lag(1)}, **PLACING, time_unit="s")
+    assert_same(by_rows(features.live(), rows), features.batch(rows), size)
+
+
+def test_ties_follow_the_tiebreak():
+    features = ts.Features({"before": "lag(id, 1)"}, on="t", tiebreak="id")
+    live = features.live()
+    assert bits(live.extend({"t": [1, 1, 2], "id": [5, 3, 9]})["before"]) == bits([3, None, 5])
+    assert [live.update({"t": t, "id": k})["before"] for t, k in [(2, 7), (3, 1)]] == [5, 9]
+
+
+def test_a_panel_a_day_at_a_time():
+    panel = {"x": np.random.default_rng(0).normal(size=(30, 5)).round(1)}
+    features = ts.Features({"a": "corr(rank(mean(x, 3), 'across'), x, 4)", "b": "argmax(x, 3)", "c": "x > lag(x, 1)"})
+    expected, live = features.batch(panel), features.live(part(panel, slice(8)))
+    for days in slice(8, 9), slice(9, 20), slice(20, 21), slice(21, 30):
+        assert_same(live.extend(part(panel, days)), part(expected, days), days)
+        live.restore(live.snapshot())
+    with pytest.raises(ts.InvalidValueError, match="feature 'a'"):
+        live.update({"x": 1.0})
+
+
+@pytest.mark.parametrize("size", ["20s", 4])
+def test_it_goes_on_from_a_window(size):
+    rows, window = random_rows(5), ts.KeyedWindow("std", size)
+    features = ts.Features({"std": ts.col("y").rolling(size).std()}, on=None if size == 4 else "time", by="key")
+    window.extend(rows["key"][:50], rows["y"][:50], None if size == 4 else rows["time"][:50])
+    (live := features.live())._adopt(window, ["y"])
+    assert_same(live.extend(part(rows, slice(50, None))), part(features.batch(rows), slice(50, None)), size)
