@@ -21,7 +21,10 @@ SYMBOLS, DAYS = 504, 150
 def each(call, items, turns=5):
     """The best of some turns' mean times, each over new items."""
     size = len(items) // turns
-    return min(seconds(lambda k=k: [call(x) and None for x in items[k : k + size]]) for k in range(0, turns * size, size)) / size
+    return (
+        min(seconds(lambda k=k: [call(x) and None for x in items[k : k + size]]) for k in range(0, turns * size, size))
+        / size
+    )
 
 
 def events():
@@ -51,7 +54,9 @@ def kunquant(days, quantiles):
     from benchmarks.kunquant import MODES, module
 
     MODES["stream"] = {"input_layout": "STREAM", "output_layout": "STREAM"}
-    stream = KunRunner.StreamContext(KunRunner.createSingleThreadExecutor(), compiled := module("stream", quantiles), SYMBOLS)
+    stream = KunRunner.StreamContext(
+        KunRunner.createSingleThreadExecutor(), compiled := module("stream", quantiles), SYMBOLS
+    )
     outputs = [stream.queryBufferHandle(name) for name in compiled.getOutputNames()]
     inputs = {name: stream.queryBufferHandle(name) for name in days[0]}
 

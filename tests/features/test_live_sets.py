@@ -34,7 +34,9 @@ def test_a_snapshot_of_version_1_opens():
     assert_same(live.extend(part(rows, slice(50, None))), part(features.batch(rows), slice(50, None)), "the rest")
 
 
-@pytest.mark.parametrize("formula", ["mean(x, 3, center=True)", "sum(x, 3, shift=1)", 'sum(x, "1mo")', "sum(x, 3, step=2)"])
+@pytest.mark.parametrize(
+    "formula", ["mean(x, 3, center=True)", "sum(x, 3, shift=1)", 'sum(x, "1mo")', "sum(x, 3, step=2)"]
+)
 def test_what_live_cannot_do_is_refused_by_name(formula):
     with pytest.raises(ts.InvalidValueError, match="feature 'bad'"):
         ts.Features({"fine": "x", "bad": formula}, **PLACING).live()
@@ -43,7 +45,9 @@ def test_what_live_cannot_do_is_refused_by_name(formula):
 def test_a_changed_set_restores_or_names_what_it_lacks():
     rows = random_rows(2, 300)
     data = ts.Features(NESTED, **PLACING).live(part(rows, slice(250))).snapshot()
-    changed = ts.Features({"a": 'max(min(x, "10s", by="site"), 3)', "b": NESTED["b"], "e": 'sum(y, "5s") + n'}, **PLACING)
+    changed = ts.Features(
+        {"a": 'max(min(x, "10s", by="site"), 3)', "b": NESTED["b"], "e": 'sum(y, "5s") + n'}, **PLACING
+    )
     (live := changed.live()).restore(data)
     assert_same(live.extend(part(rows, slice(250, None))), part(changed.batch(rows), slice(250, None)), "the rest")
     for formula in 'sum(x, "1h")', "lag(x, 40)", 'sum(n, "5s")', "ewm_mean(y, span=5)", 'sum(x, "5s", by="n")':
@@ -84,7 +88,7 @@ def test_dropped_rows_are_counted_and_flagged():
 def test_it_holds_only_what_its_windows_can_reach():
     count = 100_000
     rows = {"t": np.arange(count), "k": np.arange(count) // 10, "x": np.ones(count)}
-    features = {"a": 'max(mean(x, "20s"), "20s")', "b": 'sum(x, "all", by=[])', "c": 'ewm_mean(x, span=3, by=[])'}
+    features = {"a": 'max(mean(x, "20s"), "20s")', "b": 'sum(x, "all", by=[])', "c": "ewm_mean(x, span=3, by=[])"}
     live = ts.Features(features, on="t", by="k", time_unit="s").live(part(rows, slice(100)))
     assert live.extend(part(rows, slice(100, None)))["b"][-1] == count
     assert len(live.snapshot()) < 5000

@@ -5,7 +5,7 @@ told where its cells are by a table of words, so one compiled step serves every 
 """
 
 from collections.abc import Iterator, Sequence
-from functools import lru_cache
+from functools import cache, lru_cache
 from itertools import accumulate
 
 from llvmlite import ir
@@ -70,6 +70,19 @@ def folds_loop(programs: tuple[Program, ...]) -> Loop:
     to enter the window is tried, so that a bad one is refused now. It returns whether anything faulted.
     """
     return Loop("step", _emit_folds, programs)
+
+
+@cache
+def prefetch_loop() -> Loop:
+    """`step(address, count)` asks for so many words to be brought into the cache. Any address is harmless."""
+    return Loop("step", _emit_prefetch)
+
+
+def _emit_prefetch(module: ir.Module) -> None:
+    f = Function(module, "step", 2)
+    with f.count(0, f.arguments[1] + 7, 8) as word:
+        Memory(f, f.arguments[0], None, WORD).prefetch(word)
+    f.finish()
 
 
 class _Fold:

@@ -6,6 +6,8 @@ set's *steps*. A late one also sends the rows after it through them again, if wi
 
 live      `LiveFeatures`: each call, all or nothing
 timing    the set's clock, and what live refuses
+intake    the columns of a table or a panel, and the results as one
+single    the same for one row
 rows      rows in columns, on their way in, or between stores and snapshots
 cells     a node's value as words
 plan      the steps, compiled for columns of known kinds

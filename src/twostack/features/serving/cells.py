@@ -106,7 +106,7 @@ class Cell(NamedTuple):
     def read(self, rows: Array, vocabulary: Vocabulary) -> Column:
         return self.column(rows[:, self.word].copy(), rows[:, self.word + (self.kind is not float)], vocabulary)
 
-    def column(self, words: Array, present: Array, vocabulary: Vocabulary) -> Column:
+    def column(self, words: Array, present: Array, vocabulary: list[Any]) -> Column:
         if self.kind is float:
             return Column(words.view(float))
         missing = present == 0

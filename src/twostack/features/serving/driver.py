@@ -198,6 +198,27 @@ def _folds(h: Any, s: Any, t: Any, cache: int, start: int, line: int, end: int, 
 
 
 @jitable
+def _coming(h: Any, grouping: int) -> Any:
+    """The next row's track, or 0."""
+    slot = words(h[at.COMING])[at.SLOT + 2 * grouping] if h[at.COMING] else -1
+    return words(_grouping(h, grouping)[at.DIRECTORY])[slot] if slot >= 0 else 0
+
+
+@jitable
+def _prefetch(h: Any, s: Any) -> None:
+    """What the step will want for the next row. With many keys, waiting for memory is most of its time."""
+    track = _coming(h, s[at.GROUPING])
+    if track and track != _grouping(h, s[at.GROUPING])[at.TRACK]:
+        c, fields = words(track + 8 * s[at.CACHE]), s[at.FIELDS]
+        if s[at.KIND] == at.SORTED:
+            call(h[at.PREFETCH], (c[at.ARRAY], min(c[at.COUNT], 64)))
+        elif s[at.KIND] == at.FOLDS:
+            stack = c[at.ARRAY] - 8 * fields * (c[at.ORIGIN] - 1)
+            call(h[at.PREFETCH], (stack + 8 * fields * c[at.NEAR_START], fields))
+            call(h[at.PREFETCH], (stack + 8 * fields * c[at.MARKS + stacks.BACK], 2 * fields))
+
+
+@jitable
 def _do(h: Any, s: Any, address: int) -> int:
     """One step, for the row in hand."""
     row = words(h[at.IN_HAND])
@@ -221,6 +242,8 @@ def _do(h: Any, s: Any, address: int) -> int:
         for k in range(s[at.FIELDS]):
             row[table[1] + k] = _row(t, start)[table[0] + k] if start < end else at.NAN * (s[at.FIELDS] == 1)
         return at.DONE
+    c[at.NEAR_START] = start
+    _prefetch(h, s)
     if s[at.KIND] == at.SORTED:
         return _sorted(h, s, t, c, start, end)
     if s[at.KIND] == at.OTHER or c[at.BASE] < 0:
@@ -297,6 +320,10 @@ def run(header: int, first: int, stop: int, mode: int) -> int:
     row, outputs = words(h[at.IN_HAND]), words(h[at.OUTPUTS])
     for index in range(first, stop):
         address, h[at.ROW] = h[at.POOL] + 8 * h[at.WIDTH] * index, index
+        for number in range(h[at.GROUPING_COUNT] if index + 2 < stop else 0):
+            h[at.COMING] = address + 16 * h[at.WIDTH]
+            call(h[at.PREFETCH], (_coming(h, number), _grouping(h, number)[at.TRACK_WORDS]))
+        h[at.COMING] = address + 8 * h[at.WIDTH] if index + 1 < stop else 0
         if h[at.STEP] < 0:
             if words(address)[at.TIME] != at.NO_TIME:
                 reason = _locate(h, address, mode)

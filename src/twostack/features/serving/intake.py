@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from twostack.containers.source import Source
-from twostack.data.column import Column
+from twostack.data.column import Array, Column
 from twostack.errors import InvalidValueError
 from twostack.features.panels import _KEY as KEY
 from twostack.features.panels import Panel, is_panel
@@ -23,7 +23,7 @@ class Intake:
         self.is_panel, lowered = is_panel(data), timing.lowered
         if self.is_panel and is_first and len(lowered.by) != 1:
             timing = replace(timing, lowered=(lowered := replace(lowered, by=(KEY,))))
-        self.timing, self._table = timing, (Panel if self.is_panel else Table)(lowered, data)
+        self.timing, self._table = timing, (Panel if self.is_panel else Table)(timing.outline, data)
         self.length, self._order = self._table.rows, None
         self.counts = np.arange(self.length)
         """Each row's number in the table; in a panel, that of its time."""
@@ -69,16 +69,16 @@ class Intake:
             raise InvalidValueError("these features need each row's time: give the set on=, and the data that column")
         return index.column
 
-    def written(self, columns: Sequence[Column]) -> Any:
+    def written(self, columns: Sequence[Column | Array]) -> Any:
+        """From each output's column, or its array of floats."""
         outputs, table = self.timing.lowered.outputs, self._table
         if isinstance(table, Panel):
-            pairs = zip(outputs, columns, strict=True)
-            others = {name: (Held(column), False) for name, column in pairs if column.values.dtype != float}
-            flat = Table.written(table, others) if others else {}
-            pairs = zip(outputs, columns, strict=True)
-            return {name: flat.get(name, column.values).reshape(table.shape) for name, column in pairs}
+            found: dict[str, Any] = dict(zip(outputs, columns, strict=True))
+            if others := {name: (Held(x), False) for name, x in found.items() if type(x) is Column}:
+                found |= Table.written(table, others)
+            return {name: array.reshape(table.shape) for name, array in found.items()}
         nullable = self._nullable
         for node in self.timing.lowered.nodes if nullable else ():
             nullable.update([node] * (not nullable.isdisjoint(node.inputs)))
-        pairs = zip(outputs, columns, strict=True)
+        pairs = zip(outputs, [x if isinstance(x, Column) else Column(x) for x in columns], strict=True)
         return table.written({name: (Held(column), outputs[name] in nullable) for name, column in pairs})

@@ -16,6 +16,7 @@ POOL, WIDTH, IN_HAND = next(_word), next(_word), next(_word)
 STEPS, STEP_COUNT, GROUPINGS, GROUPING_COUNT = next(_word), next(_word), next(_word), next(_word)
 ON_FLOATS, ROUNDING, HAS_TIEBREAK = next(_word), next(_word), next(_word)
 TOP, LIMIT, WANTED = next(_word), next(_word), next(_word)  # the free memory, and what it was too little for
+PREFETCH, COMING = next(_word), next(_word)  # `prefetch_loop`, and the address of the next row, or 0
 BLANK = next(_word)  # the track of a key that has no rows
 # Which steps to do. Word k of row i's results, which is the cell OUTPUTS[k], goes to OUT[k * STRIDE + i - FIRST].
 FIRST_STEP, STOP_STEP, OUTPUTS, OUTPUT_COUNT = next(_word), next(_word), next(_word), next(_word)

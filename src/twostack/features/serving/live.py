@@ -2,10 +2,8 @@
 
 from __future__ import annotations
 
-import struct
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import replace
-from types import NoneType
 from typing import TYPE_CHECKING, Any, TypeVar, overload
 
 import numpy as np
@@ -13,17 +11,16 @@ import numpy as np
 from twostack.containers.source import Source
 from twostack.data.column import Array, Flags, from_objects, is_missing, plain
 from twostack.data.edges import Position
-from twostack.data.kinds import NUMBERS, kind_of
 from twostack.data.ticks import rounding_of
 from twostack.data.times import rounding_in
 from twostack.errors import InvalidTypeError, InvalidValueError, LateEventError, unknown_name
 from twostack.features.lowering import Lowered
 from twostack.features.nodes import Input, Window, in_order
-from twostack.features.operators import TIMES
 from twostack.features.serving import layout as at
 from twostack.features.serving import snapshot
 from twostack.features.serving.intake import Intake
 from twostack.features.serving.rows import Form, Rows, distinct, in_time_order
+from twostack.features.serving.single import UnlikeError
 from twostack.features.serving.timing import ARRIVAL, Timing, is_number, refuse_what_live_cannot_do
 from twostack.features.values import Held, normal
 from twostack.live.blocks import unhashable
@@ -39,10 +36,6 @@ T = TypeVar("T")
 
 BLOCK_ROWS = 1 << 16
 """The most rows of a table that go into a store at once, if it holds fewer."""
-
-
-class _WidenError(Exception):
-    """A row has a value that its column's cell cannot hold."""
 
 
 class LiveFeatures:
@@ -213,7 +206,7 @@ class LiveFeatures:
                 raise InvalidValueError("across needs all the rows of a time at once: pass them to extend()")
         try:
             return self._typed_one(row, mode)
-        except _WidenError:
+        except UnlikeError:
             pass
         lowered, timing = self._timing.lowered, self._timing
         if not hasattr(row, "keys"):
@@ -233,11 +226,11 @@ class LiveFeatures:
         return self._typed_one(row, mode, True)
 
     def _typed_one(self, row: Mapping[Any, Any], mode: int, is_checked: bool = False) -> dict[str, Any]:
-        """It raises `_WidenError`, before it changes anything, for a row unlike those before."""
+        """It raises `UnlikeError`, before it changes anything, for a row unlike those before."""
         store, clock, timing = self._store, self._clock, self._timing
         if store is None:
-            raise _WidenError
-        single = store.single or _Single.of(store)
+            raise UnlikeError
+        single = store.single
         try:
             words = single.words(row, store, mode, is_checked)
             keys = [row[by[0]] if len(by) == 1 else tuple([row[name] for name in by]) for by in store.plan.key_sets]
@@ -245,7 +238,7 @@ class LiveFeatures:
         except (LookupError, TypeError):
             if is_checked:
                 raise
-            raise _WidenError from None
+            raise UnlikeError from None
         position = time if single.on is None else self._position(time, is_checked)
         if position is None:
             pass
@@ -259,7 +252,7 @@ class LiveFeatures:
             return dict.fromkeys(self._names)
         if mode == at.ADD and store.size == store.capacity:
             store = self._room(1)
-            words = (single := _Single.of(store)).words(row, store, mode, True)
+            words = (single := store.single).words(row, store, mode, True)
         words[at.TIME], words[at.NUMBER] = at.NO_TIME if position is None else timing.word(position), clock.events
         try:
             found = list(map(dict.get, store.slots, keys))
@@ -279,7 +272,7 @@ class LiveFeatures:
         timing = self._timing
         is_usual = type(time) is self._store.single.time_type  # type: ignore[union-attr]
         if not (is_usual or is_checked or is_missing(time)):
-            raise _WidenError
+            raise UnlikeError
         if is_checked and not is_missing(time):
             self._store.single.time_type = type(time)  # type: ignore[union-attr]
         if type(time) is np.datetime64 and timing.rules.given.time_unit is None and time == time:
@@ -357,8 +350,7 @@ class LiveFeatures:
         """Add rows that the clock has taken. If they are in that `order` among `count`, give the outputs' columns."""
         assert self._store
         plan, done, times = self._store.plan, 0, rows.times
-        cells = [plan.cells[node] for node in plan.lowered.outputs.values()]
-        flagged = [k for k, cell in enumerate(cells) if cell.kind is not float]
+        cells, flagged = plan.output_cells, np.flatnonzero(plan.outputs[:, 1]).tolist()
         out = None if count is None else np.empty((len(cells) + len(flagged), len(rows) | 8), np.int64)[:, : len(rows)]
         boxed = {k: [None] for k in flagged if cells[k].is_boxed and out is not None}
         while done < len(rows):
@@ -381,8 +373,10 @@ class LiveFeatures:
             out, given = np.zeros((len(out), count), np.int64), out
             out[: len(cells)][[cell.kind is float for cell in cells]] = at.NAN
             out[:, order] = given
-        flags = dict(zip(flagged, out[len(cells) :], strict=True))
-        return [cell.column(out[k], flags.get(k), boxed.get(k)) for k, cell in enumerate(cells)]  # type: ignore[arg-type]
+        columns: list[Any] = list(out[: len(cells)].view(float))
+        for k, present in zip(flagged, out[len(cells) :], strict=True):
+            columns[k] = cells[k].column(out[k], present, boxed.get(k, []))
+        return columns
 
     def _keys(self) -> list[Any]:
         if not self._store:
@@ -437,62 +431,6 @@ class LiveFeatures:
         if column := next((x for x in absent if x in plan.inner and (needs[x].any() or lacks)), None):
             return f"feature {name!r} needs the column {column.name!r}, which the snapshot does not hold"
         return f"feature {name!r} needs older rows than the snapshot holds" if lacks and not is_vouched_for else None
-
-
-class _Single:
-    """How one row goes into a store, and how its results come out."""
-
-    def __init__(self, store: Store) -> None:
-        plan = store.plan
-        self.on, self.time_type, self.row_bytes = plan.lowered.on, NoneType, 8 * plan.width
-        self._inputs = [
-            (name, plan.cells[node], plan.forms.get(name, Form()).kind) for name, node in plan.inputs.items()
-        ]
-        self._optional = {name for name, node in plan.inputs.items() if node not in plan.outer}
-        floats = {plan.cells[node].word for node in plan.kept if plan.cells[node].kind is float}
-        layout = struct.Struct("".join("d" if word in floats else "q" for word in range(plan.width)))
-        self.pack, self._blank = layout.pack_into, list(layout.unpack(store.blank.tobytes()))
-        self._names = list(plan.lowered.outputs)
-        cells = [plan.cells[node] for node in plan.lowered.outputs.values()]
-        codes = [{float: "d", bool: "?7x"}.get(cell.kind, "q") for cell in cells]
-        self._unpack, self._one = struct.Struct("<" + "".join(codes) + "q").unpack_from, store.one.data
-        self._others = [
-            (x, cell) for x, cell in zip(self._names, cells, strict=True) if cell.is_boxed or cell.kind in TIMES
-        ]
-        self._template = dict.fromkeys(self._names)
-
-    @staticmethod
-    def of(store: Store) -> _Single:
-        store.single = _Single(store)
-        return store.single  # type: ignore[no-any-return]
-
-    def words(self, row: Mapping[Any, Any], store: Store, mode: int, is_checked: bool) -> list[Any]:
-        words = self._blank.copy()
-        for name, cell, kind in self._inputs:
-            value = row.get(name) if mode == at.PEEK and name in self._optional else row[name]
-            if type(value) is float and kind is float:
-                words[cell.word] = value
-            elif (value := plain(value)) is not None:
-                own = kind_of(type(value))
-                fits = own is kind or (own in NUMBERS and kind in NUMBERS and NUMBERS.index(own) > NUMBERS.index(kind))
-                fits = fits and not (own is int and not -(2**63) <= value < 2**63 and not cell.is_boxed)
-                if not (fits or is_checked or kind is object or value in getattr(kind, "ranks", ())):
-                    raise _WidenError
-                if kind is float:
-                    words[cell.word] = float(value)
-                else:
-                    words[cell.word], words[cell.word + 1] = cell.packed(value, store.vocabulary), 1
-        return words
-
-    def results(self, store: Store) -> dict[str, Any]:
-        names, values, results = self._names, self._unpack(self._one), self._template.copy()
-        results.update(zip(names, values))  # noqa: B905  (a keyword would double the cost of the call)
-        for name, cell in self._others:
-            results[name] = cell.value(results[name], store.vocabulary)
-        if missing := values[-1]:
-            for k in self._one[len(values) : len(values) + missing]:
-                results[names[k]] = None
-        return results
 
 
 def _revived(lowered: Lowered, lateness: Any, on_late: str, max_ahead: Any, saved: snapshot.Saved) -> LiveFeatures:

@@ -16,6 +16,7 @@ from twostack.aggregates import AnyAggregate
 from twostack.aggregates.adapting import adapted
 from twostack.aggregates.decay import EwmSumNow
 from twostack.aggregates.order import Median, NUnique, Quantile, Rank
+from twostack.compiler.llvm.cells import folds_loop, operators_loop
 from twostack.compiler.tracing.admission import Admission
 from twostack.compiler.tracing.fusion import fused
 from twostack.compiler.tracing.memo import trace_admitted, traced
@@ -89,7 +90,7 @@ class Plan:
         self.steps = list(self._steps())
         self.words = np.array([self._compiled(step) for step in self.steps] or [[0] * at.STEP_WORDS], np.int64)
         self.inner_steps = max([k + 1 for k, step in enumerate(self.steps) if step.kind == at.KEEP], default=0)
-        outputs = [self.cells[node] for node in lowered.outputs.values()]
+        outputs = self.output_cells = [self.cells[node] for node in lowered.outputs.values()]
         self.outputs = np.array([(cell.word, (cell.word + 1) * (cell.kind is not float)) for cell in outputs])
 
     def _form(self, name: Hashable, blank: type) -> Form:
@@ -211,8 +212,6 @@ class Plan:
         return Operation(replace(node, detail=detail, inputs=inputs), kinds)
 
     def _compiled(self, step: Step) -> list[int]:
-        from twostack.compiler.llvm.cells import folds_loop, operators_loop
-
         words, cells, table, empty, loop = [0] * at.STEP_WORDS, self.cells, [], [], None
         if step.kind == at.OPERATORS and self._code(step.nodes[0]):
             varying = [

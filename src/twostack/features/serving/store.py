@@ -11,6 +11,7 @@ import numpy as np
 from twostack.batch.arrange import arrange
 from twostack.batch.keys import group_together, group_values
 from twostack.batch.sorting import Groups
+from twostack.compiler.llvm.cells import prefetch_loop
 from twostack.compiler.numba.words import from_python
 from twostack.data.column import Array, Column, Flags, Indices, objects
 from twostack.errors import TwostackError
@@ -20,6 +21,7 @@ from twostack.features.serving import layout as at
 from twostack.features.serving.cells import Vocabulary
 from twostack.features.serving.plan import Plan, Step
 from twostack.features.serving.rows import Rows, Settled, distinct, in_time_order
+from twostack.features.serving.single import Single
 from twostack.features.serving.twins import SettlingTwin, Twin, words_at
 from twostack.features.tiles import Tile
 from twostack.features.values import Held, repeated
@@ -55,7 +57,8 @@ class Store:
         self._memory: list[Array] = []
         self.one = np.zeros(2 * len(plan.outputs) + 2, np.int64)
         """The results of a single row."""
-        self._header, self._run = np.zeros(at.HEADER_WORDS, np.int64), from_python(driver.run)
+        self._header = np.zeros(at.HEADER_WORDS, np.int64)
+        self._run, self._reach, self._renumber = map(from_python, (driver.run, driver.reach, driver.renumber))
         self._address, self._h = address(self._header), self._header.data
         self._write_header()
         self._twins: dict[Node, Twin] = {}
@@ -66,7 +69,7 @@ class Store:
             cell.put(self._hand_words, self._hand_floats, getattr(node, "value", None), self.vocabulary)
         self.blank[:], self._pinned = self._hand[: plan.width], len(self.vocabulary)
         self._matters: Callable[[Node, int], Any] | None = None
-        self.single: Any = None
+        self.single = Single(self)
 
     def _write_header(self) -> None:
         h, plan = self._h, self.plan
@@ -75,6 +78,7 @@ class Store:
         h[at.GROUPINGS], h[at.GROUPING_COUNT] = address(self._groupings), len(plan.groupings)
         h[at.ON_FLOATS], h[at.HAS_TIEBREAK] = plan.timing.rules.on_floats, plan.lowered.tiebreak is not None
         self._header.view(float)[at.ROUNDING] = plan.timing.rounding
+        h[at.PREFETCH] = prefetch_loop().address
         h[at.OUTPUTS], h[at.OUTPUT_COUNT] = address(plan.outputs), len(plan.outputs)
         h[at.BLANK], h[at.STEP] = self.keep([0] * max(plan.track_words, default=1)), -1
         self._aim(0, len(plan.steps))
@@ -112,7 +116,9 @@ class Store:
         found = [distinct([rows.keys[name] for name in by], len(rows)) for by in plan.key_sets]
         for k, (keys, places) in enumerate(found):  # last, so that a failure leaves no key without a row
             slots = self.slots[k]
-            room[:, at.SLOT + 2 * k] = np.array([slots.setdefault(key, len(slots)) for key in keys]).take(places)
+            if None in (own := list(map(slots.get, keys))):
+                own = [slots.setdefault(key, len(slots)) for key in keys]
+            room[:, at.SLOT + 2 * k] = np.fromiter(own, np.int64, len(own)).take(places)
         return room
 
     def add(self, rows: int, out: Array | None, mode: int = at.ADD, steps: int | None = None) -> None:
@@ -257,7 +263,7 @@ class Store:
         """
         plan, pool, lacks = self.plan, self.pool[: self.size], False
         steps = {node: number for number, step in enumerate(plan.steps) for node in step.nodes}
-        none, reach, done = np.zeros(self.size, bool), from_python(driver.reach), dict[Any, Flags]()
+        none, done = np.zeros(self.size, bool), dict[Any, Flags]()
         needs: Needs = dict.fromkeys(plan.lowered.outputs.values() if roots is None else roots, none)
         whole_from = at.NO_TIME if self.whole_from is None else self.whole_from
         for node in reversed(plan.lowered.nodes):
@@ -269,7 +275,7 @@ class Store:
                 if floors is not None and node in plan.stateful:
                     floor = address(floors.setdefault(node, np.zeros(keys, np.int64)))
                 read = done[steps[node], id(asked)] = np.zeros(self.size, bool)
-                lacks |= reach(
+                lacks |= self._reach(
                     self._address, steps[node], keys, address(asked), address(read), horizon, whole_from, floor
                 )
                 if floor and floors is not None:
@@ -298,7 +304,7 @@ class Store:
         for k in range(len(plan.key_sets)):
             if k < len(plan.groupings):
                 skipped = np.zeros(self.size, np.int64)
-                from_python(driver.renumber)(self._address, k, len(self.slots[k]), address(kept), address(skipped))
+                self._renumber(self._address, k, len(self.slots[k]), address(kept), address(skipped))
                 rows[:, at.SKIPPED + 2 * k] = skipped[chosen]
             keys = _compacted(list(self.slots[k]), [rows[:, at.SLOT + 2 * k]], 0)
             other.slots[k] = dict(zip(keys, count()))

@@ -94,6 +94,12 @@ class Timing:
         return list(dict.fromkeys([name for node in self.lowered.nodes for name in self.lowered.keys_of(node)]))
 
     @cached_property
+    def outline(self) -> Lowered:
+        """A set with the same columns and keys, and few nodes for a table to look through at each call."""
+        firsts = {self.lowered.keys_of(node): node for node in reversed(self.lowered.nodes)}
+        return replace(self.lowered, outputs={str(k): node for k, node in enumerate(firsts.values())})
+
+    @cached_property
     def needed_axis(self) -> str | None:
         """The one that its windows allow, if they tell."""
         if any(isinstance(node.frame.size, Duration) or node.aggregate.needs_times for node in self._windows):
