@@ -92,7 +92,7 @@ def test_it_holds_only_what_its_windows_can_reach():
     live = ts.Features(features, on="t", by="k", time_unit="s").live(part(rows, slice(100)))
     assert live.extend(part(rows, slice(100, None)))["b"][-1] == count
     assert len(live.snapshot()) < 5000
-    assert 9999 in live.keys() and len(live.keys()) < 8
+    assert 9999 in (keys := live.keys()) and len(keys) < 8
 
 
 @pytest.mark.parametrize("make", [pd.DataFrame, pl.DataFrame])
@@ -106,6 +106,7 @@ def test_text_times_and_python_aggregates(make):
         "pause": "mean(diff(time, 1), 3)",
         "top": "argmax(x, 4)",
         "sketch": 'approx_quantile(y, "20s", q=0.5, resolution="5s")',
+        "bucket": "approx_quantile(n, 5, q=0.9) + approx_nunique(tag, 4)",
         "faded": 'ewm_sum(x, halflife="5s")',
         "whole": "sum(n, 3) // 2",
         "flag": "any(x > 1, 3)",

@@ -3,10 +3,12 @@
 from typing import Any
 
 from twostack import stacks
+from twostack.aggregates.sketches import _HUGE
 from twostack.compiler.kernel import jitable
 from twostack.compiler.numba.words import as_float, as_word, call, move, octets, require, words
 from twostack.data import edges
 from twostack.features.serving import layout as at
+from twostack.live.compiled import tree
 from twostack.live.compiled.driver import to_float, to_position
 from twostack.structures.interpolation import blend, locate
 
@@ -22,12 +24,12 @@ def _allocate(h: Any, count: int) -> Any:
 
 
 @jitable
-def _search(items: Any, stride: int, low: int, high: int, edge: int) -> int:
-    """The first of the items `low:high` that is not before the edge."""
+def _search(times: Any, low: int, high: int, edge: int) -> int:
+    """The first of the entries `low:high` that is not before the edge."""
     count = high - low
     while count > 0:
         half = count >> 1
-        is_before = items[stride * (low + half)] < edge
+        is_before = times[2 * (low + half)] < edge
         low, count = low + is_before * (count - half), half
     return low
 
@@ -39,7 +41,7 @@ def _find(t: Any, near: int, edge: int) -> Any:
     low, high = min(near, size), min(near + 2, size)
     if (low and times[2 * low - 2] >= edge) or (high < size and times[2 * high] < edge):
         low, high = 0, size
-    return _search(times, 2, low, high, edge)
+    return _search(times, low, high, edge)
 
 
 @jitable
@@ -110,13 +112,14 @@ def _value(table: Any, t: Any, place: int) -> Any:
 
 
 @jitable
-def _slide(table: Any, t: Any, c: Any, start: int, end: int) -> None:
-    """Move the edges of the sorted values, which have room for these rows."""
-    if start >= c[at.HIGH] or end <= c[at.LOW]:
-        c[at.LOW] = c[at.HIGH] = start
-        c[at.COUNT] = c[at.DISTINCT] = 0
-    values = words(c[at.ARRAY])
+def _slide(h: Any, table: Any, t: Any, cache: int, start: int, end: int) -> None:
+    """Move the edges of the rows whose values are in the cache's tree."""
+    c, values, pool = words(cache), words(cache + 8 * at.TREE), words(h[at.TREES])
     while c[at.LOW] != start or c[at.HIGH] != end:
+        if c[at.LOW] == c[at.HIGH]:
+            c[at.LOW] = c[at.HIGH] = start
+            if start == end:
+                break
         enters = c[at.LOW] >= start and c[at.HIGH] <= end
         if c[at.LOW] < start or (enters and c[at.LOW] > start):
             place = c[at.LOW] - enters
@@ -125,17 +128,11 @@ def _slide(table: Any, t: Any, c: Any, start: int, end: int) -> None:
             place = c[at.HIGH] - 1 + enters
             c[at.HIGH] += 2 * enters - 1
         is_present, value = _value(table, t, place)
-        if is_present:
-            count = c[at.COUNT]
-            k = _search(values, 1, 0, count, value)
-            source, target = k + 1 - enters, k + enters
-            is_alone = source == count or values[source] != value
-            require(source <= count and count + target - source <= c[at.CAPACITY])
-            move(c[at.ARRAY] + 8 * target, c[at.ARRAY] + 8 * source, 8 * (count - source))
+        if is_present and not h[at.IS_EXHAUSTED]:
             if enters:
-                values[k] = value
-            c[at.COUNT] += target - source
-            c[at.DISTINCT] += (target - source) * is_alone
+                h[at.IS_EXHAUSTED] = not tree.push(pool, values, value)
+            else:
+                tree.pop(pool, values, value)
 
 
 @jitable
@@ -144,33 +141,34 @@ def _number(table: Any, word: int) -> Any:
 
 
 @jitable
-def _sorted(h: Any, s: Any, t: Any, c: Any, start: int, end: int) -> int:
-    table, row = words(s[at.TABLE]), words(h[at.IN_HAND])
-    if end - start > c[at.CAPACITY]:
-        array = _allocate(h, 2 * (end - start))
-        if not array:
-            return at.NEEDS_MEMORY
-        move(array, c[at.ARRAY], 8 * c[at.COUNT])
-        c[at.ARRAY], c[at.CAPACITY] = array, 2 * (end - start)
-    _slide(table, t, c, start, end)
-    values, count = words(c[at.ARRAY]), c[at.COUNT]
+def _sorted(h: Any, s: Any, t: Any, cache: int, start: int, end: int) -> int:
+    table, row, values = words(s[at.TABLE]), words(h[at.IN_HAND]), words(cache + 8 * at.TREE)
+    _slide(h, table, t, cache, start, end)
+    if h[at.IS_EXHAUSTED]:
+        return at.NEEDS_MEMORY
+    count = tree.size_of(values)
     for k in range(table[at.READERS]):
         reader = words(s[at.TABLE] + 8 * (at.READER + k * at.READER_WORDS))
         is_enough = count >= reader[at.LEAST] and (table[at.SKIPNA] != 0 or count == end - start)
         result = as_float(at.NAN)
         if reader[at.STATISTIC] == at.NUNIQUE:
-            row[reader[at.TARGET]], row[reader[at.TARGET] + 1] = c[at.DISTINCT] * is_enough, is_enough
+            row[reader[at.TARGET]], row[reader[at.TARGET] + 1] = values[tree.DISTINCT] * is_enough, is_enough
             continue
         if is_enough and count and reader[at.STATISTIC] == at.QUANTILE:
             index, fraction = locate(count, as_float(reader[at.Q]), reader[at.METHOD])
-            result = _number(table, values[index])
+            low, high = tree.pair_at(values, index)
+            result = _number(table, low)
             if fraction:
-                result = blend(result, _number(table, values[index + 1]), fraction)
+                high = tree.key_at(values, index + 1) if high == tree.HIGHEST else high
+                result = blend(result, _number(table, high), fraction)
+            if reader[at.SPLITTER] and abs(result) < _HUGE:  # as `ApproxQuantile._buckets`
+                scaled = result * as_float(reader[at.SPLITTER])
+                result = scaled - (scaled - result)
         elif is_enough and count:
             is_present, value = _value(table, t, end - 1)
             if is_present:
-                less = _search(values, 1, 0, count, value)
-                rank = (less + (count if value == at.FOREVER else _search(values, 1, less, count, value + 1)) + 1) / 2
+                less, equal, _, _ = tree.find(values, value)
+                rank = (2 * less + equal + 1) / 2
                 result = rank / count if reader[at.METHOD] else rank
         row[reader[at.TARGET]] = as_word(result) if result == result else at.NAN
     return at.DONE
@@ -211,7 +209,7 @@ def _prefetch(h: Any, s: Any) -> None:
     if track and track != _grouping(h, s[at.GROUPING])[at.TRACK]:
         c, fields = words(track + 8 * s[at.CACHE]), s[at.FIELDS]
         if s[at.KIND] == at.SORTED:
-            call(h[at.PREFETCH], (c[at.ARRAY], min(c[at.COUNT], 64)))
+            call(h[at.PREFETCH], (c[at.TREE + tree.ROOT], 2 * tree.FAN))
         elif s[at.KIND] == at.FOLDS:
             stack = c[at.ARRAY] - 8 * fields * (c[at.ORIGIN] - 1)
             call(h[at.PREFETCH], (stack + 8 * fields * c[at.NEAR_START], fields))
@@ -245,7 +243,7 @@ def _do(h: Any, s: Any, address: int) -> int:
     c[at.NEAR_START] = start
     _prefetch(h, s)
     if s[at.KIND] == at.SORTED:
-        return _sorted(h, s, t, c, start, end)
+        return _sorted(h, s, t, cache, start, end)
     if s[at.KIND] == at.OTHER or c[at.BASE] < 0:
         return at.NEEDS_PYTHON
     return _folds(h, s, t, cache, start, line, end, g[at.PLACE])
@@ -262,7 +260,7 @@ def _disturb(h: Any, grouping: int, track: int, place: int) -> None:
             if s[at.KIND] == at.FOLDS:
                 stacks.make_way(words(track + 8 * (s[at.CACHE] + at.MARKS)), place)
             elif s[at.KIND] == at.SORTED and place < c[at.HIGH]:
-                _slide(words(s[at.TABLE]), words(track), c, min(c[at.LOW], place), place)
+                _slide(h, words(s[at.TABLE]), words(track), track + 8 * s[at.CACHE], min(c[at.LOW], place), place)
 
 
 @jitable

@@ -9,6 +9,7 @@ import numpy as np
 from twostack.containers.source import Source
 from twostack.data.column import Array, Column
 from twostack.errors import InvalidValueError
+from twostack.features.nodes import Node
 from twostack.features.panels import _KEY as KEY
 from twostack.features.panels import Panel, is_panel
 from twostack.features.serving.timing import Timing
@@ -32,7 +33,7 @@ class Intake:
             self.counts = np.arange(self.length).repeat(keys)
             self._order = np.arange(self._table.rows).reshape(keys, self.length).T.ravel() if self.length > 1 else None
         self.values: dict[Hashable, Source] = {}
-        self._nullable = set()
+        self._nullable = set[Node]()
         for node in timing.inputs:
             with lowered.blaming(node):
                 source = self._column(node.name, "data")

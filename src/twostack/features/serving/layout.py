@@ -17,6 +17,7 @@ STEPS, STEP_COUNT, GROUPINGS, GROUPING_COUNT = next(_word), next(_word), next(_w
 ON_FLOATS, ROUNDING, HAS_TIEBREAK = next(_word), next(_word), next(_word)
 TOP, LIMIT, WANTED = next(_word), next(_word), next(_word)  # the free memory, and what it was too little for
 PREFETCH, COMING = next(_word), next(_word)  # `prefetch_loop`, and the address of the next row, or 0
+TREES, IS_EXHAUSTED = next(_word), next(_word)  # their pool, and whether that could get no more memory
 BLANK = next(_word)  # the track of a key that has no rows
 # Which steps to do. Word k of row i's results, which is the cell OUTPUTS[k], goes to OUT[k * STRIDE + i - FIRST].
 FIRST_STEP, STOP_STEP, OUTPUTS, OUTPUT_COUNT = next(_word), next(_word), next(_word), next(_word)
@@ -38,10 +39,10 @@ DIRECTORY, TRACK_WORDS, IS_NESTED, IS_COUNTED, OLD_KEYS, TRACK, PLACE, GROUPING_
 ENTRIES, SIZE, ROOM, CACHES = range(4)
 
 # A cache. The first three say where the last window was. Rows before INTACT have not changed since Python last looked.
-# Its ARRAY has room for CAPACITY items: the states from that of row ORIGIN on, or the values of rows LOW:HIGH, sorted.
+# Its ARRAY has room for CAPACITY states, from that of row ORIGIN on; or its TREE has the values of rows LOW:HIGH.
 # A fold's BASE is the address of its settled state: 0 if it is yet to be found, and -1 if only Python can hold it.
 NEAR_START, NEAR_LINE, NEAR_END, INTACT, ARRAY, CAPACITY, ORIGIN, BASE, UNSETTLED, MARKS = range(10)
-LOW, HIGH, COUNT, DISTINCT = ORIGIN, MARKS, MARKS + 1, MARKS + 2
+LOW, HIGH, TREE = ORIGIN, CAPACITY, MARKS
 CACHE_WORDS = MARKS + 3
 
 # A step. SETTLED is the word of a row that says whether the step's states hold it; 0 if it has none.
@@ -52,5 +53,5 @@ BY_ROWS, BY_TIME, EXPANDING = range(3)
 
 # The table of a SORTED step, and then that of each of its readers.
 SOURCE, IS_FLOAT, SKIPNA, READERS, READER = range(5)
-STATISTIC, TARGET, LEAST, Q, METHOD, READER_WORDS = range(6)
+STATISTIC, TARGET, LEAST, Q, METHOD, SPLITTER, READER_WORDS = range(7)
 QUANTILE, RANK, NUNIQUE = range(3)

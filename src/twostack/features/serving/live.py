@@ -21,6 +21,7 @@ from twostack.features.serving import snapshot
 from twostack.features.serving.intake import Intake
 from twostack.features.serving.rows import Form, Rows, distinct, in_time_order
 from twostack.features.serving.single import UnlikeError
+from twostack.features.serving.snapshot import Saved
 from twostack.features.serving.timing import ARRIVAL, Timing, is_number, refuse_what_live_cannot_do
 from twostack.features.values import Held, normal
 from twostack.live.blocks import unhashable
@@ -74,7 +75,7 @@ class LiveFeatures:
         return self._do(self._peek, row)
 
     @overload
-    def extend(self, data: dict[str, Any], /) -> dict[str, Array]: ...  # type: ignore[overload-overlap]
+    def extend(self, data: dict[str, Any], /) -> dict[str, Array]: ...
     @overload
     def extend(self, data: T, /) -> T: ...
     def extend(self, data: Any, /) -> Any:
@@ -314,6 +315,8 @@ class LiveFeatures:
             self._store = self._store.swept(self._horizon())
             if not needs_all:
                 self._store.derive(self._horizon())
+            if not self._across:
+                self._store.prime()
 
     def _extend(self, data: Any) -> Any:
         intake, rows, positions, untimed = self._read(data)
@@ -384,16 +387,16 @@ class LiveFeatures:
         rows, by = self._store.swept(self._horizon()).rows(), self._timing.lowered.by
         return distinct([rows.keys[name] for name in by], len(rows))[0] if rows.keys.keys() >= {*by} else []
 
-    def _saved(self) -> snapshot.Saved:
+    def _saved(self) -> Saved:
         timing, store = self._timing, self._store
         rows = store.swept(self._horizon()).rows() if store else Rows(*[np.empty(0, np.int64)] * 2, {}, {})  # type: ignore[call-arg,arg-type]
         reaches = frozenset().union(*store.plan.reaches.values()) if store else frozenset()
         horizon = timing.positions(np.array([self._horizon()])).item()
         placing = timing.lowered.on, timing.lowered.by, timing.lowered.tiebreak, timing.lowered.time_unit
         axis = timing.axis, timing.rounding, timing.rules.on_floats
-        return snapshot.Saved(placing, axis, self._clock.copy(), horizon, self._forms, reaches, rows)
+        return Saved(placing, axis, self._clock.copy(), horizon, self._forms, reaches, rows)
 
-    def _load(self, saved: snapshot.Saved) -> None:
+    def _load(self, saved: Saved) -> None:
         from twostack.features.serving.plan import Plan
         from twostack.features.serving.store import Store
 
@@ -418,9 +421,7 @@ class LiveFeatures:
         clock.whole_from = timing.positions(np.array([horizon])).item() if horizon > wanted else None
         self._clock, self._timing, self._forms, self._store = clock, timing, forms, store
 
-    def _lack(
-        self, store: Store, saved: snapshot.Saved, rows: Rows, name: str, horizon: int, trusts: bool
-    ) -> str | None:
+    def _lack(self, store: Store, saved: Saved, rows: Rows, name: str, horizon: int, trusts: bool) -> str | None:
         """What a feature needs from that horizon on, that a snapshot does not hold."""
         plan, node = store.plan, store.plan.lowered.outputs[name]
         is_vouched_for = trusts and (saved.reaches is None or plan.reaches[node] <= saved.reaches)
@@ -433,7 +434,7 @@ class LiveFeatures:
         return f"feature {name!r} needs older rows than the snapshot holds" if lacks and not is_vouched_for else None
 
 
-def _revived(lowered: Lowered, lateness: Any, on_late: str, max_ahead: Any, saved: snapshot.Saved) -> LiveFeatures:
+def _revived(lowered: Lowered, lateness: Any, on_late: str, max_ahead: Any, saved: Saved) -> LiveFeatures:
     live = LiveFeatures(lowered, lateness=lateness, on_late=on_late, max_ahead=max_ahead)
     live._do(live._load, saved)
     return live

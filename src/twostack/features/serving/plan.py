@@ -16,6 +16,7 @@ from twostack.aggregates import AnyAggregate
 from twostack.aggregates.adapting import adapted
 from twostack.aggregates.decay import EwmSumNow
 from twostack.aggregates.order import Median, NUnique, Quantile, Rank
+from twostack.aggregates.sketches import ApproxQuantile
 from twostack.compiler.llvm.cells import folds_loop, operators_loop
 from twostack.compiler.tracing.admission import Admission
 from twostack.compiler.tracing.fusion import fused
@@ -34,10 +35,12 @@ from twostack.features.serving.rows import By, Form
 from twostack.features.serving.timing import Extent, Timing
 from twostack.live.compiled.events import address
 from twostack.query.options import keeper
+from twostack.structures.interpolation import LOWER
 
 _ON_PLACES = {"==", "!=", "is_in", "where", "filter", "is_missing", "fill_missing"}
 """The operators that can take a text's place in the vocabulary for the text."""
 _STATISTICS = {Median: at.QUANTILE, Quantile: at.QUANTILE, Rank: at.RANK, NUnique: at.NUNIQUE}
+_STATISTICS[ApproxQuantile] = at.QUANTILE
 
 
 @dataclass(eq=False)
@@ -73,7 +76,7 @@ class Plan:
         except InvalidTypeError:  # a column with no values yet may be meant as any kind
             self.typed = lowered.typed(lambda node: self._form(node.name, NoneType).kind)
         moved = [node for node in lowered.nodes if isinstance(node, Window | Lag)]
-        self.extents = {node: timing.extent(node) for node in moved if not is_across(node)}
+        self.extents: dict[Node, Extent] = {node: timing.extent(node) for node in moved if not is_across(node)}
         self.groupings = list(dict.fromkeys([lowered.keys_of(node) for node in self.extents]))
         self.key_sets = list(dict.fromkeys([*self.groupings, *map(lowered.keys_of, moved)]))
         """The groupings, and then those that only `across` has."""
@@ -110,7 +113,7 @@ class Plan:
             kept += [x for node in lowered.nodes for x in node.inputs if self.levels[x] != self.levels[node]]
             kept += [*filter(is_across, moved), *lowered.outputs.values()]
         self.kept = dict.fromkeys(kept)
-        forms = {node: self._form(name, kinds.get(node, float)) for name, node in self.inputs.items()}
+        forms: dict[Node, Form] = {node: self._form(name, kinds.get(node, float)) for name, node in self.inputs.items()}
         for node in lowered.nodes:
             given = [forms[each] for each in node.inputs]
             zones = [form.zone for form in given if form.kind is datetime]
@@ -150,12 +153,12 @@ class Plan:
         if isinstance(node, Lag):
             return at.LAG, node
         options = self.lowered.options(node)
-        if options.interval or not options.jit or not (kinds := self._word_kinds(node)):
+        if (options.interval and self.timing.rounding) or not options.jit or not (kinds := self._word_kinds(node)):
             return at.OTHER, node
         statistic = _STATISTICS.get(type(node.aggregate))
         if statistic is not None and self.cells[node].kind is (int if statistic == at.NUNIQUE else float):
             return at.SORTED, (node.inputs, options.skipna)
-        if node.aggregate.slides or not self._program(node, kinds):
+        if options.interval or node.aggregate.slides or not self._program(node, kinds):
             return at.OTHER, node
         return at.FOLDS, node if node in self.stateful else None
 
@@ -253,9 +256,9 @@ class Plan:
         table = [source.word, source.kind is float, self.lowered.options(nodes[0]).skipna, len(nodes)]
         for node in nodes:
             aggregate = node.aggregate
-            method = getattr(aggregate, "_method", getattr(aggregate, "pct", 0))
+            method = getattr(aggregate, "_method", getattr(aggregate, "pct", LOWER))
             table += [_STATISTICS[type(aggregate)], self.cells[node].word, int(self.least(node))]
-            table += [_bits(getattr(aggregate, "q", 0.0)), method]
+            table += [_bits(getattr(aggregate, "q", 0.0)), method, _bits(getattr(aggregate, "_splitter", 0.0))]
         return table
 
     def _folds(self, nodes: Sequence[Any]) -> tuple[list[Program], list[int]]:

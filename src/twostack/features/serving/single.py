@@ -40,7 +40,7 @@ class Single:
         self._others = [
             (x, cell) for x, cell in zip(self._names, cells, strict=True) if cell.is_boxed or cell.kind in TIMES
         ]
-        self._template = dict.fromkeys(self._names)
+        self._template: dict[str, Any] = dict.fromkeys(self._names)
 
     def words(self, row: Mapping[Any, Any], store: Store, mode: int, is_checked: bool) -> list[Any]:
         words = self._blank.copy()

@@ -148,7 +148,7 @@ def _checked(placing: Any, axis: Any, ticking: Any, reaches: Any, *parts: Any) -
     """A checksum shows only that nothing was damaged. Compiled code relies on the rest."""
     (count, times, numbers), values, keys, skipped, settled = parts
     now, zoned, events, dropped, horizon, whole_from = ticking
-    rows = Rows(*[_from_array(*each, count, "i").astype(np.int64) for each in (times, numbers)], {}, {})  # type: ignore[call-arg,arg-type]
+    rows = Rows(*[_from_array(*each, count, "i").astype(np.int64) for each in (times, numbers)], {}, {})  # type: ignore[call-arg]
     _require(len(placing) == 4 and axis[0] in (None, DATES, NUMBERS, ARRIVAL) and 0 <= axis[1] < 1, "axis")
     _require(all(type(n) is int and 0 <= n < REACH for n in (events, dropped)), "count")
     _require({type(now), type(horizon), type(whole_from)} <= {int, float, NoneType}, "clock")

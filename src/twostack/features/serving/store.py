@@ -26,6 +26,7 @@ from twostack.features.serving.twins import SettlingTwin, Twin, words_at
 from twostack.features.tiles import Tile
 from twostack.features.values import Held, repeated
 from twostack.features.windows import aggregated, planned
+from twostack.live.compiled import tree
 from twostack.live.compiled.events import address
 
 SPARE_ROWS = 1 << 14
@@ -40,7 +41,9 @@ class Store:
     def __init__(self, plan: Plan, rows: int = 0, room: int = 0, whole_from: int | None = None) -> None:
         """It is empty, and can take `rows` and then `room` more."""
         self.plan, self.size, self.whole_from = plan, 0, whole_from
-        self.capacity = 3 * rows + max(room, SPARE_ROWS)
+        fields = int(plan.words[:, at.FIELDS].sum()) * all(map(plan.is_counted, plan.groupings))
+        growth = 3 + min(fields // plan.width, 8)  # a sweep drops the stacks, so the larger those are, the rarer it is
+        self.capacity = growth * rows + max(room, SPARE_ROWS)
         self.pool = np.zeros((self.capacity + 1, plan.width), np.int64)  # a peek takes the row after the last
         self.pool_address, self.pool_words = address(self.pool), self.pool.ravel().data
         self.pool_floats: Any = self.pool.ravel().view(float).data
@@ -78,7 +81,8 @@ class Store:
         h[at.GROUPINGS], h[at.GROUPING_COUNT] = address(self._groupings), len(plan.groupings)
         h[at.ON_FLOATS], h[at.HAS_TIEBREAK] = plan.timing.rules.on_floats, plan.lowered.tiebreak is not None
         self._header.view(float)[at.ROUNDING] = plan.timing.rounding
-        h[at.PREFETCH] = prefetch_loop().address
+        self._trees = tree.Pool(False)
+        h[at.PREFETCH], h[at.TREES] = prefetch_loop().address, address(self._trees.words)
         h[at.OUTPUTS], h[at.OUTPUT_COUNT] = address(plan.outputs), len(plan.outputs)
         h[at.BLANK], h[at.STEP] = self.keep([0] * max(plan.track_words, default=1)), -1
         self._aim(0, len(plan.steps))
@@ -144,6 +148,8 @@ class Store:
                 self._in_python(self.plan.steps[h[at.STEP]], mode)
                 h[at.STEP] += 1
             elif reason == at.NEEDS_MEMORY:
+                if h[at.IS_EXHAUSTED]:
+                    raise MemoryError
                 self._find_memory(h[at.WANTED])
             elif reason == at.NEEDS_SEED:
                 step = self.plan.steps[h[at.STEP]]
@@ -261,7 +267,7 @@ class Store:
 
         With `floors` to fill in, the windows that have states need no row that can settle.
         """
-        plan, pool, lacks = self.plan, self.pool[: self.size], False
+        plan, pool, lacks = self.plan, self.pool[: self.size], 0
         steps = {node: number for number, step in enumerate(plan.steps) for node in step.nodes}
         none, done = np.zeros(self.size, bool), dict[Any, Flags]()
         needs: Needs = dict.fromkeys(plan.lowered.outputs.values() if roots is None else roots, none)
@@ -372,10 +378,19 @@ class Store:
     def derive(self, horizon: int) -> None:
         """Work out what windows read of the rows. Those that lack their own windows are not read, and may fail."""
         if self.plan.inner_steps and self.size:
-            needs, size, self.size = self.needs(horizon)[0], self.size, 0
-            self._matters = lambda node, row: needs[node][row]
-            self.add(size, None, at.GO_ON, self.plan.inner_steps)
-            self._matters = None
+            needs = self.needs(horizon)[0]
+            self._again(0, self.plan.inner_steps, lambda node, row: needs[node][row])
+
+    def prime(self) -> None:
+        """Fill the stacks of the newest time's keys, so that the next call need not. Its rows are in order."""
+        if self.size:
+            times = self.pool[: self.size, at.TIME]
+            self._again(int(times.searchsorted(times[-1])), len(self.plan.steps), lambda node, row: False)
+
+    def _again(self, first: int, steps: int, matters: Callable[[Node, int], Any]) -> None:
+        rows, self.size, self._matters = self.size - first, first, matters
+        self.add(rows, None, at.GO_ON, steps)
+        self._matters = None
 
 
 _UNKNOWN = object()

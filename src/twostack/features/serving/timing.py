@@ -122,7 +122,7 @@ class Timing:
         longest = max([extent.resolution or extent.length for extent in extents], default=0)
         if axis == DATES:
             size: Any = Duration(longest or NANOSECONDS["W"])
-            usual = Duration(longest)
+            usual: Any = Duration(longest)
         else:
             size, usual = Span(0.5 if any(x.length % 1 or x.shift % 1 for x in extents) else 1), longest
         lateness, max_ahead = usual if self.lateness is ... else self.lateness, self.max_ahead
@@ -150,7 +150,7 @@ class Timing:
         if isinstance(size, Expanding):
             return Extent(at.EXPANDING, 0, shift, *closed)
         if isinstance(size, int):
-            length = min(row_extent(size, options.closed)[0], REACH)
+            length: Any = min(row_extent(size, options.closed)[0], REACH)
             return Extent(at.BY_ROWS, length, shift + options.center * ((size - 1) // 2), *closed)
         if isinstance(size, Span):
             length, shift = size.length, getattr(shift, "length", shift)
