@@ -49,3 +49,8 @@ if __name__ == "__main__":
     training = alphas.batch(history)
     print("The first symbol's last day:")
     print({name: round(float(values[-1, 0]), 4) for name, values in training.items()})
+
+    serving = alphas.live({name: days[:-1] for name, days in history.items()})
+    today = serving.extend({name: days[-1:] for name, days in history.items()})
+    assert all(today[name].tobytes() == training[name][-1:].tobytes() for name in training)
+    print("Served a day at a time, they are the same, bit for bit.")

@@ -91,3 +91,8 @@ if __name__ == "__main__":
     training = alpha158.batch(history)
     print(f"{len(training)} factors of shape {training['MA20'].shape}. The first symbol's last day:")
     print({name: round(float(training[name][-1, 0]), 4) for name in ["KMID", "MA20", "RSQR20", "CORR20", "WVMA60"]})
+
+    serving = alpha158.live({name: days[:-1] for name, days in history.items()})
+    today = serving.extend({name: days[-1:] for name, days in history.items()})
+    assert all(today[name].tobytes() == training[name][-1:].tobytes() for name in training)
+    print("Served a day at a time, they are the same, bit for bit.")
