@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
+import xarray as xr
 from features.graphs import PLACING, bits, random_rows
 from features.test_serving import assert_same, part, row_of
 
@@ -150,6 +151,14 @@ def test_a_panel_a_day_at_a_time():
         live.restore(live.snapshot())
     with pytest.raises(ts.InvalidValueError, match="feature 'a'"):
         live.update({"x": 1.0})
+
+
+def test_a_dataset_is_a_panel():
+    values, days = np.random.default_rng(0).normal(size=(3, 20)), pd.date_range("2025-01-01", periods=20)
+    data = xr.Dataset({"x": (("site", "time"), values)}, {"time": days})
+    features = ts.Features({"m": 'mean(x, "3d")'}, on="time")
+    served = features.live(data.isel(time=slice(9))).extend(data.isel(time=slice(9, None)))
+    assert served.identical(features.batch(data).isel(time=slice(9, None)))
 
 
 @pytest.mark.parametrize("size", ["20s", 4])

@@ -8,7 +8,8 @@ import numpy as np
 
 from twostack.containers.source import Source
 from twostack.data.column import Array, Column
-from twostack.errors import InvalidValueError
+from twostack.errors import InvalidTypeError, InvalidValueError
+from twostack.features.frames import is_lazy
 from twostack.features.nodes import Node
 from twostack.features.panels import _KEY as KEY
 from twostack.features.panels import Panel, is_panel
@@ -21,6 +22,8 @@ class Intake:
     """A panel's rows are taken a time at a time. Its keys are the numbers of its columns, unless it has labels."""
 
     def __init__(self, timing: Timing, data: Any, is_first: bool) -> None:
+        if is_lazy(data):
+            raise InvalidTypeError("a live set takes rows that are in memory: collect() the LazyFrame first")
         self.is_panel, lowered = is_panel(data), timing.lowered
         if self.is_panel and is_first and len(lowered.by) != 1:
             timing = replace(timing, lowered=(lowered := replace(lowered, by=(KEY,))))

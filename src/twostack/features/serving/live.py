@@ -14,6 +14,7 @@ from twostack.data.edges import Position
 from twostack.data.ticks import rounding_of
 from twostack.data.times import rounding_in
 from twostack.errors import InvalidTypeError, InvalidValueError, LateEventError, unknown_name
+from twostack.features.frames import of_dataset
 from twostack.features.lowering import Lowered
 from twostack.features.nodes import Input, Window, in_order
 from twostack.features.serving import layout as at
@@ -64,7 +65,7 @@ class LiveFeatures:
         self._lock, self._is_busy = new_lock(), False
         self._last_dropped: Flags | None = None
         if history is not None:
-            self._do(self._warm, history)
+            self._do(self._on_table, self._warm, history)
 
     def update(self, row: Mapping[Any, Any], /) -> dict[str, Any]:
         """Add a row, and give each feature's value for it; None where that is missing, or the row is dropped."""
@@ -80,7 +81,7 @@ class LiveFeatures:
     def extend(self, data: T, /) -> T: ...
     def extend(self, data: Any, /) -> Any:
         """Add the rows of a table or a panel, and give their features as `batch` does."""
-        return self._do(self._extend, data)
+        return self._do(self._on_table, self._extend, data)
 
     def snapshot(self) -> bytes:
         """All that the set holds, in a format that later versions will read."""
@@ -281,6 +282,12 @@ class LiveFeatures:
             if exact.astype(time.dtype) == time:
                 return exact.item()
         return self._clock.read(timing.rules, time)
+
+    def _on_table(self, action: Callable[[Any], Any], data: Any) -> Any:
+        """An xarray dataset is made a panel first."""
+        if hasattr(type(data), "data_vars"):
+            return of_dataset(self._given, data, None, lambda _, arrays, at: action(arrays) or {})
+        return action(data)
 
     def _read(self, data: Any) -> tuple[Intake, Rows, Array, Flags | None]:
         """A table's rows, which have yet to be given their times; their positions; and which have none."""
