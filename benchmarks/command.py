@@ -24,6 +24,7 @@ JOBS = {
         BY_SITE.format("rolling('5min').quantile(0.99)"),
     ),
 }
+MONITOR = ["--by", "site", "--step", "1min", "--feature", 'loud=mean(db > 60, "5min")', "--alert", "loud > 0.2"]
 
 
 def write_log(path, rows):
@@ -69,6 +70,12 @@ def main(rows=5_000_000, jobs=JOBS):
             first = measure(*ours, small, environment=os.environ | {"TWOSTACK_CACHE_DIR": str(Path(folder, name))})
             speeds = peer[0], file[0], peer[0] / file[0], rows / pipe[0] / 1e6
             print_row(name, *speeds, peer[1], file[1], fifth[1], first[0])
+        print()
+        print_header(f"{rows // 5:,} rows on a pipe", "Million rows/s", "MB")
+        state = [*next(iter(JOBS.values()))[0].split(), "--state", Path(folder, "state")]
+        for name, flags in ("An alert on 1,000 keys, each minute", MONITOR), ("max and leq, with --state", state):
+            seconds, megabytes = measure("-m", "twostack", "-", *flags, pipe_from=short)
+            print_row(name, rows // 5 / seconds / 1e6, megabytes)
 
 
 if __name__ == "__main__":

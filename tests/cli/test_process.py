@@ -11,25 +11,10 @@ import zlib
 from pathlib import Path
 
 import pytest
+from cli.samples import say, start
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
 pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="POSIX signals")
-
-
-def start(*flags, source="-"):
-    return subprocess.Popen(
-        [sys.executable, "-m", "twostack", source, *flags],
-        stdin=subprocess.PIPE,
-        stdout=subprocess.PIPE,
-        stderr=subprocess.PIPE,
-        text=True,
-        preexec_fn=lambda: (signal.signal(signal.SIGINT, signal.SIG_DFL), signal.alarm(120)),  # rather than hang
-    )
-
-
-def say(process, line):
-    process.stdin.write(line + "\n")
-    process.stdin.flush()
 
 
 def test_an_open_pipe_is_answered_line_by_line_and_resumed_after_ctrl_c(tmp_path):

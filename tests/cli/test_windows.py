@@ -5,19 +5,10 @@ import random
 from datetime import datetime, timedelta
 
 import pytest
+from cli.samples import TICKS, brief, log
 
 from twostack.aggregates import BUILTINS
 from twostack.cli import pipeline
-
-
-def log(rows, seed=0):
-    chance, time, lines = random.Random(seed), datetime(2025, 1, 1), ["time,key,x,n,user\n"]
-    for _ in range(rows):
-        time += timedelta(seconds=chance.choice([0, 1, 2, 9]))
-        x = "" if chance.random() < 0.1 else repr(1 + 99 * chance.random())
-        stamp = "" if chance.random() < 0.03 else time
-        lines.append(f"{stamp},{chance.choice(['a', 'b', ''])},{x},{chance.randint(1, 9)},u{chance.randint(1, 5)}\n")
-    return "".join(lines)
 
 
 def request(name):
@@ -77,15 +68,6 @@ def test_compiled_results_match_recomputation(command, chunk_bytes, compiled):
         assert found == pytest.approx(list(map(expected, range(400))), rel=0, abs=0, nan_ok=True)
 
 
-TICKS = "t,k,x\n" + "".join(
-    f"2025-01-01 00:00:{s:02},{k},{2**i}\n" for i, (s, k) in enumerate(zip([1, 2, 3, 9, 11], "abaab", strict=True))
-)
-
-
-def brief(outcome):
-    return " ".join(",".join(row).replace("2025-01-01 00:00:", "") for row in outcome.rows)
-
-
 @pytest.mark.parametrize(
     ("flags", "expected"),
     [
@@ -127,22 +109,25 @@ def test_parameters_tell_twin_columns_apart(command):
 LATE = "t,k,x\n" + "".join(f"2025-01-01 00:00:{row}\n" for row in ["10,a,1", "20,b,2", "09,a,4", "15,a,8", "21,b,16"])
 
 
-def test_a_late_row_prints_the_time_that_its_result_belongs_to(command):
+def test_a_late_row_prints_its_own_time_and_result(command):
     outcome = command(LATE, "--window 30s --by k --agg sum:x", stdin=True)
-    assert brief(outcome) == "t,k,x_sum 10,a,1 20,b,2 10,a,5 15,a,13 21,b,18"
+    assert brief(outcome) == "t,k,x_sum 10,a,1 20,b,2 09,a,4 15,a,13 21,b,18"
 
 
 def test_a_row_that_is_too_late_stops_a_pipe_after_the_rows_above_it(command):
     outcome = command(LATE, "--window 8s --agg sum:x", stdin=True)
     assert outcome.says("stdin, line 4", "--on-late drop") and outcome.out.count("\n") == 3
-    assert command(LATE, "--window 8s --agg sum:x --lateness any", stdin=True).column() == ["1", "2", "2", "10", "26"]
+    assert command(LATE, "--window 8s --agg sum:x --lateness any", stdin=True).column() == ["1", "2", "4", "13", "26"]
     assert command(LATE, "--window 8s --agg sum:x --max-ahead 5s", stdin=True).says("line 3", "--max-ahead")
 
 
 def test_dropped_rows_are_counted(command):
     outcome = command(LATE, "--window 8s --agg sum:x --agg max:x --on-late drop", stdin=True)
-    assert brief(outcome) == "t,x_sum,x_max 10,1,1 20,2,2 20,2,2 20,10,8 21,26,16"
-    assert outcome.err == "twostack: dropped 1 row that came too late\n"
+    assert brief(outcome) == "t,x_sum,x_max 10,1,1 20,2,2 09,, 15,9,8 21,26,16"
+    assert outcome.err.splitlines() == [
+        "twostack: dropping stdin, line 4: it came too late (1 so far)",
+        "twostack: dropped 1 row that came too late",
+    ]
 
 
 def test_a_bad_cell_stops_a_pipe_after_the_rows_above_it(command):
@@ -169,10 +154,10 @@ def test_state_is_kept_when_a_run_is_refused(command, tmp_path):
     job = "--window 5s --agg sum:x --state s"
     assert command(TICKS, job).status == 0
     saved = (tmp_path / "s").read_bytes()
-    assert command(TICKS, job).says("line 2", "before the clock")
+    assert command("t,x\n2024-01-01,1\n", job).says("line 2", "too late")
     assert command("t,x\n2025-01-02,1\n2025-01-03,oops\n", job).says("line 3")
-    assert command(TICKS, job.replace("5s", "6s")).says("does not fit")
-    assert command(TICKS.replace("x", "y"), job.replace("x", "y")).says("does not fit", "x_sum")
+    assert command(TICKS, job.replace("5s", "1h")).says("does not fit")
+    assert command(TICKS.replace("x", "y"), job.replace("x", "y")).says("does not fit", "y_sum")
     assert (tmp_path / "s").read_bytes() == saved
     assert sorted(path.name for path in tmp_path.iterdir()) == ["in.csv", "s"]
 
@@ -185,3 +170,13 @@ def test_a_damaged_state_is_refused_or_harmless(command, tmp_path):
         (tmp_path / "s").write_bytes(saved[:at] + chance.randbytes(1) + saved[chance.choice([at + 1, len(saved)]) :])
         outcome = command(later, job)
         assert outcome.says("--state") if outcome.status else outcome.column() == ["124"]
+
+
+@pytest.mark.parametrize("job", ["--window 20s --agg median:x", "--window 20s --resolution 5s --agg mean:x"])
+def test_a_pipe_has_the_same_bits_before_and_after_its_first_late_row(command, chunk_bytes, job):
+    lines = log(200).splitlines(True)
+    late = next(at for at in range(150, 200) if "2025" < lines[at][:19] < lines[at + 1][:19])
+    lines[late : late + 2] = lines[late + 1], lines[late]
+    chunk_bytes(300)
+    found = [command("".join(lines), job, "--by key --lateness 10s", flags, stdin=True) for flags in ("", "--state s")]
+    assert found[0].rows == found[1].rows

@@ -1,4 +1,11 @@
-"""The `twostack` command: `arguments` become `settings`, and the `pipeline` takes rows from `reading` to `output`."""
+"""The `twostack` command: `arguments` become `settings`, and the `pipeline` takes rows from `reading` to `output`.
+
+asked      the flags as one set of features; `uses` and `layout` put it on the input's columns
+whole      its results from all the rows at once
+feed       its results a block at a time, after a `prelude`; `stepper` gives them at `steps`
+selection  --where and --alert
+state      what --state keeps, in a `journal`; `seen` recognises old rows, and `migration` reads the first format
+"""
 
 import os
 import signal

@@ -4,13 +4,17 @@ import argparse
 import math
 import os
 import re
+import shlex
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from importlib.metadata import version
 from itertools import product
-from typing import NoReturn, get_args
+from pathlib import Path
+from typing import Any, NoReturn, get_args
 
+from twostack.batch.grid import parse_step
 from twostack.cli.agg_flag import catalogue, parse_agg
+from twostack.cli.asked import parse_feature
 from twostack.cli.faults import Refusal, quoted
 from twostack.cli.settings import Settings
 from twostack.errors import unknown_name
@@ -24,6 +28,10 @@ examples:
   twostack trades.parquet --window 100 --by symbol --agg weighted_mean:price,size --output vwap.parquet
   twostack meter.xlsx --on date,time --window 1h --step 1h --agg p10:LAeq --above 55    # p10 is the acoustic L90
   tail -f -n +1 requests.csv | twostack - --window 5min --by path --agg p99:ms --agg nunique:user
+  twostack access.log --follow --on ts --time-unit s --by request.host --step 10s \\
+      --feature 'errors=mean(status >= 500, "5min")' --alert 'errors > 0.05' --state monitor.state
+
+@FILE stands for the arguments in that file, quoted as in a shell.
 """
 
 
@@ -35,7 +43,7 @@ class _Parser(argparse.ArgumentParser):
 def _parser() -> _Parser:
     parser = _Parser(
         prog="twostack",
-        usage="%(prog)s FILE... --window SIZE --agg NAME:COLUMN [options]",
+        usage="%(prog)s FILE... (--window SIZE --agg NAME:COLUMN | --feature NAME=FORMULA) [options]",
         description=_DESCRIPTION,
         epilog=_EXAMPLES,
         formatter_class=argparse.RawDescriptionHelpFormatter,
@@ -43,7 +51,9 @@ def _parser() -> _Parser:
     )
     add = parser.add_argument
     add("inputs", nargs="+", metavar="FILE", help="CSV, TSV or JSON Lines (gzipped too), Parquet, xlsx, or - for stdin")
-    add("--agg", action="append", required=True, metavar="NAME:COLUMN", help="what to compute; repeats")
+    asked: Any = {"dest": "asked", "action": "append", "default": []}
+    add("--agg", **asked, type=lambda text: (parse_agg, text), metavar="NAME:COLUMN", help="what to compute; repeats")
+    add("--feature", **asked, type=lambda text: (parse_feature, text), metavar="NAME=FORMULA", help="or as a formula")
     add("--list", action="version", version=catalogue().replace("%", "%%"), help="list the aggregates and exit")
     add("--version", action="version", version=f"twostack {version('twostack')}")
 
@@ -52,6 +62,7 @@ def _parser() -> _Parser:
     add("--span", action="append", type=_number, metavar="X", help="or a length along a column of numbers")
     add("--on", metavar="COLUMN", help="the time, date,time or Y,M,D,h,m (the only column of dates); '' for none")
     add("--by", action="append", default=[], metavar="COLUMN", help="a window for each key; repeats")
+    add("--step", type=_length, metavar="SIZE", help="a result for every Nth row, or at each multiple of a duration")
     add("--min-periods", type=_number, metavar="N", help="the fewest present values that give a result, or their share")
     add("--closed", choices=get_args(Closed), help="which edges the window holds (right)")
     add("--skipna", action=argparse.BooleanOptionalAction, help="skip missing values (yes)")
@@ -63,16 +74,16 @@ def _parser() -> _Parser:
     add = parser.add_argument_group("files only").add_argument
     add("--center", action="store_const", const=True, help="centre the window on its row")
     add("--shift", type=_length, metavar="SIZE", help="end the window this much later, or earlier if negative")
-    add("--step", type=_length, metavar="SIZE", help="a result for every Nth row, or at each multiple of a duration")
     add("--at", metavar="FILE", help="a result at each time (and key) in this other table")
     add("--threads", type=int, metavar="N", help="how many threads aggregate a whole file")
 
-    add = parser.add_argument_group("stdin and --state only").add_argument
+    add = parser.add_argument_group("stdin, --follow and --state only").add_argument
+    add("--follow", action="store_true", help="read the last file as it grows, through rotation and truncation")
     add("--state", metavar="FILE", help="resume the windows from this file, and keep them in it")
     add("--lateness", type=_limit, metavar="SIZE", default=..., help="how late a row may be, or any (the window)")
     add("--on-late", choices=["raise", "drop"], help="stop at a row that is later still, or drop it (raise)")
     add("--max-ahead", type=_limit, metavar="SIZE", default=..., help="how far past the newest a time may be, or any")
-    add("--algorithm", choices=["two-stacks", "daba"], help="daba bounds the work of each row, but takes no late ones")
+    add("--algorithm", choices=["two-stacks", "daba"], help="daba takes no late rows, as with --lateness 0")
 
     add = parser.add_argument_group("reading").add_argument
     add("--encoding", type=_encoding, metavar="NAME", help="if not UTF-8, UTF-16 or cp1252")
@@ -89,6 +100,8 @@ def _parser() -> _Parser:
     add("--output", "-o", metavar="FILE", help="write .csv, .tsv, .jsonl (.gz too) or .parquet, whole or not at all")
     add("--keep", action="append", default=[], metavar="COLUMN", help="copy these columns of the input, or all")
     add("--plot", metavar="FILE", help="draw the input and the results, as .png, .svg or .pdf")
+    add("--where", metavar="FORMULA", help="keep the rows for which this holds")
+    add("--alert", metavar="FORMULA", help="keep a key's row only when this starts or stops holding")
     add("--above", type=_number, metavar="X", help="keep the rows whose first result is above X")
     add("--below", type=_number, metavar="X", help="keep the rows whose first result is below X")
     add("--verbatim", action="store_true", help="put no ' before text that a spreadsheet would run as a formula")
@@ -98,7 +111,7 @@ def _parser() -> _Parser:
 def parse(argv: Sequence[str] | None) -> Settings:
     parser = _parser()
     words: list[str] = []
-    for word in sys.argv[1:] if argv is None else argv:  # so that --shift -5min and --below -1e3 are values
+    for word in _expanded(sys.argv[1:] if argv is None else argv):  # so that --shift -5min and --below -1e3 are values
         attached = words and re.fullmatch(r"--[\w-]+", words[-1]) and re.match(r"-\.?\d", word)
         words.append(f"{words.pop()}={word}" if attached else word)
     given, unknown = parser.parse_known_args(words, Settings())
@@ -107,20 +120,39 @@ def parse(argv: Sequence[str] | None) -> Settings:
     given.inputs += unknown
     if given.keep and (given.at is not None or isinstance(given.step, str)):
         raise Refusal("--keep copies from the input's rows, and the results of --at or of --step in time have none")
-    if (given.window is None) == (given.span is None):
+    given.asked = [read(text) for read, text in vars(given)["asked"]]
+    if not (given.asked or given.where or given.alert) or (not given.agg and (given.window or given.span)):
+        raise Refusal("give --agg with --window, or --feature with the size in its formula: see twostack --help")
+    if given.agg and (given.window is None) == (given.span is None):
         raise Refusal("give either --window, as in --window 15min or --window 100, or --span")
-    given.agg = list(map(parse_agg, vars(given)["agg"]))
+    if given.step is not None and given.at is not None:
+        raise Refusal("--step and --at both say where the results are: give only one of them")
+    parse_step(given.step)
     given.output = None if given.output == "-" else given.output
     sizes = [(text.strip(), _size(text)) for text in given.window or ()] + [(str(x), Span(x)) for x in given.span or ()]
-    shared = given.given(
-        "min_periods", "closed", "center", "shift", "skipna", "time_unit", "threads", "jit", "resolution"
-    )
-    given.windows = {text: Options(size, **shared) for text, size in sizes}
+    given.sizes = dict(sizes)
+    for size in given.sizes.values():
+        options = Options(size, **given.window_keywords, threads=given.threads)
+        for each in given.agg:
+            options.check(each.aggregate)
     paths = [*(("input", path) for path in given.inputs), *given.given("at", "output", "plot", "state").items()]
     for (role, path), (flag, other) in product(paths, paths[len(given.inputs) :]):
         if flag not in ("at", role) and path != "-" and os.path.realpath(path) == os.path.realpath(other):
             raise Refusal(f"--{flag} would overwrite {quoted(path)}: give it a file of its own")
     return given
+
+
+def _expanded(words: Sequence[str]) -> Iterator[str]:
+    """With the words of each @FILE in its place. A flag's value, such as --on @timestamp, names no file."""
+    valued = set(re.findall(r"(--?[\w-]+) [A-Z{]", _parser().format_help())) if "@" in "".join(words) else ()
+    for before, word in zip(["", *words], words, strict=False):
+        if not word.startswith("@") or before in valued:
+            yield word
+            continue
+        try:
+            yield from shlex.split(Path(word[1:]).read_text("utf-8-sig"), comments=True)
+        except ValueError as error:
+            raise Refusal(f"{word} cannot be read ({error}): write its arguments as in a shell") from None
 
 
 def _size(text: str) -> Size:

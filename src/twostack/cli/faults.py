@@ -7,6 +7,7 @@ from twostack import TwostackError
 
 _KEYWORDS = "min_periods|time_unit|lateness|max_ahead|on_late|(?:size|shift|step|threads|algorithm|resolution)(?==)"
 _QUOTED_OR_KEYWORD = re.compile(rf"'[^']*'|\b({_KEYWORDS})(?:=('[^']*'|[^\s:]*))?")
+_POINTING = re.compile(r"(.*?)(?:\n    ([^\n]*)\n    ( *)(\^+))?", re.DOTALL)
 
 
 class Refusal(TwostackError, ValueError):
@@ -45,7 +46,14 @@ def worded(error: Exception) -> str:
 
     if isinstance(error, OSError) and error.filename:
         return f"{error.filename}: {error.strerror}"
-    return str(error) if isinstance(error, Refusal | OSError) else _QUOTED_OR_KEYWORD.sub(flag, str(error))
+    if isinstance(error, Refusal | OSError):
+        return str(error)
+    message, formula, indent, marks = _POINTING.fullmatch(str(error)).groups()  # type: ignore[union-attr]
+    message = re.sub(r"^feature '(--\w+)'", r"\1", _QUOTED_OR_KEYWORD.sub(flag, message))
+    if formula is None:
+        return message
+    part = formula[len(indent) :][: len(marks)]
+    return f"{message} (in {formula})" if part == formula else f"{message} (at {part or 'the end'} in {formula})"
 
 
 def cause(error: BaseException) -> str:

@@ -1,12 +1,14 @@
 """Writing that happens whole or not at all."""
 
+import hashlib
 import io
 import os
 import shutil
+import signal
 import sys
 import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import IO
 
@@ -32,10 +34,12 @@ def replacing(path: str) -> Iterator[IO[bytes]]:
             yield file
         return
     target = Path(os.path.realpath(path))
-    draft = target.with_name(f".twostack-{os.urandom(6).hex()}.tmp")
     with blaming(path):
+        discard_draft(path)
+        file = (draft := draft_of(path)).open("xb")
         try:
-            with draft.open("xb") as file:
+            with file:
+                claim(file, path)
                 if target.exists():
                     shutil.copymode(target, draft)
                 yield file
@@ -43,6 +47,31 @@ def replacing(path: str) -> Iterator[IO[bytes]]:
             draft.replace(target)
         finally:
             draft.unlink(missing_ok=True)
+
+
+def draft_of(path: str) -> Path:
+    """It has the same name in every run, so that what a killed one left is found."""
+    target = Path(os.path.realpath(path))
+    return target.with_name(f".twostack-{hashlib.sha256(os.fsencode(target.name)).hexdigest()[:12]}.tmp")
+
+
+def discard_draft(path: str) -> None:
+    with suppress(FileNotFoundError):
+        with draft_of(path).open("rb") as file:
+            claim(file, path)
+        draft_of(path).unlink()
+
+
+def claim(file: IO[bytes], path: str) -> None:
+    """Keep other runs from it until it is closed, where the system has such locks."""
+    if sys.platform != "win32":
+        import fcntl
+
+        try:
+            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except OSError as error:
+            if isinstance(error, BlockingIOError):
+                raise Refusal(f"another run is writing {quoted(path)}: end it, or name another file") from None
 
 
 def settle(file: IO[bytes]) -> None:
@@ -68,3 +97,23 @@ def withheld(stream: IO[bytes]) -> Iterator[IO[bytes]]:
         spool.seek(0)
         shutil.copyfileobj(spool, stream, 1 << 20)
         stream.flush()
+
+
+@contextmanager
+def uninterrupted() -> Iterator[None]:
+    """Put off a first Ctrl-C or SIGTERM. A second gets through, in case the output is stuck."""
+    held: list[int] = []
+
+    def hold(number: int, _: object) -> None:
+        if held:
+            raise KeyboardInterrupt
+        held.append(number)
+
+    handlers = {number: signal.signal(number, hold) for number in (signal.SIGINT, signal.SIGTERM)}
+    try:
+        yield
+    finally:
+        for number, handler in handlers.items():
+            signal.signal(number, handler)
+    if held:
+        signal.raise_signal(held[0])

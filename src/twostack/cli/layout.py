@@ -1,53 +1,24 @@
-"""Which columns of the input are read, and which the output has."""
+"""Which columns of the input are read, the features over them, and which columns the output has."""
 
 from collections import Counter
-from enum import Enum, auto
+from collections.abc import Callable, Hashable
+from dataclasses import replace
 from typing import NamedTuple
 
-from twostack.aggregate import Joined, Need
-from twostack.aggregates import AnyAggregate
+import polars as pl
+
+from twostack.cli.asked import ALERT, SHOWN, WHERE, twice
 from twostack.cli.faults import Refusal, quoted
 from twostack.cli.settings import Settings
-from twostack.query.graph import Aggregation
-from twostack.query.options import Options
+from twostack.cli.uses import Use, passed_on, uses_of
+from twostack.features.expressions import Expr
+from twostack.features.lowering import Lowered
+from twostack.features.nodes import Frame, Input, Node, Window
+from twostack.features.printing import Place
+from twostack.features.sets import Features
+from twostack.window import Duration, Expanding
 
 TIME = "time"
-
-
-class Use(Enum):
-    """What a column is wanted for, which decides how its text is read."""
-
-    NUMBER = auto()
-    TIME = auto()
-    TEXT = auto()
-    ORDER = auto()
-    """Compared: numbers, dates or text, but a mixture is a fault."""
-    LABEL = auto()
-    """Passed on: numbers if all are, or else text."""
-    IDENTITY = auto()
-    """Only told apart: text, in which NA is missing if all else are numbers."""
-    COPY = auto()
-    """Written out as it came."""
-
-
-def uses(aggregate: AnyAggregate, given: int = 1) -> list[Use]:
-    """One for each column that it reads, which is as many as are `given` if it takes any number."""
-    return [_use(aggregate, place) for place in range(aggregate.arity or given)]
-
-
-def reads_figures(settings: Settings, *, compared: bool = True) -> bool:
-    """Whether some column must be numbers or, if that counts, is `compared` and so most likely is."""
-    needed = {use for each in settings.agg for use in uses(each.aggregate)}
-    return Use.NUMBER in needed or (compared and Use.ORDER in needed)
-
-
-def _use(aggregate: AnyAggregate, place: int) -> Use:
-    if aggregate.takes:
-        return Use.TEXT if str in aggregate.takes else Use.NUMBER
-    need = aggregate.need_of(place)
-    if need is Need.ORDER and not aggregate.slides:  # `mode` compares only to break a tie
-        return Use.ORDER
-    return Use.LABEL if aggregate.picks or need is Need.VALUE else Use.IDENTITY
 
 
 class Field(NamedTuple):
@@ -59,13 +30,14 @@ class Field(NamedTuple):
 
 
 class Layout(NamedTuple):
-    """Columns by the names that they go by on the way: TIME, "key0", "copy0", "value0", "result0"."""
+    """Columns by the names that they go by on the way: TIME, "key0", "copy0", "number:level", "result0", `ALERT`."""
 
     fields: dict[str, Field]
-    windows: dict[str, Options]
-    query: dict[str, Aggregation]
+    results: dict[str, tuple[str, Expr]]
+    """Each with the name that errors give it. Those of `WHERE` and `ALERT` are among them."""
     titles: dict[str, str]
     """Of the output's columns."""
+    time_unit: str | None
 
     @property
     def time(self) -> str | None:
@@ -76,37 +48,90 @@ class Layout(NamedTuple):
         return [name for name in self.fields if name.startswith("key")]
 
     @property
-    def results(self) -> dict[str, Aggregation]:
-        """The columns of results, each with what gives it."""
-        return {column: each for name, each in self.query.items() for column in _columns(name, each.aggregate)}
-
-    @property
     def labels(self) -> list[str]:
         """The columns that say what a result belongs to."""
         return [name for name in self.titles if name in self.fields]
 
+    def features(self, on: str | None) -> Features:
+        return Features(dict(self.results.values()), on=on, by=self.keys or None, time_unit=self.time_unit)  # type: ignore[arg-type]
 
-def _columns(name: str, aggregate: AnyAggregate) -> dict[str, list[str]]:
-    """The name of each column of a result, and what its title gains."""
-    return {f"{name}_{field}": [field] for field in aggregate.names} if isinstance(aggregate, Joined) else {name: []}
+    def named(self, results: pl.DataFrame) -> list[pl.Series]:
+        """What `features` gave, by the names that go with the layout."""
+        return [column.alias(name) for name, column in zip(self.results, results, strict=True)]
+
+    def adding(self, **results: Node) -> "Layout":
+        """With more results, which are not written."""
+        return self._replace(results=self.results | {name: (f"--{name}", Expr(node)) for name, node in results.items()})
+
+    def fields_of_rows(self) -> dict[str, Field]:
+        """Those that a row which joins no window must have, besides its time and keys."""
+        lowered = self.features(self.time)._lowered.at
+        names = [node.name for node in lowered.theirs if isinstance(node, Input)]
+        names += [name for node in lowered.theirs for name in lowered.keys_of(node)]
+        return {name: field for name, field in self.fields.items() if name in names and name not in self.labels}
 
 
-def lay_out(settings: Settings, labels: dict[str, Field], inputs: list[list[Field]]) -> Layout:
-    """`inputs` has the fields of each --agg. A column that one needs as numbers is numbers for all."""
-    titles, query = {name: field.title for name, field in labels.items()}, dict[str, Aggregation]()
-    values: dict[tuple[tuple[int, ...], Use], tuple[str, Field]] = {}
-    numbers = {field.places for each in inputs for field in each if field.use is Use.NUMBER}
-    stems = ["_".join([*(f.title for f in each), agg.name]) for agg, each in zip(settings.agg, inputs, strict=True)]
-    for agg, fields, stem in zip(settings.agg, inputs, stems, strict=True):
-        fields = [f._replace(use=Use.NUMBER) if f.places in numbers and f.use is not Use.TEXT else f for f in fields]
-        names = [values.setdefault((f.places, f.use), (f"value{len(values)}", f))[0] for f in fields]
-        parts = [stem, *map(str, agg.parameters.values())] if stems.count(stem) > 1 else [stem]
-        aggregate = agg.aggregate.for_columns(len(names))
-        for size, window in settings.windows.items():
-            query[name := f"result{len(query)}"] = Aggregation(aggregate, names, window)
-            for column, field in _columns(name, aggregate).items():
-                titles[column] = "_".join(parts + field + [size] * (len(settings.windows) > 1))
-    [(title, count)] = Counter(titles.values()).most_common(1)
-    if count > 1:
-        raise Refusal(f"the output would have two columns named {quoted(title)}: ask for each once")
-    return Layout(labels | dict(values.values()), settings.windows, query, titles)
+def lay_out(
+    settings: Settings, labels: dict[str, Field], asked: Lowered, find: Callable[[str, Use, bool], Field]
+) -> Layout:
+    """`find` gives the field for a name, a use, and whether that is in a formula.
+
+    A column that anything needs as numbers is numbers for all.
+    """
+    values, places = dict[str, Field](), dict[Node, Place]()
+    columns = [(str(x.name), uses) for x, uses in uses_of(asked.outputs.values()).items() if isinstance(x, Input)]
+    numbers = {find(name, Use.NUMBER, True)[1:] for name, uses in columns if Use.NUMBER in uses}
+
+    def column(name: Hashable, use: Use, in_formula: bool) -> str:
+        field = find(str(name), use, in_formula)
+        if in_formula and field.use not in (Use.TEXT, Use.IDENTITY) and field.places == labels.get(TIME, ("", ()))[1]:
+            return TIME
+        if (field.places, Use.NUMBER) in numbers and field.use is not Use.TEXT:
+            field = field._replace(use=Use.NUMBER)
+        same = (name for name, other in values.items() if other[1:] == field[1:])
+        values.setdefault(known := next(same, f"{field.use.name.lower()}:{field.title}"), field)
+        return known
+
+    def key(name: Hashable) -> str:
+        wanted = find(str(name), Use.TEXT, True).places, Use.TEXT
+        return next((own for own, field in labels.items() if field[1:] == wanted), None) or column(
+            name, Use.TEXT, False
+        )
+
+    def on_fields(results: list[Node], in_formula: bool) -> dict[Node, Node]:
+        made: dict[tuple[Node, Use], Node] = {}
+        for node, uses in uses_of(results).items():
+            for use in uses:
+                new = node.over(made[each] for each in zip(node.inputs, passed_on(node, use), strict=True))
+                if isinstance(new, Input):
+                    new = Input(column(new.name, use, in_formula))
+                elif isinstance(new, Window):
+                    by = new.frame.by and tuple(map(key, new.frame.by))
+                    new = replace(new, frame=_with_flags(new.frame, settings)._replace(by=by))
+                made[node, use] = new
+                places.update({new: place} if (place := asked.origins[node].place) else {})
+        return {node: made[node, Use.LABEL] for node in results}
+
+    outputs = {name: node for name, node in asked.outputs.items() if SHOWN + name not in asked.outputs}
+    plain = on_fields([node for name, node in outputs.items() if name.startswith(SHOWN)], in_formula=False)
+    formulas = on_fields([node for name, node in outputs.items() if not name.startswith(SHOWN)], in_formula=True)
+    titles, results = {name: field.title for name, field in labels.items()}, dict[str, tuple[str, Expr]]()
+    for name, node in outputs.items():
+        title = name.removeprefix(SHOWN)
+        titles[own := name if name in (WHERE, ALERT) else f"result{len(results)}"] = title.removeprefix("--")
+        results[own] = name if title[0] == "_" else title, Expr((formulas if name == title else plain)[node], places)
+    titles.pop(WHERE, None)
+    for title in (title for title, count in Counter(titles.values()).items() if count > 1):
+        raise twice(title)
+    layout = Layout(labels | values, results, titles, settings.time_unit)
+    for field in layout.fields_of_rows().values() if settings.steps_in_time and layout.time else ():
+        raise Refusal(f"a step is no row, and so has no {quoted(field.title)}: use it in a window, such as last()")
+    return layout
+
+
+def _with_flags(frame: Frame, settings: Settings) -> Frame:
+    """The flags of windows are the defaults of those in formulas, where they can apply."""
+    flags = settings.given("jit") if isinstance(frame.size, Expanding) else settings.window_keywords
+    if not isinstance(frame.size, Duration):
+        flags.pop("resolution", None)
+    return frame._replace(settings=tuple((flags | dict(frame.settings)).items()))

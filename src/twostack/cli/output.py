@@ -5,8 +5,9 @@ import gzip
 import io
 import json
 import math
+import os
+import shutil
 import sys
-import tempfile
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from functools import partial
@@ -16,7 +17,7 @@ from typing import IO, Any, cast
 import polars as pl
 
 from twostack.cli.faults import Refusal, cause, printable, quoted
-from twostack.cli.files import blaming, replacing, stdout, withheld
+from twostack.cli.files import blaming, claim, draft_of, replacing, settle, stdout, withheld
 
 Write = Callable[[pl.DataFrame], None]
 
@@ -35,28 +36,72 @@ def output_format(path: str | None) -> tuple[str, bool]:
     return suffix, zipped
 
 
+class Log:
+    """An output that is added to. A state's `facts` say how much of it counts, and the rest is cut off."""
+
+    def __init__(self, path: str, titles: dict[str, str], facts: dict[str, Any] | None) -> None:
+        self._path, self._facts, self._titles = path, {} if facts is None else facts, list(titles.values())
+        with blaming(path):
+            self._file = open(path, "ab")  # noqa: SIM115
+            claim(self._file, path)
+            stat, saved = os.fstat(self._file.fileno()), self._facts.get("output", {})
+            size = stat.st_size if facts else 0
+            if is_same := saved and saved["inode"] == stat.st_ino:
+                size = min(size, saved["size"])
+            if is_same and size and saved["titles"] != self._titles:
+                raise Refusal(f"--output {quoted(path)} has other columns: move it, or name another file")
+            if size < stat.st_size:
+                self._file.truncate(size)
+            self.has_header = size > 0
+            self.settle()
+
+    def write(self, data: bytes) -> None:
+        self._file.write(gzip.compress(data, 6, mtime=0) if data and output_format(self._path)[1] else data)
+        self._file.flush()
+
+    def flush(self) -> None:
+        """Each `write` has done that."""
+
+    def settle(self) -> None:
+        """Let all that was written count, once the state is saved."""
+        with blaming(self._path):
+            if os.path.isfile(self._path):
+                settle(self._file)
+            stat = os.fstat(self._file.fileno())
+        self._facts["output"] = {"inode": stat.st_ino, "size": stat.st_size, "titles": self._titles}
+
+    def close(self) -> None:
+        self._file.close()
+
+
 @contextmanager
-def writing(path: str | None, titles: dict[str, str], *, at_once: bool, verbatim: bool) -> Iterator[Write]:
+def writing(
+    path: str | None, titles: dict[str, str], *, at_once: bool, verbatim: bool, log: Log | None
+) -> Iterator[Write]:
     """A function that writes these columns of a block. Unless `at_once`, nothing shows before the end."""
     suffix, zipped = output_format(path)
     with blaming(path), ExitStack() as stack:
-        if path is None:
+        if log:
+            file = cast(IO[bytes], log)
+        elif path is None:
             file = stdout() if at_once else stack.enter_context(withheld(stdout()))
         else:
             file = stack.enter_context(replacing(path))
-        if zipped:
+        if zipped and not log:
             file = cast(IO[bytes], stack.enter_context(gzip.GzipFile("", "wb", 6, file, mtime=0)))
         if suffix == ".parquet":
-            write = stack.enter_context(_parquet(file, list(titles.values())))
+            write = stack.enter_context(_parquet(file, list(titles.values()), path or ""))
         elif suffix in _JSON_LINES:
             write = partial(_json_lines, file)
         else:
             terminal = path is None and sys.stdout.isatty()
-            write = _csv(file, list(titles.values()), _SEPARATORS[suffix], verbatim, terminal)
+            write = _csv(
+                file, list(titles.values()), _SEPARATORS[suffix], verbatim, terminal, log is not None and log.has_header
+            )
         yield blaming(path)(lambda block: write(pl.DataFrame({title: block[name] for name, title in titles.items()})))
 
 
-def _csv(file: IO[bytes], titles: list[str], separator: str, verbatim: bool, terminal: bool) -> Write:
+def _csv(file: IO[bytes], titles: list[str], separator: str, verbatim: bool, terminal: bool, has_header: bool) -> Write:
     def guarded(text: pl.Series) -> pl.Series:
         if text.dtype not in (pl.String, pl.Enum):
             return text
@@ -77,7 +122,7 @@ def _csv(file: IO[bytes], titles: list[str], separator: str, verbatim: bool, ter
 
     header = io.StringIO()
     csv.writer(header, delimiter=separator, lineterminator="\n").writerow(guarded(pl.Series(titles)))
-    file.write(header.getvalue().encode(errors="replace"))
+    file.write(b"" if has_header else header.getvalue().encode(errors="replace"))
     file.flush()
     return write
 
@@ -126,9 +171,11 @@ def _holds_decimals(column: pl.Series) -> bool:
 
 
 @contextmanager
-def _parquet(file: IO[bytes], titles: list[str]) -> Iterator[Write]:
+def _parquet(file: IO[bytes], titles: list[str], path: str) -> Iterator[Write]:
     """Blocks wait on disk, since a pipe's types may yet widen."""
-    with tempfile.TemporaryDirectory() as folder:
+    with ExitStack() as stack:
+        (folder := draft_of(path).with_suffix(".parts")).mkdir(exist_ok=True)  # a killed run may have left it
+        stack.callback(shutil.rmtree, folder)
         parts: list[pl.LazyFrame] = []
 
         def write(block: pl.DataFrame) -> None:

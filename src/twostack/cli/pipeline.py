@@ -1,134 +1,236 @@
-"""One run of the command, from the reader through the windows to the output."""
+"""One run of the command, from the reader through the features to the output."""
 
-import operator
 import os
 import sys
-from collections.abc import Generator, Iterator
+from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing, nullcontext, suppress
-from functools import partial
-from typing import Any
 
 import polars as pl
 
-from twostack.cli.faults import Refusal, Reread
-from twostack.cli.feed import Feed, OutOfOrder
-from twostack.cli.files import blaming, replacing
+from twostack import TwostackError
+from twostack.cli import pacing
+from twostack.cli.asked import FeatureFlag
+from twostack.cli.decimals import Decimals
+from twostack.cli.faults import Refusal, Reread, tell
+from twostack.cli.feed import Answer, Feed, OutOfOrder
+from twostack.cli.files import blaming, replacing, uninterrupted
+from twostack.cli.journal import Journal
 from twostack.cli.layout import Layout
 from twostack.cli.notes import Notes
-from twostack.cli.output import output_format, writing
+from twostack.cli.output import Log, output_format, writing
 from twostack.cli.plot import Plot, plot_format
+from twostack.cli.reading.follow import Generation, following
+from twostack.cli.reading.header import LINE
 from twostack.cli.reading.inputs import Input, are_small
-from twostack.cli.reading.reader import Reader
+from twostack.cli.reading.reader import Origin, Reader
+from twostack.cli.selection import Selection
 from twostack.cli.settings import Settings
-from twostack.cli.state import resume, saving
+from twostack.cli.state import State
+from twostack.cli.stepper import Stepper
+from twostack.cli.uses import Use
 from twostack.cli.whole import answer_whole
+from twostack.features.expressions import col
+
+_MOST_HELD = 100_000
+
+
+class _NothingNew(Exception):
+    """An empty output must not replace the results of the run that counted these rows."""
 
 
 def run(settings: Settings) -> None:
     """A file's output is withheld until its end, so a late surprise can start the work again."""
     inputs, notes = list(map(Input, settings.inputs)), Notes(skips=settings.on_error == "skip")
-    reader = Reader(inputs, settings, notes)
-    live = not reader.rereads or settings.state is not None
+    are_files = all(each.is_file for each in inputs) and not settings.follow
+    live = not are_files or settings.state is not None
     _check(settings, live)
-    whole = not live and (settings.looks_around is not None or are_small(inputs))
-    try:
+    whole = not live and bool(settings.looks_around or settings.step or are_small(inputs))
+    with ExitStack() as stack:
+        stack.callback(notes.close)  # an open pipe usually ends in Ctrl-C
+        state = settings.state and State(settings, stack.enter_context(closing(Journal(settings.state))))
+        facts = state.facts if state else {}
+        log = following(inputs.pop().path, facts.get("log")) if settings.follow else None
+        reader = Reader(inputs, settings, notes, log, facts.get("reader"))
         while True:
-            notes.skipped = notes.dropped = 0
+            notes.reset()
             try:
-                with suppress(Reread):
-                    return _attempt(reader, settings, notes, live=live, whole=whole)
+                with suppress(Reread), ExitStack() as attempt:
+                    return _Attempt(reader, settings, notes, state, attempt).run(live=live, whole=whole)
+            except _NothingNew:
+                return tell(f"{settings.output} is left as it was, since no row is new")
             except OutOfOrder:
                 whole = True
-    finally:  # an open pipe usually ends in Ctrl-C
-        notes.close()
 
 
 def _check(settings: Settings, live: bool) -> None:
-    for path in settings.inputs:
+    *others, last = settings.inputs
+    for path in others if settings.follow and settings.state and os.path.exists(settings.state) else settings.inputs:
         if path != "-":
             os.stat(path)
+    if settings.follow and (last == "-" or (os.path.exists(last) and not os.path.isfile(last))):
+        raise Refusal("--follow is for a file: leave it out, since a pipe is read as it comes anyway")
     if live and settings.looks_around:
-        raise Refusal(f"{settings.looks_around} needs all the rows at once: give a file, and no --state")
+        raise Refusal(f"{settings.looks_around} needs all the rows at once: give a file, and no --state or --follow")
     if not live and settings.live_rules:
         flag = next(iter(settings.live_rules)).replace("_", "-")
         raise Refusal(f"--{flag} is for stdin and --state: leave it out, since a file's rows are taken in time order")
-    output_format(settings.output)
+    if output_format(settings.output)[0] == ".parquet" and settings.follow:
+        raise Refusal("--follow adds to its --output, which Parquet does not allow: end it in .csv, .tsv or .jsonl")
     if settings.plot is not None:
         plot_format(settings.plot)
+        if settings.follow:
+            raise Refusal("--plot is drawn at the end, and --follow has none: leave one of them out")
 
 
-def _attempt(reader: Reader, settings: Settings, notes: Notes, *, live: bool, whole: bool) -> None:
-    at_once = not reader.rereads and settings.output is None
-    with ExitStack() as stack:
-        layout, rows = reader.read()
-        blocks: Iterator[pl.DataFrame] = stack.enter_context(closing(rows))
-        feed = None if whole else Feed(layout, settings, live=live)
-        save: Any = nullcontext
-        if feed and settings.state is not None:
-            resume(settings.state, feed)
-            save = partial(saving, settings.state, feed)
+class _Attempt:
+    """One reading of the input. What it opens is closed with the stack."""
+
+    def __init__(self, reader: Reader, settings: Settings, notes: Notes, state: State | None, stack: ExitStack) -> None:
+        self._reader, self._settings, self._notes, self._state, self._stack = reader, settings, notes, state, stack
+        self._layout, self._rows = reader.read()
+        self._selection, self._decimals = Selection(self._layout, settings), Decimals(self._layout)
+        self._plot = Plot(self._layout, settings) if settings.plot else None
+        self._at_once = not reader.rereads and (settings.output is None or settings.follow)
+        self._log: Log | None = None
+
+    def run(self, *, live: bool, whole: bool) -> None:
+        layout, settings, state, stack = self._layout, self._settings, self._state, self._stack
+        if not (settings.steps_in_time and not self._reader.rereads):  # or else a thread is still in it
+            stack.enter_context(closing(self._rows))
+        feed = (
+            None
+            if whole
+            else Stepper(layout, settings)
+            if settings.steps_in_time
+            else Feed(layout, settings, live=live)
+        )
+        if feed and state:
+            state.resume(layout, feed, self._selection)
         picture = settings.plot and stack.enter_context(replacing(settings.plot))  # drawn before the output, kept after
-        output = writing(settings.output, layout.titles, at_once=at_once, verbatim=settings.verbatim)
-        write = stack.enter_context(output)
-        plot = Plot(layout, settings.time_unit) if picture else None
-        if reader.rereads:  # a thread that waited on an open pipe could not be ended
-            blocks = _read_ahead(blocks, stack.enter_context(ThreadPoolExecutor(1)))
-        if reader.rereads and sys.stderr.isatty():
-            blocks = stack.enter_context(closing(_with_progress(blocks, reader)))
-        if plot:
-            blocks = map(plot.add, blocks)
-        for results in _streamed(reader, blocks, feed, notes) if feed else _at_one_go(blocks, layout, settings, notes):
-            with save() if at_once else nullcontext():
-                write(_kept(plot.add(results) if plot else results, settings))
-        if plot:
+        if settings.follow and settings.output:
+            self._log = stack.enter_context(
+                closing(Log(settings.output, layout.titles, state.facts if state else None))
+            )
+        if state and self._at_once and (self._log or not state.is_current):
+            state.save()
+        output = writing(
+            settings.output, layout.titles, at_once=self._at_once, verbatim=settings.verbatim, log=self._log
+        )
+        self._write = stack.enter_context(output)
+        if feed:
+            self._stream(feed)
+        else:
+            self._at_one_go()
+        if self._plot:
             with blaming(settings.plot):
-                plot.draw(picture, plot_format(settings.plot))
-        with nullcontext() if at_once else save():
-            stack.close()  # the output takes its place before the state does
+                self._plot.draw(picture, plot_format(settings.plot))
+        if state and not self._at_once:
+            if self._notes.seen and not self._notes.taken and settings.output and os.path.isfile(settings.output):
+                raise _NothingNew
+            with uninterrupted():
+                stack.close()  # the output takes its place before the state does
+                state.facts["reader"] = self._reader.memory
+                state.facts.pop("output", None)
+                state.save()
+
+    def _blocks(self) -> Iterator[pl.DataFrame]:
+        blocks: Iterator[pl.DataFrame] = map(self._decimals.counted, self._rows)
+        if self._reader.rereads:
+            blocks = pacing.read_ahead(blocks, self._stack.enter_context(ThreadPoolExecutor(1)))
+            if sys.stderr.isatty():
+                blocks = self._stack.enter_context(closing(pacing.with_progress(blocks, self._reader)))
+        elif self._settings.steps_in_time:
+            blocks = pacing.with_pauses(blocks, self._reader)
+        return blocks
+
+    def _at_one_go(self) -> None:
+        layout, settings = self._layout, self._settings
+        if parts := list(self._blocks()):
+            rows = pl.concat(parts)
+            self._note(rows.sort(layout.time) if layout.time and settings.alert else rows)
+            at = None if settings.at is None else _at(settings, layout, rows, self._notes)
+            self._give([answer_whole(rows, layout, settings, at)])
+
+    def _stream(self, feed: Feed) -> None:
+        state = self._state
+        for block in self._blocks():
+            if block.is_empty():
+                self._answer(feed.pause())
+                continue
+            origin = self._reader.origin_of(block[LINE][0])
+            feed.look_at(block)
+            rows = state.seen.unseen(block, origin, self._notes) if state else block
+            if rows.height:
+                self._note(rows)
+                self._answer(feed.answer(rows, self._reader.refuse), origin)
+        if state:
+            state.seen.finish()
+        else:  # with a state, the last step waits for the rest of its rows
+            self._answer(feed.finish())
+
+    def _note(self, rows: pl.DataFrame) -> None:
+        self._selection.note(rows)
+        self._notes.taken += rows.height
+        if self._plot:
+            self._plot.add(self._decimals.restored(rows))
+
+    def _answer(self, answers: Iterable[Answer], origin: Origin | None = None) -> None:
+        """They go out together, also if they end in a fault. The feed is then just as far as they are."""
+        held: list[pl.DataFrame] = []
+        is_due, count = False, 0
+        try:
+            for rows, results, dropped in answers:
+                is_due, count = True, count + (0 if results is None else results.height)
+                held += [] if results is None else [results]
+                if origin and rows.height:
+                    self._count(rows, dropped, origin)
+                if count > _MOST_HELD and not rows.height:
+                    giving, held, is_due, count = held, [], False, 0
+                    self._give(giving)
+        except TwostackError:
+            if is_due and self._at_once:
+                self._give(held)
+            raise
+        if is_due:
+            self._give(held)
+
+    def _count(self, rows: pl.DataFrame, dropped: pl.Series | None, origin: Origin) -> None:
+        if dropped is not None:
+            origin.remarks.drop((rows[LINE].filter(dropped) - origin.before).to_list())
+        if self._state:
+            self._state.add(rows, dropped)
+            if isinstance(origin.input, Generation):
+                self._state.facts["log"] = origin.input.place(rows[LINE][-1] - origin.before)
+            elif not self._settings.follow:  # these may be the log's next rows, so it must be judged row by row
+                self._state.facts["log"] = None
+            self._state.facts["reader"] = origin.memory if self._settings.follow else self._reader.memory
+
+    def _give(self, parts: list[pl.DataFrame]) -> None:
+        """Stdout cannot be taken back, so the state is saved first. A `Log` can, and so is written first."""
+        state = self._state if self._at_once else None
+        restored = map(self._decimals.restored, parts)
+        kept = list(map(self._selection.kept, map(self._plot.add, restored) if self._plot else restored))
+        if self._state and not self._at_once:
+            self._state.spare_memory()
+        with uninterrupted() if state else nullcontext(), state.saving() if state and not self._log else nullcontext():
+            for each in kept:
+                self._write(each)
+            if state and self._log:
+                self._log.settle()
+                state.save()
 
 
-def _read_ahead(blocks: Iterator[pl.DataFrame], thread: ThreadPoolExecutor) -> Iterator[pl.DataFrame]:
-    coming = thread.submit(next, blocks, None)
-    while (block := coming.result()) is not None:
-        coming = thread.submit(next, blocks, None)
-        yield block
-
-
-def _streamed(reader: Reader, blocks: Iterator[pl.DataFrame], feed: Feed, notes: Notes) -> Iterator[pl.DataFrame]:
-    for rows in blocks:
-        for results in feed.answer(rows, reader.refuse):
-            notes.dropped = feed.dropped
-            yield results
-
-
-def _at_one_go(blocks: Iterator[pl.DataFrame], layout: Layout, settings: Settings, notes: Notes) -> Iterator[Any]:
-    if parts := list(blocks):
-        rows = pl.concat(parts)
-        yield answer_whole(rows, layout, settings.step, None if settings.at is None else _at(settings, rows, notes))
-
-
-def _at(settings: Settings, rows: pl.DataFrame, notes: Notes) -> pl.DataFrame:
+def _at(settings: Settings, layout: Layout, rows: pl.DataFrame, notes: Notes) -> pl.DataFrame:
     """The table of --at, which is read with the same --on and --by as the input's rows."""
-    reader = Reader([Input(settings.at)], Settings(**vars(settings) | {"agg": [], "text": [], "names": None}), notes)
+    fields = layout.fields_of_rows()
+    asked = [FeatureFlag(name, col(field.title)) for name, field in fields.items()] + [FeatureFlag("=", "0")]
+    text = [field.title for field in fields.values() if field.use in (Use.TEXT, Use.IDENTITY)]
+    reader = Reader([Input(settings.at)], settings.of_table(asked, text), notes)
     while True:
         with suppress(Reread):
-            return pl.concat(list(reader.read()[1]) or [rows.clear()])
-
-
-def _kept(results: pl.DataFrame, settings: Settings) -> pl.DataFrame:
-    results, compare = results.fill_nan(None), {"above": operator.gt, "below": operator.lt}
-    for flag, limit in settings.given(*compare).items():
-        if (first := results.select("^result0(_.*)?$").to_series()).count() and not first.dtype.is_numeric():
-            raise Refusal(f"--{flag} compares the first --agg's result, which is not a number: put another first")
-        results = results.filter(compare[flag](first, limit)) if first.count() else results.clear()
-    return results
-
-
-def _with_progress(blocks: Iterator[pl.DataFrame], reader: Reader) -> Generator[pl.DataFrame]:
-    from tqdm import tqdm
-
-    with tqdm(total=sum(each.size for each in reader.inputs), unit="B", unit_scale=True, delay=1, leave=False) as bar:
-        for block in blocks:
-            yield block
-            bar.update(reader.bytes_read - bar.n)
+            own, blocks = reader.read()
+            if not (parts := list(blocks)):
+                return rows.clear()
+            columns = {name: pl.col(str(each.node.name)) for name, each in own.results.values() if name in fields}  # type: ignore[attr-defined]
+            return pl.concat(parts).with_columns(**columns)

@@ -8,10 +8,13 @@ from typing import IO, Any
 
 import polars as pl
 
+from twostack.cli.asked import ALERT, WHERE
 from twostack.cli.faults import Refusal, printable, quoted
 from twostack.cli.layout import Layout
 from twostack.cli.reading.header import LINE
 from twostack.cli.reading.zones import since_epoch
+from twostack.cli.settings import Settings
+from twostack.features.nodes import Input
 
 MAX_KEYS = 8
 _BUCKETS = 2_000  # more than a panel has pixels across
@@ -45,8 +48,8 @@ def plot_format(path: str) -> str:
 class Plot:
     """A row of panels for each of the first keys, or without keys a column of them."""
 
-    def __init__(self, layout: Layout, time_unit: str | None) -> None:
-        self._layout, self._time_unit = layout, time_unit
+    def __init__(self, layout: Layout, settings: Settings) -> None:
+        self._layout, self._time_unit, self._sizes = layout, settings.time_unit, settings.sizes
         self._points: dict[str, pl.DataFrame] = {}
         self._keys: list[str] = []
         self._more_keys = False
@@ -58,7 +61,9 @@ class Plot:
         if layout.time and self._time_unit and x.dtype.is_numeric():
             x = since_epoch(x, self._time_unit)
         places = pl.DataFrame({"x": x, "key": self._places(block)})
-        for column in block.select(pl.exclude(*layout.labels, LINE)):
+        for column in (each for each in block if each.name in layout.fields | layout.results):
+            if column.name in (*layout.labels, WHERE, ALERT):
+                continue
             if column.dtype.is_numeric() or column.dtype == pl.Boolean:
                 y = pl.lit(column.cast(pl.Float64))
                 points = places.with_columns(y=pl.when(y.is_finite()).then(y)).drop_nulls(["x", "key"])
@@ -97,7 +102,8 @@ class Plot:
     def _panels(self) -> list[list[str]]:
         """A result that stays within its input's range shares its panel."""
         panels: dict[str, list[str]] = {}
-        for name, (_, (source, *_), *_) in self._layout.results.items():
+        for name, (_, result) in self._layout.results.items():
+            source = next((str(each.name) for each in result.node.inputs[:1] if isinstance(each, Input)), "")
             if source in self._points:
                 panels.setdefault(self._title(source), [source])
             if name in self._points:
@@ -130,7 +136,8 @@ class Plot:
         return _label(self._layout.titles.get(name) or self._layout.fields[name].title)
 
     def _heading(self) -> str:
-        heading = "Window: " + ", ".join(size + " rows" * size.isdigit() for size in self._layout.windows)
+        sizes = ", ".join(size + " rows" * size.isdigit() for size in self._sizes)
+        heading = f"Window: {sizes}" if sizes else "Features"
         if self._layout.keys:
             heading += ", by " + ", ".join(map(self._title, self._layout.keys))
         return heading + f" (the first {MAX_KEYS} keys)" * self._more_keys

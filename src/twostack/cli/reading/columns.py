@@ -3,10 +3,10 @@
 import polars as pl
 
 from twostack.cli.faults import BadRow, Reread
-from twostack.cli.layout import Use
 from twostack.cli.reading.cells import Cells, first
 from twostack.cli.reading.dates import Dates, spelling
 from twostack.cli.reading.numbers import LOOKS_NUMERIC, Numbers
+from twostack.cli.uses import Use
 
 _IDENTIFIER = r"^(0[0-9]|[+]|[0-9]{19}|([0-9]+\.){2})"  # such as a postcode, a phone number or an address
 

@@ -11,7 +11,6 @@ from itertools import chain, islice
 import polars as pl
 
 from twostack.cli.faults import BadRow, Refusal
-from twostack.cli.layout import reads_figures
 from twostack.cli.notes import Remarks
 from twostack.cli.reading.body import MAX_HEADER_ROWS, Body, Row
 from twostack.cli.reading.header import (
@@ -27,19 +26,20 @@ from twostack.cli.reading.header import (
 )
 from twostack.cli.reading.text import MAX_LINE_BYTES
 from twostack.cli.settings import Settings
+from twostack.cli.uses import reads_figures
 
 _SEPARATORS = "\t;,|"  # a file of one column gets the first, which leaves its decimal commas alone
 
 
-def read_delimited(texts: Iterator[bytes], settings: Settings, remarks: Remarks) -> RawTable:
+def read_delimited(texts: Iterator[bytes], settings: Settings, remarks: Remarks, last: Header | None) -> RawTable:
     csv.field_size_limit(MAX_LINE_BYTES)
-    header, below = (_given_header if settings.names else _found_header)(texts, settings, remarks)
+    header, below = _given_header(texts, settings) if settings.names else _found_header(texts, settings, remarks, last)
     waits = not remarks.is_pipe or reads_figures(settings, compared=False) or settings.needs_time
     body = Body(header, settings, remarks, waits=waits)
     return RawTable(header, _Splitter(body, remarks).pieces(chain([below], texts)))
 
 
-def _given_header(texts: Iterator[bytes], settings: Settings, _: Remarks) -> tuple[Header, bytes]:
+def _given_header(texts: Iterator[bytes], settings: Settings) -> tuple[Header, bytes]:
     """That of --names, with the separator that gives as many cells; and the text that was read."""
     top, names = b"", settings.names
     for text in texts:
@@ -53,7 +53,9 @@ def _given_header(texts: Iterator[bytes], settings: Settings, _: Remarks) -> tup
     return Header(names, 0, settings.separator or ","), top
 
 
-def _found_header(texts: Iterator[bytes], settings: Settings, remarks: Remarks) -> tuple[Header, bytes]:
+def _found_header(
+    texts: Iterator[bytes], settings: Settings, remarks: Remarks, last: Header | None
+) -> tuple[Header, bytes]:
     """The header, and the text that was read below it."""
     top, rows = b"", list[Header]()
     for text in texts:
@@ -62,6 +64,10 @@ def _found_header(texts: Iterator[bytes], settings: Settings, remarks: Remarks) 
         if header := choose_header(rows, settings.wanted):
             check_above(header, settings, remarks)
             return header, _below(top, header.line)
+        if last and any(
+            any(row.figures) and len(row.names) == len(last.names) for row in _top_rows(top, last.separator or ",")[:1]
+        ):
+            return last, top
         if top.count(b"\n") > MAX_TITLE_ROWS or len(top) > MAX_LINE_BYTES or any(row.is_data for row in rows):
             break  # without waiting for an open pipe to end
     if not remarks.is_pipe and (found := _later_header(chain([top], texts), settings)):

@@ -6,13 +6,14 @@ import polars as pl
 
 from twostack.cli.agg_flag import AggFlag
 from twostack.cli.faults import Refusal, quoted
-from twostack.cli.layout import TIME, Field, Layout, Use, lay_out, uses
+from twostack.cli.layout import TIME, Field, Layout, lay_out
 from twostack.cli.reading.cells import Cells
 from twostack.cli.reading.columns import holds_dates
 from twostack.cli.reading.dates import MIDNIGHT, is_clock, spelling
 from twostack.cli.reading.header import LINE, Header, unmarked
 from twostack.cli.reading.numbers import LOOKS_NUMERIC
 from twostack.cli.settings import Settings
+from twostack.cli.uses import Use
 from twostack.window import Span
 
 
@@ -20,7 +21,8 @@ def find_layout(settings: Settings, header: Header, sample: pl.DataFrame) -> Lay
     """`sample` is the first rows, if there are any."""
     texts = {header.find(name) for name in header.split(*settings.text)}
     texts |= {place for place, dtype in enumerate(sample.dtypes) if dtype.is_decimal()}  # exact, even beside a sum
-    inputs = [_inputs(agg, header, texts) for agg in settings.agg]
+    for agg in settings.agg:
+        _check_columns(agg, len(header.split(agg.columns)))
     labels = {TIME: time} if (time := _time(settings, header, sample)) else {}
     for k, name in enumerate(header.split(*settings.by)):
         labels[f"key{k}"] = Field(name, (header.find(name),), Use.TEXT)
@@ -30,7 +32,17 @@ def find_layout(settings: Settings, header: Header, sample: pl.DataFrame) -> Lay
         kept = {header.find(name): name for name in header.split(*settings.keep)}
     shown = {field.places for field in labels.values()}
     labels |= {f"copy{at}": Field(title, (at,), Use.COPY) for at, title in kept.items() if (at,) not in shown}
-    return lay_out(settings, labels, inputs)
+
+    def find(name: str, use: Use, in_formula: bool) -> Field:
+        place = header.find(name)
+        if in_formula and use not in (Use.TEXT, Use.IDENTITY):
+            if sample.dtypes[place].is_decimal():
+                use = Use.NUMBER
+            elif place not in texts and holds_dates(_present(sample, place), settings.time_format):
+                use = Use.TIME
+        return Field(name, (place,), Use.TEXT if place in texts and use is not Use.NUMBER else use)
+
+    return lay_out(settings, labels, settings.features(header.split), find)
 
 
 def find_places(layout: Layout, first: Header, header: Header) -> dict[str, Sequence[int]]:
@@ -52,19 +64,12 @@ def _title(header: Header, place: int) -> str:
     return name if place else unmarked(name) or name
 
 
-def _inputs(agg: AggFlag, header: Header, texts: set[int]) -> list[Field]:
-    names = header.split(agg.columns)
-    needed = uses(agg.aggregate, len(names))
-    if agg.aggregate.arity is None:
-        agg.aggregate.check((float,) * len(names))
-    elif len(names) != len(needed):
-        usage = f"{agg.name}:{','.join(['COLUMN'] * len(needed))}"
+def _check_columns(agg: AggFlag, count: int) -> None:
+    if (arity := agg.aggregate.arity) is None:
+        agg.aggregate.check((float,) * count)
+    elif count != arity:
+        usage = f"{agg.name}:{','.join(['COLUMN'] * arity)}"
         raise Refusal(f"--agg {agg.name} is given {quoted(agg.columns)}: write {usage}, an --agg for each")
-    places = map(header.find, names)
-    return [
-        Field(name, (place,), Use.TEXT if place in texts and use is not Use.NUMBER else use)
-        for name, place, use in zip(names, places, needed, strict=True)
-    ]
 
 
 def _time(settings: Settings, header: Header, sample: pl.DataFrame) -> Field | None:

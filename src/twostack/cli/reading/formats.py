@@ -17,8 +17,8 @@ _NAMED = "--names is for a table with no header, and this format names its own c
 _WORKBOOKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 
 
-def read_table(stream: io.BufferedReader, settings: Settings, remarks: Remarks) -> RawTable:
-    """The table that has the wanted columns."""
+def read_table(stream: io.BufferedReader, settings: Settings, remarks: Remarks, last: Header | None = None) -> RawTable:
+    """The table that has the wanted columns. A log that was rotated may go on under its `last` header."""
     start = stream.peek(5)[:5]
     parquet = start.startswith(b"PAR1") and not start[4:].decode("latin-1").isprintable()
     if parquet or start.startswith(_WORKBOOKS):
@@ -41,7 +41,7 @@ def read_table(stream: io.BufferedReader, settings: Settings, remarks: Remarks) 
         raise Refusal("this is one JSON array: give JSON Lines, an object to a line, as jq -c '.[]' writes")
     is_json = opening.startswith((b'{"', b"{}")) or (settings.on_error == "skip" and b'\n{"' in top[:10_000])
     if not is_json:
-        return read_delimited(chain([top], blocks), settings, remarks)
+        return read_delimited(chain([top], blocks), settings, remarks, last)
     if settings.names:
         raise Refusal(_NAMED)
     return read_json_lines(top, blocks, settings, remarks)

@@ -11,9 +11,9 @@ from typing import Any
 import polars as pl
 
 from twostack.cli.faults import BadRow, Refusal, quoted
-from twostack.cli.layout import reads_figures
 from twostack.cli.notes import Remarks
 from twostack.cli.settings import Settings
+from twostack.cli.uses import reads_figures
 from twostack.errors import unknown_name
 
 MAX_COLUMNS = 20_000
@@ -21,6 +21,9 @@ MAX_TITLE_ROWS = 1_000
 SAMPLE_ROWS = 100
 TOO_WIDE = f"there are more columns than the limit of {MAX_COLUMNS:,}: keep only those that you need"
 LINE = "line"
+FINGERPRINT = "fingerprint"
+WHOLE_LINE = "whole line"
+"""In a block whose columns are only some of the fields, if fingerprints are wanted."""
 COMMENT = r"\s*(?:[#%]+|//)\s*"
 _FIGURE = re.compile(r"\s*[-+]?\.?[0-9][-+0-9.,:/ TZ]*(?:[eE][-+]?[0-9]+)?")
 _DIRECTIVE = re.compile(rf"^{COMMENT}(?:\w+:\s*)?")

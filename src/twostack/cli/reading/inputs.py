@@ -9,7 +9,6 @@ import threading
 import zlib
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager, nullcontext
-from dataclasses import dataclass
 from functools import cached_property, partial
 from types import SimpleNamespace
 from typing import Any
@@ -20,11 +19,15 @@ CHUNK_BYTES = 4 << 20
 _PIPE_BYTES = 1 << 16
 
 
-@dataclass(frozen=True)
 class Input:
     """A path, or "-" for standard input."""
 
-    path: str
+    def __init__(self, path: str) -> None:
+        self.path = path
+        self.lines_done: int | None = None
+        """How many lines earlier runs have answered, if it is known that the rest are new."""
+        self.is_waiting = True
+        """False if it is known to have more at hand than was read."""
 
     @cached_property
     def is_file(self) -> bool:

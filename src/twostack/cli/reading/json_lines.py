@@ -12,7 +12,17 @@ import polars as pl
 
 from twostack.cli.faults import BadRow, Refusal, quoted
 from twostack.cli.notes import Remarks
-from twostack.cli.reading.header import MAX_COLUMNS, MAX_TITLE_ROWS, TOO_WIDE, Header, RawTable, numbered, text_block
+from twostack.cli.reading.header import (
+    LINE,
+    MAX_COLUMNS,
+    MAX_TITLE_ROWS,
+    TOO_WIDE,
+    WHOLE_LINE,
+    Header,
+    RawTable,
+    numbered,
+    text_block,
+)
 from twostack.cli.settings import Settings
 
 Route = tuple[str, ...]
@@ -34,9 +44,9 @@ def read_json_lines(top: bytes, rest: Iterator[bytes], settings: Settings, remar
     for parent in {route[0] for routes in columns.values() for route in routes if len(route) > 1}:
         if parent not in wanted and not settings.keeps_all:
             columns.pop(parent, None)
-    blocks = _blocks(chain([top], rest), list(columns.values()), remarks)
+    blocks = _blocks(chain([top], rest), list(columns.values()), remarks, with_lines=settings.state is not None)
     awaited = {str(place): name for place, name in enumerate(columns) if name not in seen}
-    return RawTable(Header(list(columns)), _awaiting(blocks, awaited, known, remarks))
+    return RawTable(Header(list(columns)), _awaiting(blocks, awaited, known, remarks, ends=not settings.follow))
 
 
 def _routes(record: dict[str, Any], depth: int = 8) -> Iterator[Route]:
@@ -47,7 +57,7 @@ def _routes(record: dict[str, Any], depth: int = 8) -> Iterator[Route]:
 
 
 def _awaiting(
-    blocks: Iterator[pl.DataFrame], awaited: dict[str, str], known: Header, remarks: Remarks
+    blocks: Iterator[pl.DataFrame], awaited: dict[str, str], known: Header, remarks: Remarks, *, ends: bool
 ) -> Iterator[pl.DataFrame]:
     """A field that never comes was mistyped. A pipe may never end, so it is told of the doubt at once."""
     for block in blocks:
@@ -55,21 +65,25 @@ def _awaiting(
         for name in awaited.values() if remarks.is_pipe and block.height else ():
             remarks.note(name, block.row(-1)[-1], f"so far, {known.unknown(name)}")
         yield block
-    for name in awaited.values():
+    for name in awaited.values() if ends else ():
         raise known.unknown(name)
 
 
-def _blocks(texts: Iterator[bytes], columns: list[list[Route]], remarks: Remarks) -> Iterator[pl.DataFrame]:
+def _blocks(
+    texts: Iterator[bytes], columns: list[list[Route]], remarks: Remarks, *, with_lines: bool
+) -> Iterator[pl.DataFrame]:
     line, schema = 1, _schema(list(chain(*columns)))
     fields = [pl.coalesce(map(_field, routes)).alias(str(place)) for place, routes in enumerate(columns)]
     for text in texts:
         block, count = None, text.count(b"\n")
         with suppress(pl.exceptions.PolarsError):
             block = None if schema is None else pl.read_ndjson(b" " + text, schema=schema).select(fields)
-        if block is not None and block.height == count:
-            yield numbered(block, line)
-        else:
-            yield from _irregular(text, line, columns, remarks)
+        is_regular = block is not None and block.height == count
+        for rows in [numbered(block, line)] if is_regular else _irregular(text, line, columns, remarks):  # type: ignore[arg-type]
+            if with_lines:
+                lines = pl.Series(WHOLE_LINE, [text]).cast(pl.String).str.split("\n")[0].alias(WHOLE_LINE)
+                rows.insert_column(rows.width - 1, lines.gather(rows[LINE] - line))
+            yield rows
         line += count
 
 

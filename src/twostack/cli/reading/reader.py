@@ -2,33 +2,47 @@
 
 import io
 import re
-from collections.abc import Generator, Iterator, Sequence
+import zlib
+from collections.abc import Generator, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from itertools import chain
-from typing import Any, cast
+from typing import Any, NamedTuple, cast
 
+import numpy as np
 import polars as pl
 
 from twostack import TwostackError
 from twostack.cli.faults import BadRow, Refusal, Reread, cause, quoted, worded
-from twostack.cli.layout import TIME, Layout, Use
+from twostack.cli.layout import TIME, Layout
 from twostack.cli.notes import Notes, Remarks
 from twostack.cli.reading.cells import Cells
 from twostack.cli.reading.columns import ColumnReader
 from twostack.cli.reading.dates import Dates, joined
 from twostack.cli.reading.fields import find_layout, find_places
 from twostack.cli.reading.formats import read_table
-from twostack.cli.reading.header import LINE, SAMPLE_ROWS, Header, Piece, RawTable, text_block
+from twostack.cli.reading.header import FINGERPRINT, LINE, SAMPLE_ROWS, WHOLE_LINE, Header, Piece, RawTable, text_block
 from twostack.cli.reading.inputs import Input
 from twostack.cli.reading.numbers import Numbers, likely_mark
 from twostack.cli.reading.zones import Zone
 from twostack.cli.settings import Settings
+from twostack.cli.uses import Use
 
 _TEXTUAL = (pl.Categorical, pl.Time)
 _SUMMARY = r"(?i)^\s*(grand )?(totals?|sum|summe|gesamt|average|mean)\s*:?\s*$"
 
 Places = dict[str, Sequence[int]]
 """Where each field is in one table."""
+
+
+class Origin(NamedTuple):
+    """An input that has been begun."""
+
+    input: Input
+    before: int
+    """How many lines came before it."""
+    remarks: Remarks
+    memory: Any
+    """The reader's, at that moment."""
 
 
 class Reader:
@@ -38,50 +52,75 @@ class Reader:
     one input to the next.
     """
 
-    def __init__(self, inputs: Sequence[Input], settings: Settings, notes: Notes) -> None:
-        self.inputs, self._settings, self._notes = inputs, settings, notes
-        self.rereads = all(each.is_file for each in inputs)
+    def __init__(
+        self,
+        inputs: Sequence[Input],
+        settings: Settings,
+        notes: Notes,
+        log: Iterable[Input] | None = None,
+        memory: Any = None,
+    ) -> None:
+        """The parts of a `log` come after the inputs. `memory` is that of an earlier run."""
+        self.inputs, self._settings, self._notes, self._log, self._memory = inputs, settings, notes, log, memory or {}
+        self.rereads = log is None and all(each.is_file for each in inputs)
         self.bytes_read = 0
         self._columns: dict[str | None, dict[str, ColumnReader]] = {}
         """By separator, since that goes with a way to write numbers."""
+        self._begun: list[Origin] = []
         self._mismatch: Any = None
         self._casts: dict[Any, Any] = {}
 
     def read(self) -> tuple[Layout, Generator[pl.DataFrame]]:
         settings = self._settings
         self._zone = settings.tz and Zone(settings.tz, settings.time_unit)
-        self._begun: list[tuple[int, Remarks]] = []
-        """For each input so far, how many lines came before it."""
+        if self._zone and self._memory.get("zone"):
+            self._zone.memory = self._memory["zone"]
+        self._last_header: list[Any] | None = self._memory.get("header")
+        self._begun = []
         self._layout: Any = None
         self._schema: Any = None
         blocks = self._all_rows()
         next(blocks)
         return cast(Layout, self._layout), blocks
 
+    @property
+    def memory(self) -> dict[str, Any]:
+        """What it has learnt that a next input may depend on, in a form that JSON can hold."""
+        return {"zone": self._zone and self._zone.memory, "header": self._last_header}
+
+    @property
+    def is_waiting(self) -> bool:
+        return self._begun[-1].input.is_waiting
+
+    def origin_of(self, line: int) -> Origin:
+        return [each for each in self._begun if each.before < line][-1]
+
     def refuse(self, fault: BadRow) -> None:
         """Stop at one of the rows that were given out, or skip it."""
-        before, remarks = next(each for each in reversed(self._begun) if each[0] < fault.line)
+        _, before, remarks, _ = self.origin_of(fault.line)
         with _blaming(remarks):
             remarks.refuse(BadRow(fault.line - before, fault.complaint))
 
     def _all_rows(self) -> Generator[pl.DataFrame]:
         """First comes an empty block, as soon as the layout is known."""
         self._lines = self.bytes_read = 0
-        for source in self.inputs:
-            remarks = Remarks(self._notes, source.name, is_pipe=not source.is_file)
-            self._begun.append((self._lines, remarks))
+        for source in chain(self.inputs, self._log or ()):
+            remarks = Remarks(self._notes, source.name, is_pipe=not source.is_file, lines_done=source.lines_done or 0)
+            self._begun.append(Origin(source, self._lines, remarks, self.memory))
             with source.open() as file, _blaming(remarks):
                 yield from self._rows_of(source, file, remarks)
                 self._refuse_doubt()
 
     def _rows_of(self, source: Input, file: io.BufferedReader, remarks: Remarks) -> Iterator[pl.DataFrame]:
-        settings, (before, _), bytes_before = self._settings, self._begun[-1], self.bytes_read
-        table = read_table(file, settings, remarks)
+        settings, before, bytes_before = self._settings, self._begun[-1].before, self.bytes_read
+        last = Header(*self._last_header) if self._log and self._last_header else None
+        table = read_table(file, settings, remarks, last)
         for name in table.header.split(*settings.wanted):  # before waiting for a first row
             table.header.find(name)
         header, sample, pieces = _peek(table, SAMPLE_ROWS if source.is_file else 1)
+        self._last_header = [header.names, 0, header.separator] if self._log and header.separator else None
         if self._layout is None:
-            if sample.is_empty() and source is not self.inputs[-1]:
+            if sample.is_empty() and (self._log or source is not self.inputs[-1]):
                 return
             self._layout, self._header = find_layout(settings, header, sample), header
             yield sample.clear()
@@ -129,6 +168,8 @@ class Reader:
                 remarks.refuse(fault)
                 block = block.filter(~block[LINE].is_in(fault.bad_lines))
             else:
+                if self._settings.state is not None:
+                    values[FINGERPRINT] = _fingerprints(block)
                 yield pl.DataFrame(values | {LINE: block[LINE]})
                 return
 
@@ -187,6 +228,16 @@ def _peek(table: RawTable, enough: int) -> tuple[Header, pl.DataFrame, Iterator[
         else:
             header, seen = piece, text_block([], len(piece.names))
     return header, seen.head(SAMPLE_ROWS), chain([seen], table.pieces)
+
+
+def _fingerprints(block: pl.DataFrame) -> pl.Series:
+    """A number for the cells of each row. Polars' own hashes may change from one release to the next."""
+    cells = [block[WHOLE_LINE]] if WHOLE_LINE in block else block.drop(LINE)
+    texts = [each.to_physical() if each.dtype.is_temporal() else each for each in cells if not each.dtype.is_nested()]
+    joined = pl.concat_str([pl.lit(each.cast(pl.String).fill_null("")) for each in texts], separator="\x1f")
+    rows = pl.select(joined.cast(pl.Binary)).to_series().to_list()
+    high, low = (np.fromiter(map(each, rows), np.uint64, len(rows)) for each in (zlib.crc32, zlib.adler32))
+    return pl.Series(high << np.uint64(32) | low)
 
 
 def _needed(places: Places, sample: pl.DataFrame) -> set[int]:

@@ -28,6 +28,15 @@ class Zone:
         self._direction = 0
         """Within a repeated hour, 1 if the rows run forwards and -1 if backwards."""
 
+    @property
+    def memory(self) -> Any:
+        """What the next rows depend on, in a form that JSON can hold."""
+        return [list(map(list, self._recent)), self._direction]
+
+    @memory.setter
+    def memory(self, saved: Any) -> None:
+        self._recent, self._direction = deque(saved[0], maxlen=2), saved[1]
+
     def read(self, times: pl.Series, cells: Cells) -> pl.Series:
         if times.dtype.is_numeric():
             if self._time_unit is None:

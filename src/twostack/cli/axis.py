@@ -1,0 +1,35 @@
+"""Times as plain numbers, and keys as plain text: the forms in which they are compared and saved."""
+
+import polars as pl
+
+from twostack.cli.layout import TIME, Layout
+from twostack.cli.reading.zones import since_epoch
+from twostack.features.nodes import Frame
+from twostack.window import NANOSECONDS, Calendar, Duration, Span
+
+
+def positions(rows: pl.DataFrame, layout: Layout) -> pl.Series:
+    """In nanoseconds, unless the times are numbers with no unit."""
+    times = rows[TIME]
+    if times.dtype.is_numeric():
+        return since_epoch(times, layout.time_unit).to_physical() if layout.time_unit else times
+    return times.dt.epoch("ns")
+
+
+def length(frame: Frame) -> float:
+    """The most that a window can cover of those; 0 if its size is not along the time."""
+    match frame.size:
+        case Calendar(months, nanoseconds):
+            return months * 31 * NANOSECONDS["D"] + nanoseconds
+        case Duration(nanoseconds):
+            return nanoseconds + frame.options().interval
+        case Span():
+            return frame.size.length
+    return 0
+
+
+def key_texts(rows: pl.DataFrame, layout: Layout) -> pl.Series:
+    """Each row's keys, as a JSON object of text."""
+    if not layout.keys:
+        return pl.repeat("{}", rows.height, eager=True)
+    return rows[layout.keys].cast(pl.String).to_struct().struct.json_encode()

@@ -1,0 +1,143 @@
+"""`--state` loses and repeats nothing."""
+
+import random
+import shutil
+from datetime import datetime, timedelta
+from itertools import pairwise
+from pathlib import Path
+
+import pytest
+from cli.samples import log
+
+from twostack.cli import files, seen
+
+JOB = "--window 7d --agg sum:amount --state saved"
+either = pytest.mark.parametrize("stdin", [False, True])
+
+
+def ticks(numbers):
+    start = datetime(2025, 1, 1)
+    return "t,amount\n" + "".join(f"{start + timedelta(seconds=n)},{n}\n" for n in numbers)
+
+
+@either
+def test_the_same_file_twice_counts_once(command, stdin):
+    text = "date,amount\n2025-06-02,10\n2025-06-02,5\n2025-06-02,5\n"
+    assert command(text, JOB, stdin=stdin).column() == ["10", "15", "20"]
+    again = command(text, JOB, stdin=stdin)
+    assert again.column() == [] and "passed over 3 rows" in again.err
+    assert command(text + "2025-06-02,5\n", JOB, stdin=stdin).column() == ["25"]
+    assert command("date,amount\n2025-06-03,1\n", JOB, stdin=stdin).column() == ["26"]
+
+
+@pytest.mark.parametrize("flags", ["", "--on-late drop"])
+def test_a_slightly_late_row_after_a_restart(command, flags):
+    command("time,amount\n2025-06-02 10:10:00,2\n", JOB)
+    assert command("time,amount\n2025-06-02 10:09:59,4\n", JOB, flags).rows[1:] == [["2025-06-02 10:09:59", "4"]]
+    assert command("time,amount\n2025-06-02 10:10:01,1\n", JOB).column() == ["7"]
+
+
+def test_the_advice_of_an_error_can_be_followed(command):
+    command("time,amount\n2025-06-20,2\n", JOB)
+    late = "time,amount\n2025-06-01,4\n2025-06-21,1\n"
+    assert command(late, JOB).says("line 2", "--on-late drop")
+    assert command(late, JOB, "--on-late drop").column() == ["", "3"]
+
+
+def test_a_twin_below_a_new_row_is_new(command):
+    command("date,amount\n2025-06-02,5\n", JOB)
+    assert command("date,amount\n2025-06-02,7\n2025-06-02,5\n", JOB).column() == ["12", "17"]
+
+
+def test_rows_differ_in_fields_that_are_not_used(command):
+    row = '{{"t": "2025-06-02", "amount": 1, "request": {{"id": {}}}}}\n'.format
+    command(row(1), JOB)
+    assert command(row(1) + row(2), JOB).column() == ["2"]
+    assert command(row(3), JOB).column() == ["3"]
+
+
+@either
+@pytest.mark.parametrize("window", ["20s", "7"])
+def test_inputs_that_grow_overlap_or_come_again(command, chunk_bytes, monkeypatch, stdin, window):
+    monkeypatch.setattr(seen, "_FEWEST_ROWS", 16)
+    monkeypatch.setattr("twostack.cli.state._FEWEST_BYTES", 0)
+    job = f"--window {window} --agg sum:amount --agg collect:amount"
+    whole = command(ticks(range(200)), job).rows[1:]
+    chunk_bytes(1000)
+    spans = [(0, 60), (0, 90), (80, 150), (0, 60), (0, 90), (149, 170), (80, 150), (170, 200)]
+    runs = [command(ticks(range(*span)), job, "--state s", stdin=stdin) for span in spans]
+    assert [row for each in runs for row in each.rows[1:]] == whole
+
+
+def test_with_no_time_a_file_is_known_only_by_the_whole_of_an_earlier_one(command):
+    job = "--window all --agg sum:x --state s"
+    assert command("x\n1\n2\n", job).column() == ["1", "3"]
+    assert command("x\n1\n2\n4\n", job).column() == ["7"]
+    assert command("x\n1\n2\n", job).column() == []
+    assert command("x\n1\n8\n", job).column() == ["8", "16"]
+    assert command("x\n1\n8\n", job, stdin=True).column() == ["17", "25"]
+
+
+def test_a_run_with_nothing_new_keeps_the_output(command, tmp_path):
+    for _ in range(2):
+        assert command(ticks([1, 2]), JOB, "--output out.csv").status == 0
+        assert (tmp_path / "out.csv").read_text().count("\n") == 3
+
+
+def test_saving_writes_only_the_new_rows(command, tmp_path):
+    command(ticks(range(5000)), JOB)
+    before, inode = (tmp_path / "saved").read_bytes(), (tmp_path / "saved").stat().st_ino
+    assert command(ticks(range(5000, 5040)), JOB, stdin=True).column()[-1] == str(sum(range(5040)))
+    after = (tmp_path / "saved").read_bytes()
+    assert (tmp_path / "saved").stat().st_ino == inode
+    assert after[32 : len(before)] == before[32:] and len(after) - len(before) < 4000
+
+
+def test_what_a_killed_run_left_is_cleared_away(command, tmp_path):
+    command(ticks([1]), JOB)
+    with (tmp_path / "saved").open("ab") as file:
+        file.write(b"half a record")
+    for name in "saved", "out.parquet":
+        files.draft_of(name).write_text("half a file")
+    files.draft_of("out.parquet").with_suffix(".parts").mkdir()
+    assert command(ticks([2]), JOB, "--output out.parquet").status == 0
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["in.csv", "out.parquet", "saved"]
+    assert command(ticks([4]), JOB).column() == ["7"]
+
+
+def test_a_feature_can_be_added(command):
+    command(ticks([1, 2]), JOB)
+    command(ticks([3]), JOB)
+    assert command(ticks([4]), JOB, "--agg min:amount").rows[1][1:] == ["10", "1"]
+
+
+def test_the_repeated_hour_is_remembered(command):
+    job = "--window 1h --tz America/New_York --agg sum:q --state s"
+    command("t,q\n2023-11-05 00:30,1\n2023-11-05 01:00,2\n2023-11-05 01:30,4\n", job)
+    assert command("t,q\n2023-11-05 01:00,8\n", job).rows[1] == ["2023-11-05 01:00:00-05:00", "12"]
+
+
+def test_steps_and_alerts_go_on_wherever_the_input_is_cut(command):
+    header, *lines = log(120).splitlines(True)
+    job = ["--by", "key", "--step", "10s", "--feature", 'm=mean(x, "15s")', "--alert", "m > 50"]
+    cuts = [0, *sorted(random.Random(0).sample(range(1, 120), 5)), 120]
+    runs = [command(header + "".join(lines[a:b]), job, "--state s") for a, b in pairwise(cuts)]
+    runs.append(command(header + "2025-01-02 00:00:00,a,1,1,u\n", job, "--state s"))
+    whole = command(log(120) + "2025-01-02 00:00:00,a,1,1,u\n", job).rows[1:]
+    assert [row for each in runs for row in each.rows[1:]] == whole and len(whole) > 10
+
+
+FIRST_FORMAT = {
+    "durations": "--window 20s --window 1min --by key --agg mean:x --agg nunique:user --agg corr:x,n",
+    "rows": "--window 7 --by key,user --min-periods 1 --agg std:x --agg concat:user --agg argmax:x",
+    "no keys": "--window 30s --agg max:x --agg p90:n --agg argmin:x",
+}
+
+
+@pytest.mark.parametrize("name", FIRST_FORMAT)
+def test_a_state_in_the_first_format_opens(command, name):
+    """Each was written by the release that had that format, from the first 100 rows."""
+    shutil.copy(Path(__file__).parent / "states" / f"{name}.state".replace(" ", "_"), "s")
+    header, *lines = log(160).splitlines(True)
+    runs = [command(header + "".join(lines[at : at + 30]), FIRST_FORMAT[name], "--state s") for at in (100, 130)]
+    assert runs[0].rows[1:] + runs[1].rows[1:] == command(log(160), FIRST_FORMAT[name], stdin=True).rows[101:]
