@@ -70,7 +70,6 @@ def main(rows=5_000_000, jobs=JOBS):
             first = measure(*ours, small, environment=os.environ | {"TWOSTACK_CACHE_DIR": str(Path(folder, name))})
             speeds = peer[0], file[0], peer[0] / file[0], rows / pipe[0] / 1e6
             print_row(name, *speeds, peer[1], file[1], fifth[1], first[0])
-        print()
         print_header(f"{rows // 5:,} rows on a pipe", "Million rows/s", "MB")
         state = [*next(iter(JOBS.values()))[0].split(), "--state", Path(folder, "state")]
         for name, flags in ("An alert on 1,000 keys, each minute", MONITOR), ("max and leq, with --state", state):

@@ -141,3 +141,10 @@ def test_a_state_in_the_first_format_opens(command, name):
     header, *lines = log(160).splitlines(True)
     runs = [command(header + "".join(lines[at : at + 30]), FIRST_FORMAT[name], "--state s") for at in (100, 130)]
     assert runs[0].rows[1:] + runs[1].rows[1:] == command(log(160), FIRST_FORMAT[name], stdin=True).rows[101:]
+
+
+def test_the_rows_in_a_state_of_the_first_format_are_not_counted_again(command):
+    shutil.copy(Path(__file__).parent / "states" / "durations.state", "s")
+    job = FIRST_FORMAT["durations"]
+    assert command(log(100), job, "--state s").says("--on-late drop")
+    assert command(log(130), job, "--state s --on-late drop").rows[1:] == command(log(130), job).rows[101:]

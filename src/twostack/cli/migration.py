@@ -15,6 +15,7 @@ import polars as pl
 from twostack.cli.faults import Refusal
 from twostack.cli.feed import Feed
 from twostack.cli.layout import TIME, Layout
+from twostack.cli.seen import Seen
 from twostack.data.kinds import Categories
 from twostack.features.serving import snapshot as of_set
 from twostack.live import snapshot as of_window
@@ -23,7 +24,7 @@ from twostack.structures import digest
 from twostack.window import Span
 
 
-def restore(data: bytes, layout: Layout, feed: Feed) -> None:
+def restore(data: bytes, layout: Layout, feed: Feed, seen: Seen) -> None:
     """It cannot tell which rows it has seen, so it takes none from before its clock."""
     with zipfile.ZipFile(io.BytesIO(data)) as archive:
         about = json.loads(archive.read("twostack.json"))
@@ -32,6 +33,7 @@ def restore(data: bytes, layout: Layout, feed: Feed) -> None:
             raise Refusal(f"it was saved for {about['job']}")
         windows = [_read(archive.read(name), layout, name) for name in layout.results if name.startswith("result")]
     feed.clock, tables = about["clock"], [table for _, table in windows if table.height]
+    seen.floor = None if feed.clock is None else float(feed.clock)
     if not tables:
         return
     rows = pl.concat(tables, how="diagonal_relaxed").group_by("key", "back").agg(pl.all().drop_nulls().first())
@@ -40,6 +42,8 @@ def restore(data: bytes, layout: Layout, feed: Feed) -> None:
         pl.col(TIME).fill_null(pl.col(TIME).min() - 1) if feed.on else pl.lit(None).alias(TIME),
         skipped=((pl.col("place") + pl.col("back")).max() - pl.col("back").max()).over("key").fill_null(0),
     ).sort(TIME, "back", descending=[False, True])
+    if feed.on:
+        seen.ties = (rows[TIME] == rows[TIME].max()).sum()
     if len(layout.keys) == 1:
         rows = rows.with_columns(key0="key")
     elif layout.keys:

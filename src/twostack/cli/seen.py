@@ -52,8 +52,11 @@ class Seen:
         self._trim_at = 2 * _FEWEST_ROWS
         self.floor: float | None = None
         """The newest position among the rows whose fingerprints were let go."""
+        self.ties: float = np.inf
+        """How many rows had just that position, if it is known."""
         self.inputs: dict[str, None] = {}
         self._origin: Origin | None = None
+        self._is_leading = self._overlaps = False
         self._known: Reading | None = None
         """The earlier input that this one starts like."""
         self._own = self._read = Reading(0)
@@ -63,6 +66,8 @@ class Seen:
         """Call this once what was saved is in place. Only those rows count as seen."""
         self._saved, self._clock, self._floor = self._recent[FINGERPRINT], self._feed.clock, self.floor
         self._earlier = {Reading(*map(int, each.split())) for each in self.inputs}
+        self._is_blind = self._feed.on != TIME or self._saved.is_empty()
+        """Whether rows down at the floor might be counted again, rather than known or refused as late."""
         self._left: Counter[int] | None = None
 
     def unseen(self, rows: pl.DataFrame, origin: Origin, notes: Notes) -> pl.DataFrame:
@@ -76,12 +81,19 @@ class Seen:
             return rows.filter(lines > origin.input.lines_done)
         if self._layout.time and self._clock is not None:
             times = self._positions(rows)
-            is_old = times <= (-np.inf if self._floor is None else self._floor)
-            if self._feed.on != TIME and self._is_leading and (is_old & ~is_known).any():  # no window would refuse them
+            floor = -np.inf if self._floor is None else self._floor
+            is_known &= times <= floor
+            if self._is_blind and self._is_leading and ((times < floor) & ~is_known).any():
                 if self._settings.on_late != "drop":
-                    raise Refusal(f"{origin.input.name} starts long before --state ends: add --on-late drop to go on")
-                is_known = is_old
-            is_known = self._matched(prints, times, is_old & is_known)
+                    raise Refusal(
+                        f"{origin.input.name} starts before --state ends: add --on-late drop to skip that part"
+                    )
+                self._overlaps = True
+            if self._overlaps:
+                is_tie = (times == floor) & rows[TIME].is_not_null()
+                is_known = (times < floor) | ((times == floor) & (is_tie.cum_sum() <= self.ties))
+                self.ties -= is_tie.sum()
+            is_known = self._matched(prints, times, is_known)
         notes.seen += int(is_known.sum())
         return rows.filter(~is_known)
 
@@ -89,7 +101,7 @@ class Seen:
         self.finish()
         alike = [x for x in self._earlier if x.first == first and (origin.before, x) not in self._unlike]
         self._known = max(alike, default=None) if self._layout.time or self._rereads else None
-        self._origin, self._is_leading = origin, True
+        self._origin, self._is_leading, self._overlaps = origin, True, False
         self._read = self._own = Reading(first)
 
     def _remember(self, reading: Reading) -> None:
@@ -122,7 +134,8 @@ class Seen:
         return pl.Series(found)
 
     def _positions(self, rows: pl.DataFrame) -> pl.Series:
-        return positions(rows, self._layout).cast(pl.Float64).fill_null(float(self._feed.clock or 0))
+        """A row with no time goes with the one above it."""
+        return positions(rows, self._layout).cast(pl.Float64).forward_fill().fill_null(float(self._feed.clock or 0))
 
     def add(self, rows: pl.DataFrame) -> None:
         """Rows that were counted, or what `recent` gave."""

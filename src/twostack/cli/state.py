@@ -5,7 +5,6 @@ A record has three parts: facts as JSON, the snapshot if it is the first, and ro
 
 import io
 import json
-import math
 import zipfile
 import zlib
 from collections.abc import Iterator
@@ -67,8 +66,7 @@ class State:
             self._sets["active"] = feed.active
         with self._blaming():
             if self._first_format:
-                migration.restore(self._first_format, layout, feed)
-                self.seen.floor = None if feed.clock is None else math.nextafter(feed.clock, -math.inf)
+                migration.restore(self._first_format, layout, feed, self.seen)
             elif self._records:
                 self._replay()
         self._saved_sets = {name: set(keys) for name, keys in self._sets.items()}
