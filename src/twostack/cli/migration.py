@@ -43,7 +43,7 @@ def restore(data: bytes, layout: Layout, feed: Feed, seen: Seen) -> None:
         skipped=((pl.col("place") + pl.col("back")).max() - pl.col("back").max()).over("key").fill_null(0),
     ).sort(TIME, "back", descending=[False, True])
     if feed.on:
-        seen.ties = (rows[TIME] == rows[TIME].max()).sum()
+        seen.ties = int((rows[TIME] == rows[TIME].max()).sum())
     if len(layout.keys) == 1:
         rows = rows.with_columns(key0="key")
     elif layout.keys:

@@ -92,7 +92,7 @@ class Seen:
             if self._overlaps:
                 is_tie = (times == floor) & rows[TIME].is_not_null()
                 is_known = (times < floor) | ((times == floor) & (is_tie.cum_sum() <= self.ties))
-                self.ties -= is_tie.sum()
+                self.ties -= int(is_tie.sum())
             is_known = self._matched(prints, times, is_known)
         notes.seen += int(is_known.sum())
         return rows.filter(~is_known)
