@@ -27,7 +27,9 @@ nav:
   - live.md
   - long-windows.md
   - features.md
+  - serving.md
   - command-line.md
+  - monitoring.md
   - clusters.md
   - coming-from.md
   - Aggregates: [aggregates.md, sketches.md, ewm.md, matrices.md, custom-aggregates.md, compiling.md, queues.md]

@@ -270,6 +270,19 @@ def test_decimals_are_counted_unless_floats_would_merge_them(kind):
     for text in "nunique(lag(x, 1), 2)", "x == lag(x, 1)":
         with pytest.raises(ValueError, match=r"feature 'f'.*integers or text"):
             ts.Features({"f": text}).batch(long)
+        live = ts.Features({"f": text}).live()
+        live.update({"x": Decimal(10**20)})
+        for call, data in (live.extend, long), (live.update, {"x": Decimal(10**20 + 1)}):
+            with pytest.raises(ValueError, match=r"feature 'f'.*integers or text"):
+                call(data)
+
+
+@pytest.mark.parametrize("kind", [pa.table, pl.DataFrame, pd.DataFrame, dict])
+def test_at_needs_no_key_of_an_inner_window(kind):
+    rows = kind({"t": [1, 2, 3, 4], "card": ["a", "a", "b", "a"], "device": [7, 8, 7, 7], "x": [1.0, 2.0, 4.0, 8.0]})
+    features = ts.Features({"f": "sum(sum(x, 'all', by='device'), 2) + 1"}, on="t", by="card")
+    found = features.batch(rows, at=kind({"t": [2, 9], "card": ["a", "a"]}))
+    assert as_pandas(found).f.tolist() == [1 + 2 + 1, 2 + 13 + 1]
 
 
 def test_an_error_in_a_users_function_names_the_feature():

@@ -1,7 +1,6 @@
 """A set on data in memory: each stage in turn, a tile of groups at a time, on threads."""
 
 from collections.abc import Hashable, Mapping, Sequence
-from decimal import Decimal
 from functools import partial
 from types import NoneType
 from typing import Any
@@ -10,17 +9,14 @@ from weakref import WeakKeyDictionary
 import numpy as np
 
 from twostack.aggregates import AnyAggregate
-from twostack.aggregates.order import Counting
 from twostack.aggregates.registry import Builtin
-from twostack.aggregates.sketches import ApproxNUnique
-from twostack.batch.keys import members
 from twostack.batch.plan import Rows
 from twostack.batch.threads import cores, share
 from twostack.compiler import policy
 from twostack.containers.source import Source
 from twostack.data.column import Array, Column, Indices
 from twostack.data.kinds import NUMBERS
-from twostack.errors import InvalidTypeError, InvalidValueError, TwostackError
+from twostack.errors import InvalidTypeError, TwostackError
 from twostack.features.arithmetic import Chain
 from twostack.features.frames import is_lazy, of_dataset, of_lazy_frame
 from twostack.features.lowering import Lowered
@@ -29,7 +25,7 @@ from twostack.features.panels import Panel, is_panel
 from twostack.features.stages import Stage, Step, stages
 from twostack.features.tables import Table
 from twostack.features.tiles import Tile, in_slices, tiles
-from twostack.features.values import Held, Lists, is_blank, kind_of, normal, repeated, taken
+from twostack.features.values import Held, Lists, is_blank, kind_of, normal, refuse_long_decimals, repeated, taken
 from twostack.features.walks import Walks
 from twostack.features.windows import Planner, aggregated, lagged, planned
 from twostack.query.options import Options
@@ -84,27 +80,6 @@ def _prepared(lowered: Lowered, kinds: Mapping[Node, type]) -> _Prepared:
     return made
 
 
-def _tells_apart(lowered: Lowered, column: Input) -> bool:
-    """Whether the set asks which of a column's values are equal."""
-    same: set[Node] = {column}
-    for node in lowered.nodes:
-        if same.isdisjoint(node.inputs):
-            continue
-        if isinstance(node, Window) and isinstance(node.aggregate, Counting | ApproxNUnique):
-            return True
-        if (name := getattr(node, "operator", None)) in ("==", "!=", "is_in"):
-            return True
-        if isinstance(node, Lag) or name in ("where", "filter", "fill_missing"):
-            same.add(node)
-    return False
-
-
-def _refuse_merging(name: Hashable, decimals: Source, floats: Source) -> None:
-    distinct, rounded = (np.count_nonzero(members(each.groups(True)) >= 0) for each in (decimals, floats))
-    if rounded < distinct:
-        raise InvalidValueError(f"decimals of {name!r} that differ are one float64: convert them to integers or text")
-
-
 class Batch:
     """One run. A piece of a longer series has its own `planner`, which puts the grid of N rows where it belongs."""
 
@@ -119,8 +94,8 @@ class Batch:
                 with lowered.blaming(node):
                     source = table.at.column(node.name, "at") if node.at and table.at else table.column(node.name)
                     self._whole[node] = normal(source)
-                    if not source.is_number and kind_of(source) is Decimal and _tells_apart(lowered, node):
-                        _refuse_merging(node.name, source, self._whole[node])
+                    if node.name in lowered.told_apart:
+                        refuse_long_decimals(node.name, source)
                 self._nullable.update([node] * source.nullable)
             elif not self._nullable.isdisjoint(node.inputs):
                 self._nullable.add(node)
@@ -162,8 +137,9 @@ class Batch:
         size = TILE_ROWS if is_plain and not self._is_wide else None
         if moved := [node for node in stage.nodes if not isinstance(node, Apply)]:
             with self._lowered.blaming(moved[0]):
-                return tiles(*table.arranged(stage.order, self._options), size)
-        data, at = Table.arranged(table, None, self._options)
+                with_at = not self._lowered.theirs.isdisjoint(stage.nodes)
+                return tiles(*table.arranged(stage.order, self._options, with_at), size)
+        data, at = Table.arranged(table, None, self._options, with_at=True)
         count = (at or data).rows // TILE_ROWS + 1
         return tiles(in_slices(data, count), at and in_slices(at, count), size)
 

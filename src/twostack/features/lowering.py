@@ -16,7 +16,8 @@ from twostack.aggregates import AnyAggregate
 from twostack.aggregates.adapting import adapted
 from twostack.aggregates.decay import EwmSumNow
 from twostack.aggregates.moments import Std, ZScore
-from twostack.aggregates.order import Rank
+from twostack.aggregates.order import Counting, Rank
+from twostack.aggregates.sketches import ApproxNUnique
 from twostack.aggregates.sums import Mean
 from twostack.data.column import Column
 from twostack.data.kinds import KINDS, NUMBERS, Categories, kind_of
@@ -109,6 +110,21 @@ class Lowered:
         for node in self.nodes:
             names += [node.name] if isinstance(node, Input) else self.keys_of(node)
         return [name for name in dict.fromkeys(names) if name is not None]
+
+    @cached_property
+    def told_apart(self) -> set[Hashable]:
+        """The columns of which it asks which values are equal."""
+        found: set[Hashable] = set()
+        copies: dict[Node, set[Hashable]] = {}  # the columns whose values each node may pass on unchanged
+        for node in self.nodes:
+            read = {node.name} if isinstance(node, Input) else {x for each in node.inputs for x in copies.get(each, ())}
+            operator = node.operator if isinstance(node, Apply) else None
+            counts = isinstance(node, Window) and isinstance(node.aggregate, Counting | ApproxNUnique)
+            if counts or operator in ("==", "!=", "is_in"):
+                found |= read
+            elif isinstance(node, Input | Lag) or operator in ("where", "filter", "fill_missing"):
+                copies[node] = read
+        return found
 
     def keys_of(self, node: Node) -> tuple[Hashable, ...]:
         """The columns that group the rows of a window or a lag."""

@@ -84,7 +84,7 @@ class Panel(Table):
     def has_times(self) -> bool:
         return self.on != _ROW
 
-    def arranged(self, order: Order | None, options: Options) -> tuple[Arrangement, Arrangement | None]:
+    def arranged(self, order: Order | None, options: Options, with_at: bool) -> tuple[Arrangement, Arrangement | None]:
         times, keys = self.shape
         if order is None:
             raise InvalidValueError("a panel has no one order of rows for Bounds to count in")
@@ -93,7 +93,7 @@ class Panel(Table):
         if self.on == _ROW and self.lowered.tiebreak is None and order == Order((), is_across=True):
             rows = np.arange(self.rows).reshape(keys, times).T.ravel()
             return Arrangement(self.rows, rows, np.arange(times + 1) * keys, None), None
-        return super().arranged(order, options)
+        return super().arranged(order, options, with_at)
 
     def written(self, results: Mapping[str, tuple[Source, bool]], threads: int | None = 1) -> dict[str, Array]:
         shape = self.at.shape if isinstance(self.at, Panel) else self.shape

@@ -91,18 +91,17 @@ class Table:
             with self.lowered.blaming(window):
                 raise InvalidValueError("this needs each row's time: give the set on=, and the data that column")
 
-    def arranged(self, order: Order | None, options: Options) -> tuple[Arrangement, Arrangement | None]:
-        """Its rows in that order, and those of `at`."""
+    def arranged(self, order: Order | None, options: Options, with_at: bool) -> tuple[Arrangement, Arrangement | None]:
+        """Its rows in that order, and those of `at`, which need not have the keys of an inner window."""
         if order is None:
             return arrange(options, self.rows), arrange(options, self.at.rows) if self.at else None
         by = self.by if order.by is None else order.by
         keys = {name: self.column(name, "by") for name in by}
-        call = PLAIN._replace(
-            on=self.on, by=list(keys) or None, tiebreak=self.lowered.tiebreak, at=self.at and self.at.data
-        )
+        theirs = self.at.data if self.at and with_at else None
+        call = PLAIN._replace(on=self.on, by=list(keys) or None, tiebreak=self.lowered.tiebreak, at=theirs)
         if not order.is_across:
             made, data, at = arranged(self.container, self.rows, call, options, self._lengths)
-            if made.on_index and at is None and self._counts_rows:
+            if made.on_index and self.at is None and self._counts_rows:
                 as_given: Any = data.order, arranged(self.container, self.rows, call, options, [])[1].order
                 if not np.array_equal(*as_given):
                     raise InvalidValueError(

@@ -3,18 +3,20 @@
 Numbers are float64 with NaN for the missing, or else integers or bools with flags. Times are in NumPy's types.
 """
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from decimal import Decimal
 from types import NoneType
 from typing import Any
 
 import numpy as np
 
+from twostack.batch.keys import members
 from twostack.batch.plan import Rows
 from twostack.containers.numpy import ArraySource
 from twostack.containers.source import Source, source_of
 from twostack.data.column import Column, Flags, Indices, from_objects, objects
 from twostack.data.kinds import NUMBERS, Categories
+from twostack.errors import InvalidValueError
 
 _HIGHEST = np.uint64(2**63 - 1)
 
@@ -64,6 +66,22 @@ def normal(source: Source) -> Source:
     if source.categories:
         return source
     return Held(conformed(source.for_arithmetic() if not source.is_time else source.column))
+
+
+def refuse_long_decimal(name: Hashable, value: Decimal) -> None:
+    """Two decimals that each come back from a float cannot be the same float."""
+    if not value.is_nan() and Decimal(repr(float(value))) != value:
+        raise InvalidValueError(
+            f"{name!r} has a decimal that a float64 cannot tell from others, {value}: convert it to integers or text"
+        )
+
+
+def refuse_long_decimals(name: Hashable, source: Source) -> None:
+    if not source.is_number and kind_of(source) is Decimal:
+        rows = members(source.groups(True))
+        for value in source.values_at(rows[rows >= 0]).to_list():
+            if isinstance(value, Decimal):
+                refuse_long_decimal(name, value)
 
 
 def conformed(column: Column, kind: type | None = None) -> Column:

@@ -15,7 +15,7 @@ from twostack.features.panels import _KEY as KEY
 from twostack.features.panels import Panel, is_panel
 from twostack.features.serving.timing import Timing
 from twostack.features.tables import Table
-from twostack.features.values import Held, normal, taken
+from twostack.features.values import Held, normal, refuse_long_decimals, taken
 
 
 class Intake:
@@ -40,6 +40,8 @@ class Intake:
         for node in timing.inputs:
             with lowered.blaming(node):
                 source = self._column(node.name, "data")
+                if node.name in lowered.told_apart:
+                    refuse_long_decimals(node.name, source)
             self.values[node.name] = normal(source)
             self._nullable.update([node] * source.nullable)
         if lowered.tiebreak is not None:

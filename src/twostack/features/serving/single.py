@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import struct
 from collections.abc import Mapping
+from decimal import Decimal
 from types import NoneType
 from typing import TYPE_CHECKING, Any
 
@@ -12,6 +13,7 @@ from twostack.data.kinds import NUMBERS, kind_of
 from twostack.features.operators import TIMES
 from twostack.features.serving import layout as at
 from twostack.features.serving.rows import Form
+from twostack.features.values import refuse_long_decimal
 
 if TYPE_CHECKING:
     from twostack.features.serving.store import Store
@@ -54,6 +56,9 @@ class Single:
                 fits = fits and not (own is int and not -(2**63) <= value < 2**63 and not cell.is_boxed)
                 if not (fits or is_checked or kind is object or value in getattr(kind, "ranks", ())):
                     raise UnlikeError
+                if type(value) is Decimal and name in (lowered := store.plan.lowered).told_apart:
+                    with lowered.blaming(store.plan.inputs[name]):
+                        refuse_long_decimal(name, value)
                 if kind is float:
                     words[cell.word] = float(value)
                 else:
