@@ -143,6 +143,30 @@ def test_a_state_in_the_first_format_opens(command, name):
     assert runs[0].rows[1:] + runs[1].rows[1:] == command(log(160), FIRST_FORMAT[name], stdin=True).rows[101:]
 
 
+SKETCHES = {
+    "sketches": "--window 5h --window 1min --agg approx_nunique:user --agg approx_nunique:n --agg sum:n",
+    "sketch_of_rows": "--window 5000 --min-periods 1 --no-skipna --agg approx_nunique:user",
+    "sketch_by_key": "--window 1d --by key --no-skipna --agg approx_nunique:user --agg approx_nunique:x",
+}
+
+
+def visits(rows):
+    """Most users come seldom, so that a sketch leaves rows out and yet each that it keeps matters."""
+    chance, (header, *lines) = random.Random(1), log(rows).splitlines()
+    lines = [f"{line.rpartition(',')[0]},u{chance.randint(1, chance.choice([3, 300]))}" for line in lines]
+    return [line + "\n" for line in (header, *lines)]
+
+
+@pytest.mark.parametrize("name", SKETCHES)
+def test_a_sketch_in_the_first_format_goes_on_without_its_values(command, name):
+    """Each was written by the release that had that format, from the first 15,000 rows."""
+    shutil.copy(Path(__file__).parent / "states" / f"{name}.state", "s")
+    header, *lines = visits(21_000)
+    parts = [header + "".join(lines[a:b]) for a, b in pairwise([15_000, 15_100, 21_000])]
+    found = [row for part in parts for row in command(part, SKETCHES[name], "--state s").rows[1:]]
+    assert found == command(header + "".join(lines), SKETCHES[name], stdin=True).rows[15_001:]
+
+
 def test_the_rows_in_a_state_of_the_first_format_are_not_counted_again(command):
     shutil.copy(Path(__file__).parent / "states" / "durations.state", "s")
     job = FIRST_FORMAT["durations"]

@@ -159,12 +159,3 @@ def test_a_dataset_is_a_panel():
     features = ts.Features({"m": 'mean(x, "3d")'}, on="time")
     served = features.live(data.isel(time=slice(9))).extend(data.isel(time=slice(9, None)))
     assert served.identical(features.batch(data).isel(time=slice(9, None)))
-
-
-@pytest.mark.parametrize("size", ["20s", 4])
-def test_it_goes_on_from_a_window(size):
-    rows, window = random_rows(5), ts.KeyedWindow("std", size)
-    features = ts.Features({"std": ts.col("y").rolling(size).std()}, on=None if size == 4 else "time", by="key")
-    window.extend(rows["key"][:50], rows["y"][:50], None if size == 4 else rows["time"][:50])
-    (live := features.live())._adopt(window, ["y"])
-    assert_same(live.extend(part(rows, slice(50, None))), part(features.batch(rows), slice(50, None)), size)

@@ -1,6 +1,7 @@
 """The first format of --state: a zip archive with a snapshot of a `Window` for each result.
 
 The windows all had the same rows, and each kept a key's newest. So counted from a key's end, their rows line up.
+`approx_nunique` kept only the cells of its sketch, of only some rows: each becomes a value that falls in that cell.
 """
 
 import io
@@ -21,7 +22,13 @@ from twostack.features.serving import snapshot as of_set
 from twostack.live import snapshot as of_window
 from twostack.live.rules import Arguments, Rules
 from twostack.structures import digest
+from twostack.structures.hashing import SPELT
+from twostack.structures.hyperloglog import stand_ins
 from twostack.window import Span
+
+_COUNT = pl.int_range(1, pl.len() + 1)
+_FILLS = "fills"
+"""A column that only a sketch's rows have: whether those that it left out must not count as missing."""
 
 
 def restore(data: bytes, layout: Layout, feed: Feed, seen: Seen) -> None:
@@ -36,6 +43,8 @@ def restore(data: bytes, layout: Layout, feed: Feed, seen: Seen) -> None:
     seen.floor = None if feed.clock is None else float(feed.clock)
     if not tables:
         return
+    if any(_FILLS in table for table in tables):
+        tables = _completed(_lined_up(tables), layout)
     rows = pl.concat(tables, how="diagonal_relaxed").group_by("key", "back").agg(pl.all().drop_nulls().first())
     rows = rows.with_columns(pl.lit(None).alias(name) for name in {*layout.fields, "place", "number"} - {*rows.columns})
     rows = rows.with_columns(
@@ -58,10 +67,7 @@ def restore(data: bytes, layout: Layout, feed: Feed, seen: Seen) -> None:
 
 def _read(data: bytes, layout: Layout, name: str) -> tuple[of_window.Saved, pl.DataFrame]:
     """A window's snapshot, and its rows."""
-    title, result = layout.results[name]
-    window: Any = result.node
-    if digest(window.aggregate):
-        raise Refusal(f"its format has only a digest of the values of {title}, which this release cannot go on from")
+    window: Any = layout.results[name][1].node
     own = window.frame.options()
     edges = own.size, own.min_periods, own.closed, own.skipna, layout.time_unit
     arguments = Arguments(window.aggregate, *edges, ..., "raise", ..., None, "two-stacks", False)
@@ -77,10 +83,51 @@ def _read(data: bytes, layout: Layout, name: str) -> tuple[of_window.Saved, pl.D
     }
     for source, column, kind in zip(window.inputs, history.columns, saved.kinds, strict=False):
         values = pl.Series(column.to_list(), dtype=pl.Enum(list(kind.ranks)) if isinstance(kind, Categories) else None)
+        if digest(window.aggregate):
+            values = _stand_ins(values, window.aggregate.precision, kind)
+            columns[_FILLS] = pl.repeat(not own.skipna, len(values), eager=True)
         columns[source.name] = values.to_physical() if values.dtype.is_decimal() else values
         if history.numbers is not None:
             columns["number"] = pl.Series(history.numbers).set(values.is_null(), None)
     return saved, pl.DataFrame(columns).with_columns(key="key" if layout.keys else 0)
+
+
+def _stand_ins(cells: pl.Series, precision: int, kind: type) -> pl.Series:
+    distinct = cells.drop_nulls().unique()
+    values = pl.Series(stand_ins(distinct.to_numpy(), precision))
+    return cells.replace_strict(distinct, values if kind in (int, float) else SPELT + values.cast(pl.String))
+
+
+def _lined_up(tables: list[pl.DataFrame]) -> list[pl.DataFrame]:
+    """With `back` counted over all the rows that any window has, since a sketch leaves some out."""
+    tie = pl.col("back").rank("ordinal").over("key", TIME)
+    back = (pl.col("place").max() + 1 - pl.col("place")).over("key")
+    by_rows = [table.with_columns(back=back) for table in tables if TIME not in table]
+    if not (timed := [table.with_columns(tie=tie).drop("back") for table in tables if TIME in table]):
+        return by_rows
+    known = pl.concat([table.select("key", TIME, "tie") for table in timed], how="vertical_relaxed").unique()
+    known = known.sort(TIME, "tie", descending=[True, False]).with_columns(back=_COUNT.over("key"))
+    return by_rows + [table.join(known, ["key", TIME, "tie"], nulls_equal=True).drop("tie") for table in timed]
+
+
+def _completed(tables: list[pl.DataFrame], layout: Layout) -> list[pl.DataFrame]:
+    """With a row for each that a sketch left out. A value hides a stand-in, as a shorter window does a longer."""
+    row = ["key", "back"]
+    done = [table for table in tables if _FILLS not in table]
+    sketches = sorted((table for table in tables if _FILLS in table), key=lambda table: table["back"].to_numpy().max())
+    everything = pl.concat([table.select(row) for table in tables], how="vertical_relaxed")
+    for number, table in enumerate(sketches):
+        (name,), fills = {*table.columns} & {*layout.fields} - {TIME}, table[_FILLS][0]
+        span = table if any(name in later for later in sketches[number + 1 :]) else everything
+        every = span.group_by("key").agg(back=pl.int_range(1, pl.col("back").max() + 1)).explode("back")
+        table = every.join(table, row, "left", nulls_equal=True).sort("back")
+        if fills:  # a gap would void the window, and a copy of the next value changes nothing
+            kept = pl.when(pl.col(_FILLS)).then(_COUNT - 1).forward_fill()
+            table = table.with_columns(pl.col(name).gather(kept).over("key"))
+        for other in [each for each in done if name in each]:
+            table = table.join(other, row, "anti", nulls_equal=True)
+        done.append(table)
+    return done
 
 
 def _continuing(saved: of_set.Saved, old: of_window.Saved, rows: pl.DataFrame) -> of_set.Saved:

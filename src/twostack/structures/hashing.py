@@ -2,6 +2,7 @@
 
 import math
 import numbers
+import re
 import struct
 import sys
 from datetime import UTC, date, datetime, time, timedelta
@@ -20,6 +21,8 @@ from twostack.window import NANOSECONDS
 _MASK = 2**64 - 1
 _EPOCH = datetime(1970, 1, 1)
 _FRACTIONAL = 0x5555555555555555  # keeps a float's bits apart from the integer that they spell
+SPELT = "\uffffword "
+"""Text that begins so spells its own word. Unicode keeps U+FFFF for a program's internal use."""
 
 
 def mix(word: Any) -> Any:
@@ -30,9 +33,18 @@ def mix(word: Any) -> Any:
     return word ^ (word >> 31)
 
 
+def unmix(hashed: Array) -> Array:
+    """The inverse of `mix`."""
+    word = (hashed ^ (hashed >> 31) ^ (hashed >> 62)) * pow(0x94D049BB133111EB, -1, 2**64)
+    word = (word ^ (word >> 27) ^ (word >> 54)) * pow(0xBF58476D1CE4E5B9, -1, 2**64)
+    return np.asarray((word ^ (word >> 30) ^ (word >> 60)) - 0x9E3779B97F4A7C15)
+
+
 def word_of(value: Any) -> int:
     """64 bits that stand for the value. Equal values get the same, whatever their types."""
     if isinstance(value, str):
+        if value.startswith(SPELT) and (spelt := re.fullmatch(r"-?[0-9]{1,19}", value[len(SPELT) :])):
+            return int(spelt[0]) & _MASK
         return _digest(value.encode(errors="surrogatepass"), b"text")
     if isinstance(value, date | timedelta | np.datetime64 | np.timedelta64):
         return _nanoseconds(value) & _MASK

@@ -13,12 +13,14 @@ import numpy as np
 
 from twostack.compiler.kernel import jitable
 from twostack.data.column import Array, Flags
+from twostack.structures.hashing import unmix
 
 RANK_BITS = 6
 TOP_RANK = 44
 """Ranks stop here, so that the registers' sum of 2**(TOP_RANK - rank) is an exact int64 at every precision."""
 
 _COUNTER_BITS = 40
+_MOST_TRIES = 1 << 16
 
 
 def cell_of(hashed: int, precision: int) -> int:
@@ -30,6 +32,18 @@ def cells_of(hashed: Array, precision: int) -> Array:
     rest = hashed | np.uint64(1 << TOP_RANK - 1)
     cells: Array = (hashed >> 64 - precision << RANK_BITS).astype(np.int32) | np.bitwise_count(rest ^ (rest - 1))
     return cells
+
+
+def stand_ins(cells: Array, precision: int) -> Array:
+    """For each cell an integer that falls in it, and that a float holds too unless its rank leaves too few to try."""
+    ranks = (cells % (1 << RANK_BITS)).astype(np.uint64)
+    fixed = (cells >> RANK_BITS).astype(np.uint64) << 64 - precision | 1 << ranks - 1
+    found, left = np.zeros(len(cells), np.int64), np.arange(len(cells))
+    for free in range(_MOST_TRIES):  # one in 1,024 is small enough
+        found[left] = unmix(fixed[left] | (free << ranks[left]) & (1 << 64 - precision) - 1).view(np.int64)
+        if not len(left := left[abs(found[left]) > 2**53]):
+            break
+    return found
 
 
 @jitable

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any, TypeVar, overload
 
@@ -29,7 +29,6 @@ from twostack.live.blocks import unhashable
 from twostack.live.clock import Clock, shown
 from twostack.live.compiled.layout import REACH
 from twostack.live.locks import new_lock
-from twostack.live.windows import LiveWindow
 
 if TYPE_CHECKING:
     from twostack.features.serving.store import Store
@@ -90,11 +89,6 @@ class LiveFeatures:
     def restore(self, data: bytes, /) -> None:
         """Go on from a snapshot: of this set, or of another that held the columns and the rows that this one needs."""
         self._do(lambda: self._load(snapshot.read(data)))
-
-    def _adopt(self, window: LiveWindow, columns: Sequence[Hashable]) -> None:
-        """Go on from the rows and the clock of a window that was given these columns, and the set's `by` as its key."""
-        stream = window._stream
-        self._do(self._load, snapshot.of_window(stream.rules, stream.do(stream.save), self._timing, columns))
 
     @property
     def dropped(self) -> int:

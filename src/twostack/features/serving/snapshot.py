@@ -2,7 +2,7 @@
 
 import hashlib
 import struct
-from collections.abc import Hashable, Iterator, Mapping, Sequence
+from collections.abc import Hashable, Iterator, Mapping
 from dataclasses import replace
 from datetime import datetime
 from types import NoneType
@@ -19,15 +19,12 @@ from twostack.features.panels import _KEY as KEY
 from twostack.features.serving.layout import NO_TIME
 from twostack.features.serving.rows import Form, Rows, Settled, distinct
 from twostack.features.serving.timing import ARRIVAL, DATES, LATEST, NUMBERS, Timing, flipped
-from twostack.features.values import Held, normal, repeated
-from twostack.live import snapshot as windows
+from twostack.features.values import Held, normal
 from twostack.live.clock import Clock
 from twostack.live.coarse import stored
 from twostack.live.codec import decode, encode
 from twostack.live.compiled.layout import REACH
-from twostack.live.rules import Rules
 from twostack.live.snapshot import _saved_key
-from twostack.window import Duration
 
 MAGIC = b"TWOSTSET"
 VERSION = 1
@@ -166,29 +163,6 @@ def _checked(placing: Any, axis: Any, ticking: Any, reaches: Any, *parts: Any) -
     _require(all(((each >= 0) & (each < REACH)).all() for each in rows.skipped.values()), "counts of rows")
     rows.settled, rows.whole_from = {name: _settled(fields, count) for name, fields in settled}, whole_from
     return Saved(placing, axis, Clock(now, zoned, events, dropped), horizon, forms, frozenset(reaches), rows)
-
-
-def of_window(rules: Rules, saved: windows.Saved, timing: Timing, columns: Sequence[Hashable]) -> Saved:
-    """A window's raw rows, as a set with no longer a reach would hold them. One of N rows needs a set with no `on`."""
-    lowered, history, clock = timing.lowered, saved.history, saved.clock.copy()
-    axis = ARRIVAL if rules.by_rows else DATES if isinstance(rules.size, Duration) else NUMBERS
-    timing, count = replace(timing, axis=axis, rounding=saved.rounding), len(history.positions)
-    times = timing.words(np.arange(count) if rules.by_rows else history.positions)
-    keys = Column(objects(history.keys).repeat(history.sizes))
-    parts = [keys] if len(lowered.by) == 1 else [Column(objects(each)) for each in zip(*keys.values, strict=True)]
-    values = [normal(Held(from_objects(x.to_list()) if x.values.dtype == object else x)) for x in history.columns]
-    keyed = {name: Held(from_objects(x.to_list())) for name, x in zip(lowered.by, parts, strict=False)}
-    rows = Rows(times, history.numbered(), dict(zip(columns, values, strict=False)), {**keyed})
-    rows = rows.take(times.argsort(kind="stable"))
-    if rules.by_rows:
-        rows.skipped[lowered.by] = history.positions[history.ends - history.sizes].repeat(history.sizes)
-        clock.now = clock.events - 1 if clock.events else None
-    horizon = 0 if clock.now is None else rules.back(clock.now, rules.lateness or 0)
-    horizon = max([horizon, *[first for first in (clock.whole_from, clock.keys_from) if first is not None]])
-    placing = lowered.on, lowered.by, lowered.tiebreak, lowered.time_unit
-    clock = Clock(clock.now, clock.zoned, clock.events, clock.dropped)
-    rows.keys = {name: rows.keys.get(name) or repeated(None, 0) for name in lowered.by}
-    return Saved(placing, (axis, saved.rounding, timing.rules.on_floats), clock, horizon, {}, None, rows)
 
 
 def timing_for(saved: Saved, timing: Timing) -> Timing:
