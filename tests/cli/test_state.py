@@ -143,6 +143,13 @@ def test_a_state_in_the_first_format_opens(command, name):
     assert runs[0].rows[1:] + runs[1].rows[1:] == command(log(160), FIRST_FORMAT[name], stdin=True).rows[101:]
 
 
+def test_a_state_in_the_second_format_opens(command):
+    """It was written by two runs, of 60 and 40 rows, so it has a snapshot and rows after it."""
+    shutil.copy(Path(__file__).parent / "states" / "journal.state", "s")
+    job = FIRST_FORMAT["durations"]
+    assert command(log(160), job, "--state s").rows[1:] == command(log(160), job, stdin=True).rows[101:]
+
+
 SKETCHES = {
     "sketches": "--window 5h --window 1min --agg approx_nunique:user --agg approx_nunique:n --agg sum:n",
     "sketch_of_rows": "--window 5000 --min-periods 1 --no-skipna --agg approx_nunique:user",
