@@ -52,7 +52,7 @@ def as_served(history, payments):
 
 
 if __name__ == "__main__":
-    payments = make_payments()
+    payments = make_payments(rows=10_000, cards=6)
     labels = payments[-200:]  # the payments that someone has checked
     training = fraud.batch(payments, at=labels)
     pd.testing.assert_frame_equal(as_served(payments[:-200], labels), training, check_exact=True)
