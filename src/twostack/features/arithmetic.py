@@ -92,7 +92,9 @@ class Chain:
         from twostack.compiler.llvm.rows import rows_loop
 
         kinds = [self._kinds[node] for node in self.inputs]
-        columns = [_ticks(x.column) if kind in TIMES else x.column for x, kind in zip(sources, kinds, strict=True)]
+        columns = [
+            in_nanoseconds(x.column) if kind in TIMES else x.column for x, kind in zip(sources, kinds, strict=True)
+        ]
         zones = [x.column.zone for x, kind in zip(sources, kinds, strict=True) if kind is datetime]
         zones += self._zones
         if len({zone is None for zone in zones}) > 1:
@@ -118,13 +120,16 @@ def _zones_of_constants(operations: Sequence[Operation]) -> list[Any]:
     return [getattr(x.value, "tzinfo", None) for x, kind in pairs if kind is datetime and isinstance(x, Constant)]
 
 
-def _ticks(times: Column) -> Column:
-    """As nanoseconds."""
+def in_nanoseconds(times: Column) -> Column:
+    """Times or durations, as integers."""
     if times.values.dtype.kind not in "mM":  # a function that should give times gave none at all
         return from_scalars([None] * len(times.values), int)
     ticks, tick = to_ticks(times, None, "a column")
     missing = times.absent()
     return Column(scaled(ticks if missing is None else np.where(missing, 0, ticks), tick), missing)
+
+
+_ticks = in_nanoseconds
 
 
 def _as_kind(results: Column, kind: type, zones: Sequence[Any]) -> Column:
@@ -153,7 +158,9 @@ def _row_by_row(operation: Operation, sources: Mapping[Node, Source], kinds: Map
     if operation.counts_ticks and len({zone is None for zone in zones}) > 1:
         raise InvalidTypeError("one of the times has a time zone and another has none: give both one")
     lists = {
-        node: (_ticks(source.column) if operation.counts_ticks and kinds[node] in TIMES else source.column).to_list()
+        node: (
+            in_nanoseconds(source.column) if operation.counts_ticks and kinds[node] in TIMES else source.column
+        ).to_list()
         for node, source in sources.items()
     }
     operands = [repeat(each.value) if isinstance(each, Constant) else lists[each] for each in operation.node.inputs]

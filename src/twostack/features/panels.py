@@ -17,7 +17,9 @@ from twostack.features.tables import PLAIN, Table
 from twostack.features.values import Held
 from twostack.query.options import Options
 
-_KEY, _ROW = " key", " row"
+KEY, _ROW = " key", " row"
+"""The columns that a panel gains, of each value's place across and down."""
+_KEY = KEY
 
 
 def is_panel(data: Any) -> bool:
@@ -61,10 +63,10 @@ class Panel(Table):
             raise InvalidValueError(f"a panel has time down and keys across, and no more dimensions: not {shapes}")
         times = len(data[lowered.on]) if lowered.on in data else max([shape[0] for shape in shapes], default=0)
         self.shape = times, max(shape[1] for shape in shapes) if keys is None else keys
-        own = {_KEY: np.arange(self.shape[1])[None], _ROW: np.arange(times)[:, None]}
+        own = {KEY: np.arange(self.shape[1])[None], _ROW: np.arange(times)[:, None]}
         placing = {name for node in lowered.nodes for name in lowered.keys_of(node)}
         self.lowered, self.data = lowered, _Flattened({**data, **own}, self.shape, placing)
-        self.on, self.by, self.rows = lowered.on if lowered.on in data else _ROW, (_KEY,), times * self.shape[1]
+        self.on, self.by, self.rows = lowered.on if lowered.on in data else _ROW, (KEY,), times * self.shape[1]
         self.container, self.at = Eager(self.data, None, self.rows, PLAIN), None
         if at is not None:
             at = at if isinstance(at, Mapping) else {self.on: at}
@@ -78,7 +80,7 @@ class Panel(Table):
 
     @property
     def names(self) -> list[Hashable]:
-        return [name for name in self.data if name not in (_KEY, _ROW)]
+        return [name for name in self.data if name not in (KEY, _ROW)]
 
     @property
     def has_times(self) -> bool:
