@@ -356,3 +356,16 @@ def test_no_other_library_is_imported(setup, absent):
 @pytest.mark.parametrize("aggregate", [ts.Collect(), ts.MostCommon(1)])
 def test_no_lists_of_polars_objects(aggregate):
     assert ts.rolling(pl.Series([object()], dtype=pl.Object), 2).agg(aggregate).to_list() == [None]
+
+
+@pytest.mark.parametrize("values", [pl.col("x"), pl.col("x") * 1, pl.all()], ids=str)
+def test_one_expression_serves_frames_of_different_types(values):
+    total = ts.rolling(values, 2).sum()
+    for column in [1, 2], [0.5, 2.0]:
+        found = pl.DataFrame({"x": column}).select(total)["x"]
+        assert (found.dtype, found[1]) == (pl.Series(column).dtype, sum(column))
+
+
+def test_several_sizes_keep_their_names_in_groups():
+    found = pl.DataFrame({"x": [1, 2, 4], "k": [0, 1, 0]}).select(ts.rolling(pl.col("x"), [1, 2]).sum().over("k"))
+    assert found["x"][2] == {"x_1": 4, "x_2": 5}

@@ -42,6 +42,8 @@ def test_agrees_with_pandas(name, decay):
 
 @pytest.mark.parametrize("adjust", [True, False])
 def test_a_mean_by_time_agrees_with_pandas(adjust):
+    if not adjust:
+        pytest.importorskip("pandas", "3.0", reason="pandas 2 has no such mean")
     x = pd.Series(X, TIMES)
     expected = x.ewm(halflife="7s", times=TIMES, adjust=adjust).mean()
     pd.testing.assert_series_equal(ts.ewm(x, halflife="7s", adjust=adjust).mean(), expected, rtol=1e-11)

@@ -71,7 +71,7 @@ class Call(NamedTuple):
         if not isinstance(self.size, list | tuple):
             return {None: self._options(parse_size(self.size))}
         labelled: dict[str | None, Options] = {
-            _label(size, parsed := parse_size(size)): self._options(parsed) for size in self.size
+            label_of(size, parsed := parse_size(size)): self._options(parsed) for size in self.size
         }
         if not labelled or len(labelled) < len(self.size):
             raise InvalidValueError(f"size={self.size!r} must list at least one size, and none of them twice")
@@ -95,7 +95,7 @@ class Call(NamedTuple):
 _UNITS: Sequence[tuple[str, str]] = [("D", "d"), ("h", "h"), ("m", "min"), ("s", "s"), ("ms", "ms"), ("us", "us")]
 
 
-def _label(given: Any, size: Size) -> str:
+def label_of(given: Any, size: Size) -> str:
     if isinstance(given, str | int) or isinstance(size, int):
         return str(given).strip()
     if isinstance(size, Duration):
@@ -104,3 +104,6 @@ def _label(given: Any, size: Size) -> str:
     if isinstance(size, Span | Calendar):
         return str(size.length) if isinstance(size, Span) else f"{size.months}mo"
     raise InvalidValueError(f"a list of sizes cannot hold {type(size).__name__}: give it a call of its own")
+
+
+_label = label_of

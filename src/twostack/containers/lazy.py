@@ -1,7 +1,7 @@
 """Polars' expressions and lazy frames. They run the eager code: first on no rows, to learn the types of the results."""
 
 from collections.abc import Callable
-from functools import cache, partial
+from functools import cache
 from typing import Any
 
 import polars as pl
@@ -10,7 +10,7 @@ from twostack.batch.grid import parse_step
 from twostack.containers import polars as eager
 from twostack.containers.call import Call
 from twostack.containers.methods import Rolling
-from twostack.errors import InvalidTypeError
+from twostack.errors import InvalidTypeError, TwostackError
 from twostack.window import Bounds
 
 _ASKS = "on", "by", "tiebreak"
@@ -42,13 +42,26 @@ def _fits(results: pl.Series, dtype: Any) -> bool:
         fields = dtype.to_schema()
         return all(part.name in fields and _fits(part, fields[part.name]) for part in results.struct.unnest())
     if found == pl.List and dtype == pl.List:
-        return _fits(results.explode(empty_as_null=True), dtype.inner)
+        return _fits(pl.Series([x for row in results.to_list() for x in row or ()], dtype=found.inner), dtype.inner)
     if found == pl.Datetime and dtype == pl.Datetime:
         return bool(found.time_zone == dtype.time_zone)
     if not ((found.is_numeric() or found == pl.Boolean) and dtype.is_numeric()):
         return False
     is_exact = results.cast(dtype, strict=False).cast(found, strict=False).equals(results)
     return is_exact or (found.is_float() and dtype.is_float())
+
+
+def mapped(frame: pl.LazyFrame, compute: Callable[[pl.DataFrame], Any], schema: pl.Schema) -> pl.LazyFrame:
+    """A query for a function of the whole frame, whose results are to have this schema."""
+
+    def conforming(table: pl.DataFrame) -> pl.DataFrame:
+        results = compute(table)
+        return pl.DataFrame([_conformed(results[name], dtype) for name, dtype in schema.items()])
+
+    # A filter or a slice that Polars moved ahead of this would change the windows.
+    return frame.map_batches(
+        conforming, schema=schema, predicate_pushdown=False, projection_pushdown=False, slice_pushdown=False
+    )
 
 
 class FrameRolling(Rolling[pl.LazyFrame, pl.LazyFrame]):
@@ -63,15 +76,8 @@ class FrameRolling(Rolling[pl.LazyFrame, pl.LazyFrame]):
     def agg(self, aggregate: Any = None, /, *others: Any, **named: Any) -> Any:
         if not isinstance(results := self._empty.agg(aggregate, *others, **named), pl.DataFrame):
             raise InvalidTypeError("a LazyFrame cannot hold a matrix for each row: collect() it first")
-        schema = results.schema
-
-        def compute(frame: pl.DataFrame) -> Any:
-            results = eager.rolling(frame, self._call).agg(aggregate, *others, **named)
-            return pl.DataFrame([_conformed(results[name], dtype) for name, dtype in schema.items()])
-
-        # A filter or a slice that Polars moved ahead of this would change the windows.
-        return self._frame.map_batches(
-            compute, schema=schema, predicate_pushdown=False, projection_pushdown=False, slice_pushdown=False
+        return mapped(
+            self._frame, lambda table: eager.rolling(table, self._call).agg(aggregate, *others, **named), results.schema
         )
 
     def explain(self, aggregate: Any = None, /, *others: Any, **named: Any) -> str:
@@ -89,6 +95,13 @@ def _expression(given: Any) -> pl.Expr:
     if not hasattr(given, "__len__"):
         raise InvalidTypeError(f"{given!r} is not a column: pass a column's name, an expression or a Series")
     return pl.lit(pl.Series(given))
+
+
+def _typed_afresh(values: pl.Expr) -> pl.Expr:
+    """The same values by way of a selector. Without one, Polars keeps a function's first type for every later frame."""
+    if values.meta.is_column():
+        return pl.selectors.by_name(values.meta.output_name()).as_expr()
+    return values if values.meta.has_multiple_outputs() else pl.coalesce(values, pl.selectors.empty())
 
 
 class ExpressionRolling(Rolling[pl.Expr, pl.Expr]):
@@ -119,29 +132,32 @@ class ExpressionRolling(Rolling[pl.Expr, pl.Expr]):
             if isinstance(each, tuple) and len(each) == 2 and not (isinstance(each[0], str) and each[0] == own)
         }
 
-        def compute(call: Call, columns: list[pl.Series]) -> pl.Series:
+        def compute(call: Call, columns: list[pl.Series], dtype: Any = None) -> pl.Series:
             found = {name: [find(columns) for find in finders] for name, finders in asks.items()}
             given: dict[str, Any] = {name: each if name == "by" else each[0] for name, each in found.items()}
             paired = {name: (find(columns), each) for name, (find, each) in pairs.items()}
             window = eager.rolling(columns[0], call._replace(**given))
             results = window.agg(aggregate, *(find(columns) for find in extra), **(named | paired))
-            return results if isinstance(results, pl.Series) else results.to_struct(columns[0].name)
+            if isinstance(results, pl.Series):
+                return results
+            if isinstance(dtype, pl.Struct):  # in a group, the columns come without their names
+                results.columns = [field.name for field in dtype.fields]
+            return results.to_struct(columns[0].name)
 
         @cache  # Polars asks each time that it plans the query
-        def result_type(*columns: tuple[str, Any]) -> Any:
-            return compute(_dry(call), [pl.Series(name, dtype=dtype) for name, dtype in columns]).dtype
+        def no_results(*columns: tuple[str, Any]) -> pl.Series:
+            try:
+                return compute(_dry(call), [pl.Series(name, dtype=dtype) for name, dtype in columns]).clear()
+            except TwostackError:  # Polars would hide it now. It is raised again when the query runs
+                return pl.Series(dtype=pl.Float64)
 
-        def typed(known: list[tuple[pl.Expr, Any]], expression: pl.Expr, dtype: Any) -> pl.Expr:
-            """Learn the type of each input in turn, and then make the expression."""
-            known = [*known, (expression, dtype)]
-            if len(known) <= len(inputs):
-                return inputs[len(known) - 1].pipe_with_dtype(partial(typed, known))
-            returns = result_type(*((each.meta.output_name(), kind) for each, kind in known))
-            return pl.map_batches(
-                [each for each, _ in known], lambda columns: _conformed(compute(call, list(columns)), returns), returns
-            )
+        def answer(columns: Any, return_dtype: Any = None) -> pl.Series:
+            """Polars first calls this with no `return_dtype` and made-up rows, to learn that type."""
+            if return_dtype is None:
+                return no_results(*[(column.name, column.dtype) for column in columns])
+            return _conformed(compute(call, columns, return_dtype), return_dtype)
 
-        return self._values.pipe_with_dtype(partial(typed, []))
+        return pl.map_batches([_typed_afresh(self._values), *inputs], answer)
 
     def explain(self, aggregate: Any = None, /, *others: Any, **named: Any) -> str:
         return "an expression's path depends on its values: explain the same call on a Series or a DataFrame"

@@ -88,8 +88,8 @@ class PandasSource(Source):
             return super().groups(jit)
         if isinstance(self._dtype, pd.CategoricalDtype):
             return Groups(np.add(self.native.array.codes, 1, dtype=np.int32), len(self._dtype.categories) + 1)
-        codes, distinct = pd.factorize(self.native.array, use_na_sentinel=False)
-        return Groups(codes, len(distinct) + 1)
+        codes, distinct = self.native.array.factorize()
+        return Groups(codes + 1, len(distinct) + 1)
 
     def sorting(self, rows: Indices) -> Indices:
         values = self.native.array.take(rows)

@@ -40,12 +40,12 @@ class PolarsSource(Source):
     def __init__(self, native: Any, argument: str) -> None:
         if not isinstance(native, pl.Series):
             raise not_a_column(native, argument)
-        super().__init__(native.ext.storage() if isinstance(native.dtype, pl.BaseExtension) else native, argument)
+        super().__init__(native.ext.storage() if hasattr(native.dtype, "ext_storage") else native, argument)
         self._kind = type(self.native.dtype)
 
     @property
     def is_number(self) -> bool:
-        return self._kind in _PLAIN or self._kind in (pl.Boolean, pl.Float16, pl.Int128, pl.UInt128, pl.Null)
+        return self._kind in (pl.Boolean, pl.Null) or self._kind.is_float() or self._kind.is_integer()
 
     @property
     def is_numeric(self) -> bool:
@@ -117,7 +117,7 @@ def _categorical(strings: pl.Series) -> pl.Series:
 
 
 def _with_nulls(series: pl.Series, missing: Flags | None) -> pl.Series:
-    return series if missing is None or not missing.any() else series.set(pl.Series(missing), None)
+    return series if missing is None or not missing.any() else series.zip_with(pl.Series(~missing), series.clear(1))
 
 
 def to_series(results: Column, name: str) -> pl.Series:

@@ -220,7 +220,7 @@ def _matched(
     joint = []
     for (name, key), groups, their_key in zip(by, keys, theirs, strict=True):
         their_groups = _groups(their_key, jit)
-        ours, others = _distinct(key, groups), _distinct(their_key, their_groups)
+        ours, others = distinct_keys(key, groups), distinct_keys(their_key, their_groups)
         if _never_equal(ours, others):
             raise InvalidTypeError(f"no key of at can match the data's {name!r}: give the two the same type")
         numbers, limit = group_objects(ours + others)
@@ -243,7 +243,7 @@ class _Time(NamedTuple):
     nanoseconds: int
 
 
-def _distinct(key: Source, groups: Groups) -> list[Any]:
+def distinct_keys(key: Source, groups: Groups) -> list[Any]:
     """The Python value of each code."""
     rows, values = members(groups), np.full(groups.limit, None)
     column = key.values_at(rows[rows >= 0])
@@ -253,3 +253,6 @@ def _distinct(key: Source, groups: Groups) -> list[Any]:
         found = [None if time is None else _Time(n * tick) for time, n in zip(found, ticks.tolist(), strict=True)]
     values[rows >= 0] = objects(found)
     return list(values)
+
+
+_distinct = distinct_keys

@@ -42,7 +42,7 @@ class XarraySource(ArraySource):
 source = XarraySource
 
 
-def _dimension(data: Any, call: Call) -> Hashable:
+def dimension(data: Any, call: Call) -> Hashable:
     """The one that was asked for, or else that of `on`, or the only one, or the only one of times."""
     if call.dim is not None:
         if call.dim not in list(data.sizes):
@@ -71,7 +71,7 @@ class XarrayRolling(Eager[Any, xr.Dataset]):
             raise not_a_column(data, "data")
         if call.masked:
             raise InvalidValueError("xarray has no masks, so leave out masked=True, or roll the array's .values")
-        self._dim = _dimension(data, call)
+        self._dim = dimension(data, call)
         only = source(data, "data") if isinstance(data, xr.DataArray) else None
         super().__init__(data, only, data.sizes[self._dim], call._replace(dim=None, axis=0))
 
@@ -182,3 +182,4 @@ def _matched(other: Any, first: xr.DataArray) -> Any:
 
 
 rolling = XarrayRolling
+_dimension = dimension
