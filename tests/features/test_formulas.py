@@ -14,7 +14,7 @@ DATA = {"x": [1.0, 2.0, 4.0], "y": [3, 1, 2], "tag": ["a", "b", "a"], "time": [1
 
 
 def nodes(feature):
-    return ts.Features({"f": feature})._lowered.outputs
+    return ts.Features({"f": feature}).lowered.outputs
 
 
 @pytest.mark.parametrize(

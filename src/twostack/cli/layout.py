@@ -65,7 +65,7 @@ class Layout(NamedTuple):
 
     def fields_of_rows(self) -> dict[str, Field]:
         """Those that a row which joins no window must have, besides its time and keys."""
-        lowered = self.features(self.time)._lowered.at
+        lowered = self.features(self.time).lowered.at
         names = [node.name for node in lowered.theirs if isinstance(node, Input)]
         names += [name for node in lowered.theirs for name in lowered.keys_of(node)]
         return {name: field for name, field in self.fields.items() if name in names and name not in self.labels}

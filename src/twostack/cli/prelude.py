@@ -22,7 +22,7 @@ class Prelude:
     """A few rows are spared the loading of the compiler. Long blocks are spared what is slow a row at a time."""
 
     def __init__(self, layout: Layout, features: Features, lateness: float) -> None:
-        self._layout, self._features, lowered = layout, features, features._lowered
+        self._layout, self._features, lowered = layout, features, features.lowered
         self.rows: list[pl.DataFrame] = []
         """Those that a live set would need."""
         windows = [node for node in lowered.nodes if isinstance(node, Window)]
@@ -37,7 +37,7 @@ class Prelude:
 
     def answer(self, rows: pl.DataFrame) -> pl.DataFrame | None:
         """None if it is time for a live set, which alone judges rows that are late or ahead."""
-        both, on = pl.concat([*self.rows, rows], how="vertical_relaxed"), self._features._lowered.on
+        both, on = pl.concat([*self.rows, rows], how="vertical_relaxed"), self._features.lowered.on
         self._credit = (
             min(self._credit, _SPARE_ROWS) + _MOST_TIMES_OVER * rows.height - max(both.height, _ROWS_PER_CALL)
         )

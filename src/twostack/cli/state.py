@@ -54,7 +54,7 @@ class State:
     def resume(self, layout: Layout, feed: Feed, selection: Selection) -> None:
         """Put them as they were when the last run ended."""
         self._feed, self.seen = feed, Seen(layout, self._settings, feed, self._unlike)
-        self._columns = [*map(str, feed.features._lowered.columns), *[TIME] * bool(layout.time), FINGERPRINT]
+        self._columns = [*map(str, feed.features.lowered.columns), *[TIME] * bool(layout.time), FINGERPRINT]
         self._rows: list[pl.DataFrame] | None = []
         """Those since the last record; None if a snapshot would be smaller."""
         self._keys = [layout.fields[name].title.lower() for name in layout.keys]

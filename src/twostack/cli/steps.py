@@ -12,7 +12,7 @@ INSIDE, SO_FAR = "inside", "so_far"
 
 def frames(layout: Layout) -> list[Frame]:
     """Of the windows that end at a step."""
-    lowered = layout.features(layout.time)._lowered.at
+    lowered = layout.features(layout.time).lowered.at
     return [node.frame for node in lowered.nodes if isinstance(node, Window) and node.at]
 
 

@@ -96,6 +96,6 @@ def _batch(rows: pl.DataFrame, at: pl.DataFrame, layout: Layout, settings: Setti
         grid = Grid(tile.at, tile.at.times, np.empty(0, np.int64), step, None if dates is None else dates[tile.at_rows])
         return make_plan(options, snapped(options, tile.data, step), grid)
 
-    lowered = layout.features(TIME)._lowered
+    lowered = layout.features(TIME).lowered
     table = Table(lowered, rows, at)
     return table.written(Batch(lowered.at, table, settings.threads, planner).results())  # type: ignore[no-any-return]

@@ -58,11 +58,12 @@ class Features:
         Options(Expanding(), time_unit=time_unit)
         self._features = dict(features)
         placing = _one_name(on, "on"), names_of(by) or (), _one_name(tiebreak, "tiebreak")
-        self._lowered = lower(features, *placing, time_unit)
+        self.lowered = lower(features, *placing, time_unit)
+        """The graph that batch, live and the clusters run. Its form may change in any release."""
 
     @property
     def _keywords(self) -> dict[str, Any]:
-        lowered = self._lowered
+        lowered = self.lowered
         by = lowered.by[0] if len(lowered.by) == 1 else list(lowered.by) or None
         keywords = {"on": lowered.on, "by": by, "tiebreak": lowered.tiebreak, "time_unit": lowered.time_unit}
         return {name: value for name, value in keywords.items() if value is not None}
@@ -81,11 +82,11 @@ class Features:
     @property
     def names(self) -> list[str]:
         """Those of the columns of results."""
-        return list(self._lowered.outputs)
+        return list(self.lowered.outputs)
 
     def explain(self) -> str:
         """The plan: each sort of the rows, and each step that is done in that order."""
-        return explained(self._lowered)
+        return explained(self.lowered)
 
     @overload
     def batch(self, data: dict[str, Any], *, at: Any = None, threads: int | None = None) -> dict[str, Array]: ...
@@ -101,8 +102,8 @@ class Features:
         """
         Options(Expanding(), threads=threads)
         if cluster := engine(data):
-            return cluster.features(self._lowered, data, at, threads)
-        return batch(self._lowered, data, at, threads)
+            return cluster.features(self.lowered, data, at, threads)
+        return batch(self.lowered, data, at, threads)
 
     def live(
         self, history: Any = None, *, lateness: Any = ..., on_late: str = "raise", max_ahead: Any = ...
@@ -115,4 +116,4 @@ class Features:
             on_late: For a row that is later than that: "raise" or "drop".
             max_ahead: How far past the newest time a row may be, as for a `Window`.
         """
-        return LiveFeatures(self._lowered, history, lateness=lateness, on_late=on_late, max_ahead=max_ahead)
+        return LiveFeatures(self.lowered, history, lateness=lateness, on_late=on_late, max_ahead=max_ahead)
