@@ -82,6 +82,8 @@ class Aggregate(Generic[Value, State, Output]):
     """Whether a result is one of the first column's values, and so has that column's type."""
     lists_values: ClassVar[bool] = False
     """Whether a result is a tuple of the first column's values, or of those and their counts."""
+    lists_counts: ClassVar[bool] = False
+    """Whether it is the second of those: a tuple of (value, count)."""
     takes_durations: ClassVar[bool] = False
     """Whether windows give it durations as nanoseconds, and make durations of its results."""
     returns: type | None = None
@@ -264,6 +266,11 @@ def tagged(aggregate: Aggregate[Any, Any, Any], value: Any, time: int | None, nu
     """What `unit` gets for the value of such a row."""
     tags = aggregate.tags
     return (value, *[time if tag == TIME else number for tag in tags]) if tags else value
+
+
+def counts_as_records(results: list[Any]) -> list[Any]:
+    """Results that are `lists_counts`, for a library whose lists hold one type, so that a pair must be a struct."""
+    return [None if pairs is None else [{"value": x, "count": n} for x, n in pairs] for pairs in results]
 
 
 def decimals_as_floats(value: Any) -> Any:

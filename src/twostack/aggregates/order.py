@@ -14,7 +14,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from twostack.aggregate import Need
+from twostack.aggregate import Need, counts_as_records
 from twostack.aggregates.registry import Builtin, builtin
 from twostack.data.column import Array, Column, objects
 from twostack.data.kinds import Kinds
@@ -322,6 +322,8 @@ class MostCommon(Listing, Counting):
 
     k: int
 
+    lists_counts = True
+
     def of(self, keys: list[Any], newest: Any, /) -> tuple[tuple[Any, int], ...]:
         return self.read(Leaderboard(keys), newest)
 
@@ -337,7 +339,4 @@ class MostCommon(Listing, Counting):
         pairs = zip(windows.values_of(numbers[listed]).to_list(), counts[listed].tolist(), strict=True)
         return _tuples([pairs] * len(counts), listed.sum(axis=1))  # each window takes its own from the one iterator
 
-    @staticmethod
-    def records(results: list[Any]) -> list[Any]:
-        """Results for a library whose lists hold one type, so that a pair must be a struct."""
-        return [None if pairs is None else [{"value": x, "count": n} for x, n in pairs] for pairs in results]
+    records = staticmethod(counts_as_records)

@@ -24,7 +24,8 @@ from twostack.structures.sweeps.registers import estimates
 from twostack.structures.sweeps.segments import ColumnWindows
 from twostack.window import is_integer
 
-_HUGE = 2.0**960  # rounding would overflow from here on, so each such value is a bucket of its own
+HUGE = 2.0**960  # rounding would overflow from here on, so each such value is a bucket of its own
+_HUGE = HUGE
 
 
 @builtin("approx_nunique")
@@ -106,7 +107,7 @@ class ApproxQuantile(Sliding, Builtin[Any, Any, Any]):
 
     def key(self, value: Any, /) -> float:
         x = float(number(self, value))
-        return self._bucket(x) if abs(x) < _HUGE else x
+        return self._bucket(x) if abs(x) < HUGE else x
 
     def of(self, keys: list[float], newest: Any, /) -> float:
         return sorted(keys)[locate(len(keys), self.q, LOWER)[0]] if keys else math.nan
@@ -137,4 +138,4 @@ class ApproxQuantile(Sliding, Builtin[Any, Any, Any]):
         """Rounding keeps order, so the bucket of the quantile is the quantile of the buckets."""
         x = exact.astype(float, copy=False)
         with np.errstate(all="ignore"):
-            return Column(np.where(abs(x) < _HUGE, self._bucket(x), x))
+            return Column(np.where(abs(x) < HUGE, self._bucket(x), x))

@@ -20,7 +20,8 @@ from twostack.window import NANOSECONDS
 
 _MASK = 2**64 - 1
 _EPOCH = datetime(1970, 1, 1)
-_FRACTIONAL = 0x5555555555555555  # keeps a float's bits apart from the integer that they spell
+FRACTIONAL = 0x5555555555555555  # keeps a float's bits apart from the integer that they spell
+_FRACTIONAL = FRACTIONAL
 SPELT = "\uffffword "
 """Text that begins so spells its own word. Unicode keeps U+FFFF for a program's internal use."""
 
@@ -66,7 +67,7 @@ def words_of(column: Column) -> Array:
         return _time_words(values)
     if values.dtype.kind == "f":
         values = values.astype(float, copy=False)
-        words = values.view(np.uint64) ^ np.uint64(_FRACTIONAL)
+        words = values.view(np.uint64) ^ np.uint64(FRACTIONAL)
         whole = np.flatnonzero((values == np.floor(values)) & (values >= -(2.0**63)) & (values < 2.0**64))
         magnitudes = np.abs(values[whole]).astype(np.uint64)
         words[whole] = np.where(values[whole] < 0, -magnitudes, magnitudes)
@@ -81,7 +82,7 @@ def _number_word(number: Any) -> int:
     if is_finite and -(2**63) <= number < 2**64 and number == int(number):
         return int(number) & _MASK
     if not is_finite or (abs(number) <= sys.float_info.max and float(number) == number):
-        return int.from_bytes(struct.pack("<d", number), "little") ^ _FRACTIONAL
+        return int.from_bytes(struct.pack("<d", number), "little") ^ FRACTIONAL
     return _digest(b"%x/%x" % number.as_integer_ratio(), b"ratio")
 
 
