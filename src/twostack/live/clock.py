@@ -14,8 +14,8 @@ from twostack.data.edges import back, for_each
 from twostack.data.ticks import to_positions, to_ticks
 from twostack.data.times import from_datetime, from_float, in_nanoseconds, to_time
 from twostack.errors import InvalidTypeError, InvalidValueError, LateEventError
-from twostack.live.rules import Position, Rules
-from twostack.window import NANOSECONDS, Span
+from twostack.live.rules import Arguments, Position, Rules
+from twostack.window import NANOSECONDS, Duration, Span
 
 WALL_IS_ZONED = bool(time.timezone or time.daylight)
 """Whether a naive `datetime.now()` would be hours away from the wall clock, and so must not be mixed with it."""
@@ -180,6 +180,11 @@ class Clock:
 
 
 _FIELDS = attrgetter(*[each.name for each in fields(Clock)])
+
+
+def refuse_leap(now: int, position: int, size: int, max_ahead: Any = ...) -> None:
+    """Raise as a window of that size would, if `position` is too far past its clock. All three are nanoseconds."""
+    Clock(now).advance(Rules(Arguments("count", Duration(size), max_ahead=max_ahead)), position)
 
 
 def shown(rules: Rules, position: Position) -> Any:

@@ -37,16 +37,16 @@ class Arguments:
 
     aggregate: Any
     size: Any
-    min_periods: float | None
-    closed: str | None
-    skipna: bool
-    time_unit: str | None
-    lateness: Any
-    on_late: str
-    max_ahead: Any
-    dtype: Any
-    algorithm: str
-    jit: bool
+    min_periods: float | None = None
+    closed: str | None = None
+    skipna: bool = True
+    time_unit: str | None = None
+    lateness: Any = ...
+    on_late: str = "raise"
+    max_ahead: Any = ...
+    dtype: Any = None
+    algorithm: str = "two-stacks"
+    jit: bool = True
     resolution: Any = None
 
 
@@ -56,7 +56,7 @@ class Rules:
     rounding = 0.0
     oldest, line, beyond, back, first_kept = edges.oldest, edges.line, edges.beyond, edges.back, edges.first_kept
 
-    def __init__(self, given: Arguments, keyed: bool) -> None:
+    def __init__(self, given: Arguments, keyed: bool = False) -> None:
         self.given, self.keyed = given, keyed
         self.aggregate = resolve(given.aggregate)
         self.expands = isinstance(size := parse_size(given.size), Expanding)

@@ -87,14 +87,17 @@ def _packed(array: Array) -> Any:
     return Packed(tag, array) if tag else tuple(array.tolist())
 
 
-def _saved_key(key: Any) -> Any:
+def saved_key(key: Any) -> Any:
     """A named tuple, or a member of a `StrEnum`, is the same key as the plain value that it equals."""
     if isinstance(key, tuple):
-        return tuple(map(_saved_key, key))
+        return tuple(map(saved_key, key))
     for base, same in (str, str.__str__), (int, int.__int__), (float, float.__float__):
         if isinstance(key, base) and type(key) is not bool and hash(bare := same(key)) == hash(key):  # type: ignore[arg-type]
             return bare
     return key
+
+
+_saved_key = saved_key
 
 
 def write(rules: Rules, saved: Saved) -> bytes:
@@ -107,7 +110,7 @@ def write(rules: Rules, saved: Saved) -> bytes:
     }
     implied = _implied(clock, len(history.positions))
     settled = history.settled if isinstance(history, CoarseHistory) else None
-    keys = history.keys if PLAIN_KEYS.issuperset(map(type, history.keys)) else list(map(_saved_key, history.keys))
+    keys = history.keys if PLAIN_KEYS.issuperset(map(type, history.keys)) else list(map(saved_key, history.keys))
     if len(keys) > 1:  # so that the bytes do not depend on when idle keys were cleared away
         names = keys if len(keys) >= LONG and set(map(type, keys)) in ({str}, {int}) else list(map(encode, keys))
         history = replace(history, keys=keys).in_order(sorted(range(len(names)), key=names.__getitem__))

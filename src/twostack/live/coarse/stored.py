@@ -29,7 +29,7 @@ class OtherStateError(Exception):
     """The states are whole, but are not those of this aggregate or this release."""
 
 
-class _Parts:
+class Parts:
     """The floats and the other values of some states, in order."""
 
     def __init__(self) -> None:
@@ -56,16 +56,17 @@ class _Parts:
         return _VALUE
 
 
-def _built(outline: Any, floats: Iterator[float], others: Iterator[Any], classes: dict[Any, Any]) -> Any:
+def built(outline: Any, floats: Iterator[float], others: Iterator[Any], classes: dict[Any, Any]) -> Any:
+    """The state that has this outline, made of the next of its `Parts`."""
     if type(outline) is str:
         return next(floats if outline == _FLOAT else others)
     if outline[0] == "tuple":
-        return tuple([_built(each, floats, others, classes) for each in outline[1:]])
+        return tuple([built(each, floats, others, classes) for each in outline[1:]])
     if outline[0] == "array":
         _require(np.dtype(outline[1]).kind in "fiubc")
         items = np.frombuffer(next(others), outline[1])
         return items[0] if outline[2] is None else items.reshape(outline[2]).copy()
-    label, items = outline[1], [_built(each, floats, others, classes) for each in outline[2:]]  # type: ignore[assignment]
+    label, items = outline[1], [built(each, floats, others, classes) for each in outline[2:]]  # type: ignore[assignment]
     if label not in classes:  # no row at hand shows its class
         classes[label] = namedtuple(label[0], label[1:], rename=True)
     if issubclass(classes[label], tuple):
@@ -76,13 +77,16 @@ def _built(outline: Any, floats: Iterator[float], others: Iterator[Any], classes
     return record
 
 
+_Parts, _built = Parts, built
+
+
 def _joined(tag: bytes, arrays: list[Any], dtype: Any) -> Packed:
     return Packed(tag, np.concatenate([np.empty(0, dtype), *arrays], dtype=dtype, casting="unsafe"))
 
 
 def pack(lowered: Lowered, settled: list[Settled]) -> tuple[Any, ...]:
     """For each key in turn."""
-    parts, outlines = _Parts(), {}  # type: ignore[var-annotated]
+    parts, outlines = Parts(), {}  # type: ignore[var-annotated]
     states = chain([Folder(lowered).counted.empty()], *[each.states for each in settled])
     chosen = [outlines.setdefault(parts.outline(state), len(outlines)) for state in states]
     tallies = [tally for each in settled for interval in each.tallies for tally in interval]
@@ -111,7 +115,7 @@ def unpack(lowered: Lowered, history: History, packed: tuple[Any, ...]) -> Coars
         raise OtherStateError(f"the snapshot's states have version {packed[0]!r}, not {VERSION}: upgrade twostack")
     sizes, numbers, outlines, chosen, floats, others, *sketched = packed[1:]
     whole = CoarseHistory(**vars(history), settled=dict.fromkeys(history.keys, Settled([], [], [])))
-    folder, ours = Folder(lowered), _Parts()
+    folder, ours = Folder(lowered), Parts()
     empty = ours.outline(folder.counted.empty())
     if outlines[chosen[0]] != empty:
         raise OtherStateError(
@@ -122,7 +126,7 @@ def unpack(lowered: Lowered, history: History, packed: tuple[Any, ...]) -> Coars
         for state in CoarseStore(lowered, whole).examples():
             ours.outline(state)
     leaves = iter(floats.tolist()), iter(others)
-    states = [_built(outlines[k], *leaves, ours.classes) for k in chosen.tolist()][1:]
+    states = [built(outlines[k], *leaves, ours.classes) for k in chosen.tolist()][1:]
     tallies = _tallies(lowered, *sketched) if lowered.slider else []
     _require((sizes >= 0).all() and sum(sizes.tolist()) == len(numbers) == len(states))
     _require(len(tallies) == len(states) * bool(lowered.slider) and all(type(state[0]) is float for state in states))
