@@ -3,6 +3,9 @@ site_description: Sliding-window aggregation that is fast, accurate, and the sam
 theme:
   name: material
   font: false
+validation:
+  omitted_files: warn
+  anchors: warn
 markdown_extensions:
   - tables
   - pymdownx.superfences
@@ -21,6 +24,7 @@ plugins:
             heading_level: 3
 nav:
   - index.md
+  - recipes.md
   - how-it-works.md
   - promises.md
   - batch.md
