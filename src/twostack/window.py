@@ -16,6 +16,7 @@ from __future__ import annotations
 
 import math
 import numbers
+import operator
 import re
 from dataclasses import dataclass, field, replace
 from datetime import timedelta
@@ -28,6 +29,7 @@ from twostack.errors import InvalidTypeError, InvalidValueError, unknown_name
 Closed = Literal["right", "left", "both", "neither"]
 TimeUnit = Literal["s", "ms", "us", "ns"]
 
+_EDGES = {"right": (False, True), "left": (True, False), "both": (True, True), "neither": (False, False)}
 _DAY = 86_400 * 10**9
 NANOSECONDS = {"ns": 1, "us": 10**3, "ms": 10**6, "s": 10**9, "m": 60 * 10**9, "h": 3600 * 10**9, "D": _DAY}
 NANOSECONDS["W"] = 7 * _DAY
@@ -98,7 +100,18 @@ Size = int | Duration | Calendar | Span | Bounds | Expanding
 
 def is_integer(value: object) -> TypeGuard[int]:
     """Whether it is a Python or NumPy integer. NumPy registers its durations as integers; they are not."""
-    return hasattr(type(value), "__index__") and not isinstance(value, bool) and not getattr(value, "ndim", 0)
+    try:
+        operator.index(value)  # type: ignore[arg-type]
+    except TypeError:
+        return False
+    return type(value).__name__ != "bool"
+
+
+def parse_flag(name: str, value: object) -> bool:
+    """An argument that is on or off."""
+    if type(value).__name__ != "bool" and not (is_integer(value) and value in (0, 1)):
+        raise InvalidTypeError(f"{name}={value!r} must be True or False")
+    return bool(value)
 
 
 def parse_size(size: object) -> Size:
@@ -130,7 +143,7 @@ def parse_duration(value: Any, argument: str) -> Duration | Calendar:
     if type(value).__name__ == "timedelta64":
         length = _parse_text(str(value), argument)
         return replace(length, unit=None) if isinstance(length, Duration) else length
-    if hasattr(value, "freqstr") and type(value).__name__ != "DateOffset":  # that one has no code
+    if type(value).__name__ != "DateOffset" and hasattr(type(value), "rule_code"):  # that one has no code
         return _parse_text(f"{value.n}{value.rule_code}", argument)
     raise InvalidTypeError(f"{argument}={value!r} is neither a number of rows nor a duration: {_EXAMPLES}")
 
@@ -182,16 +195,16 @@ def parse_closed(closed: object) -> tuple[bool, bool]:
     """Whether the window holds its older edge, and whether it holds its newer one."""
     if closed is None:
         return False, True
-    if closed not in get_args(Closed):
-        raise unknown_name("value of closed", closed, get_args(Closed))
-    return closed in ("left", "both"), closed in ("right", "both")
+    if not isinstance(closed, str) or closed not in _EDGES:
+        raise unknown_name("value of closed", closed, _EDGES)
+    return _EDGES[closed]
 
 
 def parse_time_unit(time_unit: object) -> int:
     """The nanoseconds in one `time_unit`."""
-    if time_unit not in get_args(TimeUnit):
+    if not isinstance(time_unit, str) or time_unit not in get_args(TimeUnit):
         raise unknown_name("time_unit", time_unit, get_args(TimeUnit))
-    return NANOSECONDS[str(time_unit)]
+    return NANOSECONDS[time_unit]
 
 
 def row_extent(size: int, closed: object) -> tuple[int, int]:

@@ -309,10 +309,64 @@ def test_xarray():
     xr.testing.assert_identical(stepped, array.drop_vars("shift"))
     xr.testing.assert_identical(ts.rolling(array, "1h", at=times[::-1]).sum(), stepped[:, ::-1])
     dataset = xr.Dataset({"x": array, "w": ("time", [1, 3, 1, 1]), "height": ("site", [5, 6])})
-    assert list(ts.rolling(dataset, 2).mean()) == ["x", "w"]
+    xr.testing.assert_identical(ts.rolling(dataset, 2).mean(), dataset.rolling(time=2).mean())
     assert ts.rolling(dataset, 2).agg(m=(("x", "w"), "weighted_mean"))["m"][0, 1] == 1.75
     with pytest.raises(KeyError, match="did you mean 'time'"):
         ts.rolling(array, 2, dim="tim")
+
+
+def test_xarray_keeps_the_attributes_that_still_hold():
+    attrs = {"long_name": "Depth", "units": "m", "valid_min": 0, "flag_values": [1, 2], "actual_range": [1, 4]}
+    array = xr.DataArray([1.0, 2, 4], {"t": pd.date_range("2024", periods=3)}, "t", "x", attrs)
+    window, fading = ts.rolling(array, 2), ts.ewm(array, halflife="1d")
+    by_how_many_hold = {
+        4: [window.max(), window.last(), window.top_k(1)],
+        3: [window.mean(), window.p90(), fading.mean()],
+        2: [window.std(), window.sum(), window.trend()["residual"], fading.std(), fading.sum()],
+        1: [
+            *window.agg(["count", "var", "skew", "rank", "argmax", "rate"]).values(),
+            *(window.corr(array), window.trend()["r2"], window.agg(ts.Mean().map(abs)), fading.var()),
+        ],
+    }
+    for count, results in by_how_many_hold.items():
+        assert [list(each.attrs) for each in results] == [list(attrs)[:count]] * len(results)
+    assert array.attrs == attrs
+
+
+def test_a_dataset_keeps_the_other_variables_that_line_up():
+    variables = {"key": ("t", [0, 1, 0]), "x": ("t", [1.0, 2, 4]), "note": ("t", list("abc")), "size": ("s", [5, 6])}
+    data = xr.Dataset(variables, {"t": pd.date_range("2024", periods=3), "s": [7, 8], "depth": [1.5]}, {"title": "T"})
+    expected = data.assign(x=("t", [1.0, 2, 5]))
+    xr.testing.assert_identical(found := ts.rolling(data, "3d", by="key").sum(), expected)
+    assert list(found) == list(data)
+    xr.testing.assert_identical(ts.rolling(data, "3d", by="key", step=2).sum(), expected.isel(t=[0, 1]))
+    assert list(ts.rolling(data, "3d", by="key", step="1d").sum()) == ["x", "size"]
+    assert list(ts.rolling(data, [1, 2]).sum()) == ["note", "size", "key_1", "key_2", "x_1", "x_2"]
+    assert list(ts.rolling(data, 2).agg(top=("x", "max"))) == ["top"]
+
+
+ODD = np.array([1, 2]), pl.Series([[1], [2]]), pd.NA, [[1], [1, 2]], pd.period_range("2024", periods=2), pl.LazyFrame()
+OPTIONS = "min_periods closed center shift step skipna time_unit axis dim masked threads jit resolution on by tiebreak"
+
+
+@pytest.mark.parametrize("door", ["array", "pandas", "arrow", "xarray", "lazy", "expression"])
+def test_odd_arguments_raise_our_errors(door):
+    frame = pl.DataFrame({"x": [1.0, 2.0, 4.0]})
+    tables = {"pandas": frame.to_pandas(), "arrow": frame.to_arrow(), "xarray": frame.to_pandas().to_xarray()}
+    data = (tables | {"array": np.ones(3), "lazy": frame.lazy(), "expression": pl.col("x")})[door]
+    calls = [{"size": 2, name: odd} for name in OPTIONS.split() for odd in [*ODD, "nope"]]
+    calls += [{"size": size} for odd in ODD for size in (odd, ts.Bounds(odd, [0]))]
+    for call in [*calls, {"size": 2, "tiebreak": [1, "a", 2]}, {"size": 2, "by": [{1}] * 4}]:
+        with pytest.raises(ts.TwostackError):
+            found = ts.rolling(data, **call).mean()
+            frame.select(found) if door == "expression" else found.collect()
+
+
+@pytest.mark.parametrize("wrap", [list, pd.Series, lambda items: pl.Series(items, dtype=pl.Object)])
+@pytest.mark.parametrize("aggregate", ["max", "argmin", "mode", "median", "mean"])
+def test_values_that_do_not_compare_raise_our_errors(wrap, aggregate):
+    with pytest.raises(ts.TwostackError):
+        ts.rolling(wrap([1, "a", 2.5]), 2).agg(aggregate)
 
 
 @pytest.mark.parametrize(

@@ -5,6 +5,7 @@ import inspect
 from pathlib import Path
 
 import numpy as np
+import polars as pl
 import pytest
 
 import twostack as ts
@@ -42,3 +43,15 @@ def test_a_type_checker_knows_the_results(tmp_path):
     sample = Path(__file__).with_name("typed_sample.py")
     report, _, status = api.run([str(sample), "--follow-imports=silent", f"--cache-dir={tmp_path}"])
     assert status == 0, report
+
+
+@pytest.mark.parametrize(
+    "data", [[1.0], pl.DataFrame({"x": [1.0]}), pl.col("x"), ts.col("x")], ids=["list", "table", "Polars", "ours"]
+)
+def test_only_the_public_methods_show(data):
+    def shown(window):
+        return {name for name in dir(window) if not name.startswith("_") and not name[1:].isdigit()}
+
+    methods = {"agg", "explain", "grid", "cov_matrix", "corr_matrix", *BUILTINS}
+    assert shown(ts.rolling(data, 2)) == shown(ts.expanding(data)) == methods
+    assert shown(ts.ewm(data, span=2)) == {"mean", "sum", "var", "std", "cov", "corr"}

@@ -153,7 +153,7 @@ def _between_midnights(options: Options, data: Arrangement, grid: Grid) -> Windo
 
 def _row_extent(options: Options, rows: int) -> tuple[int, int]:
     """How many rows a window holds, and how far past its own row the last of them is."""
-    size, closed, shift = options.size, options.closed, options.shift or 0
+    size, closed, shift = options.size, options.closed, 0 if options.shift is None else options.shift
     if type(shift) is not int and not is_integer(shift):
         raise InvalidTypeError(f"shift={shift!r} must be a number of rows, as the window's size is")
     if isinstance(size, int):
@@ -227,7 +227,7 @@ def _time_shift(shift: Any) -> int:
 
 
 def _span_shift(shift: Any) -> Any:
-    shift = shift.length if isinstance(shift, Span) else shift or 0
+    shift = shift.length if isinstance(shift, Span) else 0 if shift is None else shift
     if not (is_integer(shift) or (isinstance(shift, float | np.floating) and np.isfinite(shift))):
         raise InvalidTypeError(f"shift={shift!r} must be a finite number along the axis, as the window's size is")
     return int(shift) if is_integer(shift) else float(shift)

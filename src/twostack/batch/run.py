@@ -18,7 +18,7 @@ from twostack.batch.plan import Plan
 from twostack.batch.slide import why_not_swept
 from twostack.compiler import policy
 from twostack.data.column import Column, objects
-from twostack.errors import InvalidTypeError
+from twostack.errors import InvalidTypeError, TwostackError
 from twostack.query.graph import Aggregation
 from twostack.query.lowering import Part, Pass, passes, typed
 from twostack.query.options import Options
@@ -32,7 +32,12 @@ def run(plan: Plan, query: Sequence[Aggregation]) -> list[Column]:
     if not policy.is_warm() and not all(part.reason for part in parts):
         policy.count(rows)
     work = [(each, job_for(each, plan, policy.is_warm())) for each in passes(parts)]
-    do([job for _, job in work], plan, query[0].window.threads)
+    try:
+        do([job for _, job in work], plan, query[0].window.threads)
+    except (TypeError, ValueError) as error:
+        if isinstance(error, TwostackError) or not all(_is_ours(each.aggregate) for each in query):
+            raise
+        raise InvalidTypeError(f"the values cannot be compared ({error}): convert them to one type") from error
     found = {part: results for each, job in work for part, results in _finished(each, job, plan)}
     return [found[part] for part in parts]
 
@@ -79,6 +84,11 @@ def explain(plan: Plan, query: Sequence[Aggregation]) -> list[str]:
                 shared = ", ".join(repr(other.aggregate) for other in work[job] if other is not part)
                 paths[part] = described(job, part, place, plan, threads) + (shared and f" (in one pass with {shared})")
     return [f"{part.aggregate!r}: {paths[part]}" for part in parts]
+
+
+def _is_ours(aggregate: AnyAggregate) -> bool:
+    """Whether it is sure to run none of a user's code."""
+    return type(aggregate.field_of or aggregate).__module__.startswith("twostack.aggregates.")
 
 
 def _rows(plan: Plan, query: Sequence[Aggregation]) -> int:

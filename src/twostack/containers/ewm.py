@@ -53,7 +53,7 @@ class Ewm(Generic[Result]):
         return self._window.agg(EwmVar(self._decay, bias))
 
     def std(self, bias: bool = False) -> Result:
-        """The root of `var`."""
+        """The weighted standard deviation: the square root of `var`."""
         return self._window.agg(EwmStd(self._decay, bias))
 
     def cov(self, other: Any, bias: bool = False) -> Result:
@@ -117,7 +117,7 @@ def ewm(
     """Every row so far, with weights that fade. Give one of `alpha`, `span`, `com` and `halflife`.
 
     Args:
-        data: Whatever `rolling` takes. The keywords from `on` onwards are as there too.
+        data: Whatever `rolling` takes. `on`, `by` and the keywords after them mean what they do there.
         alpha: The share of its weight that a value loses with each row.
         span: Means alpha = 2 / (span + 1).
         com: Means alpha = 1 / (com + 1).

@@ -10,10 +10,9 @@ from twostack.batch.grid import parse_step
 from twostack.containers import polars as eager
 from twostack.containers.call import Call
 from twostack.containers.methods import Rolling
-from twostack.errors import InvalidTypeError, TwostackError
+from twostack.containers.source import source_of
+from twostack.errors import InvalidTypeError, InvalidValueError, UnknownNameError
 from twostack.window import Bounds
-
-_ASKS = "on", "by", "tiebreak"
 
 
 def _dry(call: Call) -> Call:
@@ -66,7 +65,7 @@ def mapped(frame: pl.LazyFrame, compute: Callable[[pl.DataFrame], Any], schema: 
 
 class FrameRolling(Rolling[pl.LazyFrame, pl.LazyFrame]):
     def __init__(self, frame: pl.LazyFrame, call: Call) -> None:
-        for name in _ASKS:
+        for name in "on", "by", "tiebreak":
             given = getattr(call, name)
             if given is not None and not all(isinstance(each, str | pl.Expr) for each in _listed(given)):
                 raise InvalidTypeError(f"{name} must name columns of a LazyFrame: add the values with with_columns()")
@@ -89,12 +88,14 @@ def _listed(given: Any) -> list[Any]:
     return list(given) if is_several else [given]
 
 
-def _expression(given: Any) -> pl.Expr:
-    if isinstance(given, str | pl.Expr):
-        return pl.col(given) if isinstance(given, str) else eager.single(given, "a column beside the data")
-    if not hasattr(given, "__len__"):
-        raise InvalidTypeError(f"{given!r} is not a column: pass a column's name, an expression or a Series")
-    return pl.lit(pl.Series(given))
+def _expression(given: Any, argument: str) -> pl.Expr:
+    if isinstance(given, str):  # nulls stand in for an unknown column, so that the error can be ours
+        return pl.coalesce(pl.selectors.by_name(given, require_all=False), pl.lit(None))
+    if isinstance(given, pl.Expr):
+        return eager.single(given, argument)
+    if len((source := source_of(given, argument)).shape) != 1:
+        raise InvalidValueError(f"{argument} has shape {source.shape}: pass a column's name, an expression or a Series")
+    return pl.lit(eager.own(source).native)
 
 
 def _typed_afresh(values: pl.Expr) -> pl.Expr:
@@ -114,29 +115,36 @@ class ExpressionRolling(Rolling[pl.Expr, pl.Expr]):
     def agg(self, aggregate: Any = None, /, *others: Any, **named: Any) -> Any:
         inputs: list[pl.Expr] = []
 
-        def wanted(given: Any) -> Callable[[list[pl.Series]], pl.Series]:
+        def wanted(given: Any, argument: str) -> Callable[[list[pl.Series]], pl.Series]:
             """Ask the query for a column, and return how to find it among those that it gives."""
-            inputs.append(_expression(given))
+            inputs.append(_expression(given, argument))
             place = len(inputs)
-            return lambda columns: columns[place]
+
+            def find(columns: list[pl.Series]) -> pl.Series:
+                if isinstance(given, str) and columns[place].name != given and columns[place].dtype == pl.Null:
+                    raise UnknownNameError(f"unknown column for {argument}, {given!r}: the frame has none of that name")
+                return columns[place]
+
+            return find
 
         call = self._call
-        asks = {name: list(map(wanted, _listed(given))) for name in _ASKS if (given := getattr(call, name)) is not None}
-        if isinstance(call.at, pl.Expr):
-            asks["at"] = [wanted(call.at)]
-        extra = list(map(wanted, others))
+        given = {"on": call.on, "tiebreak": call.tiebreak, "at": call.at if isinstance(call.at, pl.Expr) else None}
+        asks = {name: wanted(each, name) for name, each in given.items() if each is not None}
+        keys = [] if call.by is None else [wanted(key, "by") for key in _listed(call.by)]
+        extra = [wanted(other, "the other column") for other in others]
         own = self._values.meta.output_name() if self._values.meta.is_column() else None
         pairs = {
-            name: (wanted(each[0]), each[1])
+            name: (wanted(each[0], name), each[1])
             for name, each in named.items()
             if isinstance(each, tuple) and len(each) == 2 and not (isinstance(each[0], str) and each[0] == own)
         }
 
         def compute(call: Call, columns: list[pl.Series], dtype: Any = None) -> pl.Series:
-            found = {name: [find(columns) for find in finders] for name, finders in asks.items()}
-            given: dict[str, Any] = {name: each if name == "by" else each[0] for name, each in found.items()}
+            found: dict[str, Any] = {name: find(columns) for name, find in asks.items()}
+            if call.by is not None:
+                found["by"] = [find(columns) for find in keys]
             paired = {name: (find(columns), each) for name, (find, each) in pairs.items()}
-            window = eager.rolling(columns[0], call._replace(**given))
+            window = eager.rolling(columns[0], call._replace(**found) if found else call)
             results = window.agg(aggregate, *(find(columns) for find in extra), **(named | paired))
             if isinstance(results, pl.Series):
                 return results
@@ -148,7 +156,7 @@ class ExpressionRolling(Rolling[pl.Expr, pl.Expr]):
         def no_results(*columns: tuple[str, Any]) -> pl.Series:
             try:
                 return compute(_dry(call), [pl.Series(name, dtype=dtype) for name, dtype in columns]).clear()
-            except TwostackError:  # Polars would hide it now. It is raised again when the query runs
+            except Exception:  # Polars would hide it now. It is raised again when the query runs
                 return pl.Series(dtype=pl.Float64)
 
         def answer(columns: Any, return_dtype: Any = None) -> pl.Series:

@@ -21,13 +21,17 @@ Table = TypeVar("Table", covariant=True)
 class Rolling(OrderMethods[Result], Generic[Result, Table]):
     """Windows over some data, waiting for an aggregate.
 
-    One aggregate gives a `Result`, which is of the data's own kind. Named ones give a `Table` of the same library.
+    One aggregate gives results of the data's own kind. Named ones give a table of the same library.
     """
 
     __slots__ = ()
 
     def __repr__(self) -> str:
         return f"Rolling({getattr(self, '_call', '...')})"
+
+    def __dir__(self) -> list[str]:
+        """Without what a library's subclass adds for its own work."""
+        return dir(Rolling)
 
     @overload
     def agg(self, aggregate: Joined | list[str], /, *others: Any) -> Any: ...

@@ -17,7 +17,6 @@ from twostack.containers.source import Source
 from twostack.data.column import Array, Column, Flags, Indices, from_objects
 from twostack.data.kinds import NUMBERS
 from twostack.errors import InvalidTypeError, InvalidValueError
-from twostack.window import is_integer
 
 
 def to_column(data: Any, argument: str) -> Column:
@@ -27,7 +26,11 @@ def to_column(data: Any, argument: str) -> Column:
     elif isinstance(data, str | bytes | Mapping | set | frozenset) or not isinstance(data, Iterable):
         raise InvalidTypeError(f"{argument} must be a list, an array, a column or a table, not a {type(data).__name__}")
     elif hasattr(data, "__array__"):
-        column = _from_array(np.asarray(data))
+        try:
+            array = np.asarray(data)
+        except (TypeError, ValueError) as error:
+            raise InvalidTypeError(f"{argument} cannot be read as one array: {error}") from None
+        column = _from_array(array)
     else:
         items = data if isinstance(data, list) else list(data)
         is_nested = bool(items) and all(_is_row(item) and len(item) == len(items[0]) for item in items)
@@ -122,7 +125,7 @@ class ArrayRolling(Eager[Array, dict[str, Array]]):
         column = Column(data) if type(data) is np.ndarray and data.dtype.kind == "f" and data.ndim else None
         column, axis = column or to_column(data, "data"), call.axis
         self._shape = shape = column.values.shape
-        if not ((type(axis) is int or is_integer(axis)) and -len(shape) <= axis < len(shape)):
+        if not -len(shape) <= axis < len(shape):
             raise InvalidValueError(f"axis={axis!r} is not an axis of data with {len(shape)} dimensions")
         self._axis = axis % len(shape)
         self._order: Any = "C"

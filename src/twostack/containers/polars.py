@@ -145,6 +145,11 @@ def _from_objects(name: str, items: list[Any]) -> pl.Series:
 source = PolarsSource
 
 
+def own(source: Source) -> Source:
+    """A column of any library as one of Polars'."""
+    return source if isinstance(source, PolarsSource) else PolarsSource(to_series(source.column, ""), source.argument)
+
+
 def single(expression: pl.Expr, argument: str) -> pl.Expr:
     if expression.meta.has_multiple_outputs():
         raise InvalidValueError(f"{argument} is {expression}, which may be several columns: give each on its own")
@@ -178,9 +183,7 @@ class PolarsRolling(Eager[Any, pl.DataFrame]):
         return pl.DataFrame([column.alias(str(name)) for name, column in columns])
 
     def _own(self, source: Source) -> Source:
-        return (
-            source if isinstance(source, PolarsSource) else PolarsSource(to_series(source.column, ""), source.argument)
-        )
+        return own(source)
 
 
 def rolling(data: Any, call: Call) -> Rolling[Any, Any]:

@@ -13,7 +13,8 @@ from twostack.containers.libraries import handler
 from twostack.containers.methods import Rolling
 from twostack.containers.numpy import ArrayRolling
 from twostack.data.column import Array
-from twostack.window import Bounds, Closed, Expanding, Span, TimeUnit
+from twostack.errors import InvalidTypeError
+from twostack.window import Bounds, Closed, Expanding, Span, TimeUnit, is_integer, parse_flag
 
 if TYPE_CHECKING:
     import polars as pl
@@ -100,12 +101,13 @@ def rolling(
         size: A number of rows, a duration such as "30s", months such as "1mo", a `Span` or `Bounds`; or a list.
         on: The times, or their column's name. Rows are taken in this order.
         by: The key of each row's group, or a column's name; or a list of either.
-        min_periods: The fewest present values that give a result. By default N for N rows, and otherwise 1.
-            A float such as 0.75 is that share of N rows, rounded up.
+        min_periods: The fewest present values that give a result. By default N for N rows (N - 1 with
+            `closed="neither"`), 1 for other windows, and 0 for `count`. A float such as 0.75 is that share of N rows.
         closed: Which edges the window holds: "right" (the default), "left", "both" or "neither".
         center: Whether to shift the window by half its size.
         shift: Rows or a duration by which the window ends later, or earlier if negative.
-        step: Keep every kth row of each group, or give a result at each multiple of a duration.
+        step: Keep every kth row of each group; or give a result at each multiple of a duration, of months or of a
+            `Span`.
         at: Times, or a table of the `on` and `by` columns: give a result for the window that ends at each.
         skipna: Whether to skip missing values, rather than make the result missing.
         time_unit: The unit of times that are plain numbers: "s", "ms", "us" or "ns".
@@ -120,8 +122,10 @@ def rolling(
     >>> rolling([1, 2, 10, 20], 2, by=["a", "b", "a", "b"]).sum()
     array([nan, nan, 11., 22.])
     """
-    arguments = size, on, by, min_periods, closed, center, shift, step, at, skipna, time_unit, axis, dim, masked
-    call = tuple.__new__(Call, (*arguments, threads, jit, tiebreak, resolution))
+    if type(axis) is not int and not is_integer(axis):
+        raise InvalidTypeError(f"axis={axis!r} must be an integer")
+    arguments = size, on, by, min_periods, closed, center, shift, step, at, skipna, time_unit, axis, dim
+    call = tuple.__new__(Call, (*arguments, parse_flag("masked", masked), threads, jit, tiebreak, resolution))
     if type(data) is np.ndarray:
         return ArrayRolling(data, call)
     return handler(data, engines=True).rolling(data, call)  # type: ignore[no-any-return]

@@ -8,13 +8,14 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 
 from twostack.batch.arrange import Arrangement, arrange
+from twostack.batch.bounds.explicit import edges_of
 from twostack.batch.grid import Grid, Kept, grid, keep, parse_step, snapped
 from twostack.batch.keys import group_objects, group_together, members
 from twostack.batch.plan import Plan, make_plan
 from twostack.batch.sorting import Groups
 from twostack.containers.call import Call
 from twostack.containers.codes import ranks
-from twostack.containers.source import Source, column_names, column_of, is_name, level_names, source_of
+from twostack.containers.source import Source, column_names, column_of, is_lazy, is_name, level_names, source_of
 from twostack.data.column import Array, Indices, objects
 from twostack.data.ticks import to_ticks
 from twostack.errors import InvalidTypeError, InvalidValueError
@@ -129,9 +130,10 @@ def _explicit(options: Options, bounds: Bounds, rows: int, call: Call, step: obj
     if not isinstance(step, int | None):
         raise InvalidValueError(f"step={call.step!r} needs times, which Bounds has none of: give a number of rows")
     kept = None
-    if step is not None and np.ndim(bounds.start) == np.ndim(bounds.end) == 1:
-        kept = np.arange(0, rows, step) if len(bounds.start) == rows else None
-        options = replace(options, size=Bounds(*(np.asanyarray(edge)[::step] for edge in (bounds.start, bounds.end))))
+    if step is not None:
+        start, end = edges_of(bounds)
+        kept = np.arange(0, rows, min(step, rows + 1)) if len(start) == rows else None
+        options = replace(options, size=Bounds(start[::step], end[::step]))
     return Schedule({None: (options, make_plan(options, arrange(options, rows)))}, kept=kept)
 
 
@@ -188,14 +190,17 @@ def sortable(source: Source, jit: bool) -> Array:
     """Numbers in the order of a column's values, with the missing ones last."""
     if source.is_number and source.absent() is None and source.column.values.dtype.kind in "if":
         return source.column.values
-    column, rows = ranks(source, jit)
+    try:
+        column, rows = ranks(source, jit)
+    except TypeError as error:
+        raise InvalidTypeError(f"{source.argument} cannot be put in order ({error}): give it one type") from None
     return column.values if column.missing is None else np.where(column.missing, len(rows), column.values)
 
 
 def _at(container: Container, at: Any, made: Schedule) -> tuple[Source, list[Source]]:
     """The times and the keys that `at` asks for."""
     assert made.on is not None
-    if hasattr(at, "collect_schema") and hasattr(at, "collect"):
+    if is_lazy(at):
         at = at.collect()
     if (names := column_names(at)) is not None:
         has_own = made.on[0] in [*names, *level_names(at)]

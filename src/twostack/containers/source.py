@@ -113,12 +113,17 @@ def source_of(column: Any, argument: str) -> Source:
     return handler(column).source(column, argument)  # type: ignore[no-any-return]
 
 
+def is_lazy(data: Any) -> bool:
+    """Whether it is a Polars `LazyFrame`."""
+    return hasattr(type(data), "collect") and hasattr(type(data), "collect_schema")
+
+
 def column_names(table: Any) -> list[Hashable] | None:
     """The names of a table's columns, whichever library it is from; None if it is no table."""
     if isinstance(table, Mapping):
         return list(table)
     for attribute in "column_names", "columns":
-        if hasattr(type(table), attribute):
+        if hasattr(type(table), attribute) and not is_lazy(table):
             return list(getattr(table, attribute))
     return None
 

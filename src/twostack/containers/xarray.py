@@ -8,17 +8,41 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from twostack.aggregate import leaves
+from twostack.aggregate import leaves, rejoined
+from twostack.aggregates import BUILTINS, AnyAggregate
 from twostack.aggregates.adapting import ranking
+from twostack.aggregates.decay import EwmMean, EwmStd, EwmSum, EwmSumNow
+from twostack.aggregates.fields import Field
 from twostack.containers.call import Call
-from twostack.containers.eager import Eager, Entry, Named
+from twostack.containers.eager import Eager, Entry, Named, flattened
 from twostack.containers.libraries import handler
 from twostack.containers.methods import Rolling
 from twostack.containers.numpy import ArrayRolling, ArraySource
 from twostack.containers.pandas import to_array
-from twostack.containers.source import Source, not_a_column, source_of
+from twostack.containers.source import Source, is_name, not_a_column, source_of
 from twostack.data.column import Column
 from twostack.errors import InvalidValueError, unknown_name
+
+_UNITS = {"units", "unit", "units_metadata", "standard_name", "scale_factor", "add_offset"}
+_RANGES = {"valid_range", "valid_min", "valid_max"}
+_CODES = {"flag_values", "flag_masks", "flag_meanings"}
+_AVERAGES = {"mean", "median", "quantile", "approx_quantile", "weighted_mean", "time_weighted_mean", "geomean", "leq"}
+_AVERAGES |= {"ewma", "wma"}
+_IN_THE_SAME_UNITS = {"sum", "std", "sem", "mad", "rms", "circmean", "increase"}
+_IN_THE_SAME_UNITS |= {"intercept", "residual", "sigma"}  # the fields of a regression
+_FADING: dict[Any, str] = {EwmMean: "mean", EwmSum: "sum", EwmSumNow: "sum", EwmStd: "std"}
+
+
+def _attributes(variable: xr.DataArray, aggregate: AnyAggregate) -> dict[Any, Any]:
+    """A variable's attributes, less those of the CF conventions that would not be true of the aggregate's results."""
+    names = {cls: name for name, cls in BUILTINS.items()} | _FADING
+    name = getattr(aggregate.function, "name", None) if isinstance(aggregate, Field) else names.get(type(aggregate))
+    untrue = {"actual_range"}
+    if not (aggregate.picks or aggregate.lists_values) or name == "most_common":
+        untrue |= _CODES
+        if name not in _AVERAGES:
+            untrue |= _RANGES if name in _IN_THE_SAME_UNITS else _RANGES | _UNITS
+    return {key: value for key, value in variable.attrs.items() if key not in untrue}
 
 
 class XarraySource(ArraySource):
@@ -45,14 +69,14 @@ source = XarraySource
 def dimension(data: Any, call: Call) -> Hashable:
     """The one that was asked for, or else that of `on`, or the only one, or the only one of times."""
     if call.dim is not None:
-        if call.dim not in list(data.sizes):
+        if not is_name(call.dim) or call.dim not in data.sizes:
             raise unknown_name("dim", call.dim, data.sizes)
         return call.dim  # type: ignore[no-any-return]
     if call.axis and isinstance(data, xr.DataArray) and call.axis in range(-data.ndim, data.ndim):
         return list(data.sizes)[call.axis]
     on = data[call.on] if isinstance(call.on, str) and call.on in _names(data) else call.on
     timed = [dim for dim in data.sizes if data[dim].dtype.kind in "mM"]
-    for candidates in getattr(on, "dims", ()), list(data.sizes), timed:
+    for candidates in [dim for dim in getattr(on, "dims", ()) if dim in data.sizes], list(data.sizes), timed:
         if len(candidates) == 1:
             return next(iter(candidates))  # type: ignore[no-any-return]
     raise InvalidValueError(f"say which dimension to roll along, as dim= one of {list(data.sizes)}")
@@ -74,6 +98,24 @@ class XarrayRolling(Eager[Any, xr.Dataset]):
         self._dim = dimension(data, call)
         only = source(data, "data") if isinstance(data, xr.DataArray) else None
         super().__init__(data, only, data.sizes[self._dim], call._replace(dim=None, axis=0))
+
+    def agg(self, aggregate: Any = None, /, *others: Any, **named: Any) -> Any:
+        results = super().agg(aggregate, *others, **named)
+        if not (self.is_table and isinstance(results, xr.Dataset)) or named or isinstance(aggregate, dict):
+            return results
+        rolled = [name for name, _, _ in self._numeric_columns(list(filter(is_name, others)))]
+        whole = self._carried(self._data.drop_vars(rolled)).drop_vars(list(results.variables), errors="ignore")
+        whole = whole.assign(results)
+        return whole[[*dict.fromkeys([name for name in [*self._data.variables, *whole] if name in whole.variables])]]
+
+    def _carried(self, others: xr.Dataset) -> xr.Dataset:
+        """Those of the variables that were not rolled which still line up with the results."""
+        made, along = self._schedule, {self._dim: self._schedule.kept}
+        if made.kept is not None:
+            return others.isel(along, missing_dims="ignore")
+        if made.at or made.grid or made.outputs != self._rows:
+            return others.drop_dims(list(along), errors="ignore")
+        return others
 
     def _is_flat(self, only: Source) -> bool:
         return False
@@ -136,7 +178,10 @@ class XarrayRolling(Eager[Any, xr.Dataset]):
         for entry in entries:
             windows, others = self._windows(entry, label)
             aggregate = ranking(entry.aggregate, [each.categories for each in entry.sources])
-            results.append(self._labelled(windows.agg(aggregate, *others), entry.sources[0].native))
+            found, like = windows.agg(aggregate, *others), entry.sources[0].native
+            fields = zip(flattened(None, found), leaves(entry.aggregate), strict=True)
+            labelled = (self._labelled(each, like, _attributes(like, leaf)) for (_, each), leaf in fields)
+            results.append(rejoined(entry.aggregate, labelled))
         return results
 
     def _explained(self, entries: Sequence[Entry], label: str | None) -> list[str]:
@@ -146,9 +191,7 @@ class XarrayRolling(Eager[Any, xr.Dataset]):
             lines += windows.explain(entry.aggregate, *others).splitlines()[-len(list(leaves(entry.aggregate))) :]
         return lines
 
-    def _labelled(self, results: Any, like: xr.DataArray) -> Any:
-        if isinstance(results, tuple):
-            return type(results)(*(self._labelled(part, like) for part in results))
+    def _labelled(self, results: Any, like: xr.DataArray, attrs: dict[Any, Any]) -> xr.DataArray:
         made, dim = self._schedule, self._dim
         coords: Any = like.coords
         if made.kept is not None:
@@ -159,7 +202,7 @@ class XarrayRolling(Eager[Any, xr.Dataset]):
             )
             along = {name: (dim, pd.Index(values)) for name, values in labels}
             coords = {name: each.variable for name, each in coords.items() if dim not in each.dims} | along
-        return xr.DataArray(results, coords, like.dims, like.name, like.attrs)
+        return xr.DataArray(results, coords, like.dims, like.name, attrs)
 
     def _own(self, source: Source) -> Source:
         return source

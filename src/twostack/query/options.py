@@ -8,7 +8,15 @@ from twostack.aggregates import AnyAggregate
 from twostack.aggregates.sketches import ApproxNUnique, ApproxQuantile
 from twostack.errors import InvalidTypeError, InvalidValueError
 from twostack.structures.rope import Keeping
-from twostack.window import Size, is_integer, parse_closed, parse_min_periods, parse_resolution, parse_time_unit
+from twostack.window import (
+    Size,
+    is_integer,
+    parse_closed,
+    parse_flag,
+    parse_min_periods,
+    parse_resolution,
+    parse_time_unit,
+)
 
 
 @dataclass(slots=True)
@@ -37,8 +45,7 @@ class Options:
             error = InvalidValueError if is_integer(self.threads) else InvalidTypeError
             raise error(f"threads={self.threads!r} must be a positive integer, or None for every core")
         for name, flag in ("center", self.center), ("skipna", self.skipna), ("jit", self.jit):
-            if flag not in (True, False):
-                raise InvalidTypeError(f"{name}={flag!r} must be True or False")
+            parse_flag(name, flag)
 
     def least(self, needs_values: bool) -> float:
         """`min_periods`, as kernels take it."""

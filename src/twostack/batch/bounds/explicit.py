@@ -6,6 +6,7 @@ and all the windows with one line share those two stacks. (This is a disjoint sp
 read.) Taken in order of line, any windows cost O(log n) combines for each row, and one each.
 """
 
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -40,11 +41,16 @@ class Listed:
         return type(self.known)(*(edge[first:stop].copy() for edge in self.known))
 
 
-def bounded(bounds: Bounds, rows: int) -> tuple[Listed, Indices | None]:
-    """The windows, in an order that keeps together those which share partial folds, and the place of each."""
+def edges_of(bounds: Bounds) -> tuple[Indices, Indices]:
     start, end = _row_numbers(bounds.start, "start"), _row_numbers(bounds.end, "end")
     if len(start) != len(end):
         raise InvalidValueError(f"Bounds has {len(start)} starts but {len(end)} ends: give one of each for a window")
+    return start, end
+
+
+def bounded(bounds: Bounds, rows: int) -> tuple[Listed, Indices | None]:
+    """The windows, in an order that keeps together those which share partial folds, and the place of each."""
+    start, end = edges_of(bounds)
     if len(wrong := np.flatnonzero((start < 0) | (end < start) | (end > rows))):
         raise InvalidValueError(
             f"window {wrong[0]} of Bounds is rows {start[wrong[0]]}:{end[wrong[0]]}: "
@@ -56,7 +62,8 @@ def bounded(bounds: Bounds, rows: int) -> tuple[Listed, Indices | None]:
 
 
 def _row_numbers(edge: Any, name: str) -> Indices:
-    numbers = np.asarray(edge)
-    if numbers.ndim != 1 or (numbers.dtype.kind not in "iu" and len(numbers)) or np.ma.is_masked(edge):
-        raise InvalidTypeError(f"the {name} of Bounds must be a flat array of integers, with none missing")
-    return numbers.astype(np.int64)
+    with suppress(TypeError, ValueError):  # it is ragged, or a table
+        numbers = np.asarray(edge)
+        if numbers.ndim == 1 and (numbers.dtype.kind in "iu" or not len(numbers)) and not np.ma.is_masked(edge):
+            return numbers.astype(np.int64, copy=False)
+    raise InvalidTypeError(f"the {name} of Bounds must be a flat array of integers, with none missing")
