@@ -143,7 +143,7 @@ def _mend_most(pool: Any, depth: int) -> None:
 
 
 @jitable
-def push(pool: Any, tree: Any, key: int) -> bool:
+def push(pool: Any, tree: Any, key: int, times: int = 1) -> bool:
     """False if memory ran out, and then the tree is of no more use."""
     node, depth = tree[ROOT], 0
     if not node or words(node)[_SIZE] == FAN:
@@ -163,7 +163,7 @@ def push(pool: Any, tree: Any, key: int) -> bool:
             if not _split(pool, node, i):
                 return False
             i += key > n[_KEYS + i]
-        _count(n, i, 1)
+        _count(n, i, times)
         require(depth < _DEPTH)
         pool[_PATH + 2 * depth], pool[_PATH + 2 * depth + 1] = node, i
         node, depth = n[_CHILDREN + i], depth + 1
@@ -172,20 +172,20 @@ def push(pool: Any, tree: Any, key: int) -> bool:
         _shift(node, i, i + 1)
         n[_KEYS + i] = key
         tree[DISTINCT] += 1
-    _count(n, i, 1)
+    _count(n, i, times)
     _mend_most(pool, depth)
     return True
 
 
 @jitable
-def pop(pool: Any, tree: Any, key: int) -> None:
-    """Of a key that it holds."""
+def pop(pool: Any, tree: Any, key: int, times: int = 1) -> None:
+    """Of a key that it holds at least so many times."""
     node, depth = tree[ROOT], 0
     while True:
         n = words(node)
         i = _below(n, _KEYS, key)
-        is_last = n[_COUNTS + i] - n[_COUNTS + i - 1] == 1
-        _count(n, i, -1)
+        is_last = n[_COUNTS + i] - n[_COUNTS + i - 1] == times
+        _count(n, i, -times)
         if not n[_IS_INNER]:
             break
         pool[_PATH + 2 * depth], pool[_PATH + 2 * depth + 1] = node, i

@@ -1,0 +1,157 @@
+"""Order statistics, distinct counts and sketches, read from a *bag*: a tree of a window's keys, and a few more words.
+
+Live windows and live sets both call these. Each gives what its aggregate's `read` gives in Python.
+"""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from twostack.aggregates.order import Mad, Median, Mode, NUnique, Quantile, Rank
+from twostack.aggregates.sketches import HUGE, ApproxNUnique, ApproxQuantile
+from twostack.compiler.bits import lowest_bit
+from twostack.compiler.kernel import jitable
+from twostack.compiler.numba.words import as_float, as_word, words
+from twostack.live.compiled import tree
+from twostack.live.compiled.driver import to_float, to_position
+from twostack.structures import hashing, hyperloglog
+from twostack.structures.deviation import median_deviation
+from twostack.structures.hyperloglog import RANK_BITS, TOP_RANK
+from twostack.structures.interpolation import INTERPOLATIONS, LOWER, blend, locate
+
+# A reading. METHOD is an interpolation, whether a rank is a share, or a sketch's precision. Q and SPLITTER are floats.
+STATISTIC, METHOD, Q, SPLITTER, TERMS, READING_WORDS = range(6)
+QUANTILE, RANK, MAD, DISTINCT, MODE, ESTIMATE = range(6)
+# A bag begins with its tree. The last two are the sums of a sketch's registers.
+GUESS, FILLED, WEIGHTS, BAG_WORDS = range(2, 6)
+# What came of a reading.
+MISSING, PRESENT, FAULT = range(3)
+
+_FRACTIONAL, _REACH = hashing.FRACTIONAL, 2**62
+
+jitable(hashing.mix)
+
+
+def reading_of(aggregate: Any) -> list[int] | None:
+    """None for any other aggregate, and for a user's subclass, which may read its structure in another way."""
+
+    def packed(statistic: int, method: int = 0, q: float = 0.0, splitter: float = 0.0, terms: int = 0) -> list[int]:
+        return [statistic, method, *np.array([q, splitter]).view(np.int64).tolist(), terms]
+
+    if (cls := type(aggregate)) in (Median, Quantile):
+        return packed(QUANTILE, INTERPOLATIONS.index(aggregate.interpolation), aggregate.q)
+    if cls is ApproxQuantile:
+        return packed(QUANTILE, LOWER, aggregate.q, aggregate._splitter)
+    if issubclass(cls, ApproxNUnique) and cls.__module__ == ApproxNUnique.__module__:
+        return packed(ESTIMATE, aggregate.precision, terms=hyperloglog.empty_terms(aggregate.precision).ctypes.data)
+    if cls is Rank:
+        return packed(RANK, int(aggregate.pct))
+    return {Mad: packed(MAD), NUnique: packed(DISTINCT), Mode: packed(MODE)}.get(cls)
+
+
+@jitable
+def cell_of(word: int, is_float: bool, precision: int) -> int:
+    """As `ApproxNUnique.key`, for the bits of a number."""
+    if is_float:
+        x = as_float(word)
+        is_whole = x == np.floor(x) and -(2.0**63) <= x < 2.0**64
+        word = word ^ _FRACTIONAL if not is_whole else int(x) if x < 2.0**63 else int(x - 2.0**64)
+    hashed = np.int64(hashing.mix(np.uint64(word)))
+    register = hashed >> 64 - precision & (1 << precision) - 1
+    return register << RANK_BITS | lowest_bit(hashed | 1 << TOP_RANK - 1) + 1  # type: ignore[arg-type,no-any-return]
+
+
+@jitable
+def bucket_of(x: float, splitter: float) -> float:
+    """As `ApproxQuantile.key`."""
+    scaled = x * splitter
+    return scaled - (scaled - x) if abs(x) < HUGE else x
+
+
+@jitable
+def change(pool: Any, bag: Any, key: int, times: int, is_cell: bool) -> bool:
+    """Put a key in so many times, or take it out if that is negative. False if memory ran out."""
+    if times < 0:
+        tree.pop(pool, bag, key, -times)
+    if is_cell:
+        below, above = tree.neighbours(bag, key, -1)
+        if above >> RANK_BITS != key >> RANK_BITS:  # it is its register's highest
+            mask, sign = (1 << RANK_BITS) - 1, 1 if times > 0 else -1
+            rank = below & mask if below >> RANK_BITS == key >> RANK_BITS else 0
+            bag[FILLED] += sign * (rank == 0)
+            bag[WEIGHTS] += sign * (hyperloglog.weight(key & mask) - hyperloglog.weight(rank))
+    return times < 0 or tree.push(pool, bag, key, times)
+
+
+@jitable
+def _word(x: float) -> Any:
+    return as_word(x if x == x else math.nan)
+
+
+@jitable
+def quantile(reading: Any, pair_at: Any, ordered: Any, count: int, is_float: bool) -> Any:
+    """Of keys that are not none. `pair_at(ordered, index)` is as a tree's."""
+    index, fraction = locate(count, as_float(reading[Q]), reading[METHOD])
+    key, after = pair_at(ordered, index)
+    if not is_float and reading[METHOD] >= LOWER and not reading[SPLITTER]:
+        return key
+    x = to_float(key) if is_float else float(key)
+    if fraction:
+        after = pair_at(ordered, index + 1)[0] if after == tree.HIGHEST else after
+        x = blend(x, to_float(after) if is_float else float(after), fraction)
+    return _word(bucket_of(x, as_float(reading[SPLITTER])) if reading[SPLITTER] else x)
+
+
+@jitable
+def rank(reading: Any, less: int, equal: int, count: int) -> Any:
+    place = (2 * less + equal + 1) / 2
+    return as_word(place / count if reading[METHOD] else place)
+
+
+@jitable
+def _number_at(ordered: tuple[Any, bool, int], index: int) -> float:
+    bag, is_float, pivot = ordered
+    key = tree.key_at(bag, index)
+    return to_float(key) if is_float else float(key - pivot)
+
+
+@jitable
+def _deviation(bag: Any, count: int, is_float: bool) -> tuple[int, int]:
+    pivot = 0 if is_float else tree.key_at(bag, count // 2)  # integers are subtracted before they are rounded
+    if not is_float and (tree.key_at(bag, 0) <= -_REACH or tree.key_at(bag, count - 1) >= _REACH):
+        return FAULT, 0
+    x, bag[GUESS] = median_deviation(_number_at, (bag, is_float, pivot), count, bag[GUESS])
+    return PRESENT, _word(x)
+
+
+@jitable
+def read(reading: Any, bag: Any, is_float: bool, has_newest: bool, newest: int) -> tuple[int, int]:
+    """What came of it, and the result's word. `newest` is the key of the window's last row."""
+    count, statistic = tree.size_of(bag), reading[STATISTIC]
+    if statistic == ESTIMATE:
+        registers = 1 << reading[METHOD]
+        term = as_float(words(reading[TERMS])[registers - bag[FILLED]])
+        return PRESENT, hyperloglog.estimate_from(registers, term, bag[WEIGHTS])
+    if statistic == DISTINCT:
+        return PRESENT, bag[tree.DISTINCT]
+    if statistic == RANK:
+        if not (count and has_newest):
+            return MISSING, 0
+        less, equal, _, _ = tree.find(bag, newest)
+        return PRESENT, rank(reading, less, equal, count)
+    if not count:
+        picks = statistic == MODE or (reading[METHOD] >= LOWER and not reading[SPLITTER])
+        return MISSING if picks else PRESENT, _word(math.nan)
+    if statistic == MODE:
+        key = tree.commonest(bag)
+        return PRESENT, as_word(to_float(key)) if is_float else key
+    if statistic == MAD:
+        return _deviation(bag, count, is_float)
+    return PRESENT, quantile(reading, tree.pair_at, bag, count, is_float)
+
+
+@jitable
+def key_of(word: int, is_float: bool) -> int:
+    """A word that sorts as the number does."""
+    return to_position(as_float(word)) if is_float else word
