@@ -48,6 +48,9 @@ def test_text_and_expressions_are_the_same(text, expr):
         ("1 if x > 0 and not y else 0", "where(x > 0 and not y, 1, 0)"),
         ("0 < x <= 5", "0 < x and x <= 5"),
         ("\n  p99(x,\n 5)", "quantile(x, 5, q=0.99)"),
+        ("x  # the first\n + col('#')  # and it's the second\n + 1", 'x + col("#") + 1'),
+        ("ewm_mean(lag(x, 2 * 3), alpha=1 / (2 + 2))", "ewm_mean(lag(x, 6), alpha=0.25)"),
+        ("col(['a', 1])", 'col(["a", 1])'),
         ("pct_change(x)", "x / lag(x, 1) - 1"),
     ],
 )
@@ -193,6 +196,10 @@ def test_a_percentile_may_have_a_fraction():
         ("mean(x, 2, closed=left)", "closed= takes a constant"),
         ("integral(x, 2, method=linear)", "text goes in quotes"),
         ("mean(x, 2, by='y', by='tag')", "given twice"),
+        ("mean(x, 5min)", "duration goes in quotes"),
+        ("quantile(x, 2, 0.5)", "only keywords"),
+        ("x.lag(1)", "no methods"),
+        ("log()", "needs a value"),
         ("x > 0 & x < 1", "in brackets"),
         ("duration('1s') * y > '5min'", "write datetime"),
     ],
@@ -200,6 +207,12 @@ def test_a_percentile_may_have_a_fraction():
 def test_a_slip_gets_advice(text, advice):
     with pytest.raises(ts.TwostackError, match=advice):
         ts.Features({"f": text}).batch(DATA)
+
+
+def test_numpys_functions_and_numbers_make_expressions():
+    assert str(np.float64(2) * np.log(np.abs(x)) + (np.int64(1) < y)) == "2.0 * log(abs(x)) + (1 < y)"
+    with pytest.raises(ts.InvalidTypeError, match=r"ts\.apply"):
+        np.tanh(x)
 
 
 def test_numpys_numbers_print_as_formulas():

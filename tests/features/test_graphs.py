@@ -53,4 +53,4 @@ def test_an_expression_prints_as_its_formula():
     for feature in [each for seed in range(20) for each in random_features(seed, across=True, ahead=True).values()]:
         if "apply(" not in (text := str(feature.expr)) and "agg(" not in text and len(text) < 5000:
             written, built = (ts.Features({"f": each}, **PLACING) for each in (text, feature.expr))
-            assert written.lowered.outputs == built._lowered.outputs, text
+            assert written.lowered.outputs == built.lowered.outputs, text

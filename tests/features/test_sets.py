@@ -29,6 +29,7 @@ MIXED = ts.Features(
     },
     **PLACING,
 )
+WIDE = pd.DataFrame({"a": [1.0, 2.0, 3.0], "b": [4.0, 5.0, 6.0]})
 NUMERIC = [name for name in MIXED.names if name != "before"]
 KINDS = {
     "pandas": lambda table: table,
@@ -106,6 +107,42 @@ def test_at():
         ts.Features(features, **PLACING).batch(data, at=labels[["time", "key"]])
 
 
+def test_at_may_be_one_row_or_one_time():
+    rows = pd.DataFrame(random_rows(0, 30))
+    assert MIXED.batch(rows, at=rows.iloc[20].to_dict()).equals(MIXED.batch(rows, at=rows[20:21].reset_index()))
+    total = ts.Features({"f": "sum(x, 'all')"}, on="t")
+    assert total.batch(pd.DataFrame({"t": [1, 2, 3], "x": [1, 2, 4]}), at=2).f.tolist() == [3]
+    for at in 2, {"t": 2}, pd.DataFrame({"t": [2], "other": 0}):
+        assert total.batch({"t": [1, 2, 3], "x": WIDE}, at=at)["f"].tolist() == [[3, 9]]
+
+
+@pytest.mark.parametrize("intercept", [True, False])
+def test_a_residual_across_keys_is_of_each_row(intercept):
+    panel = dict(zip("xyz", np.random.default_rng(0).normal(5, 1, (3, 2, 9)), strict=True))
+    panel["x"][0, 2] = panel["y"][0, -1] = np.nan
+    fit = ts.across(y).ols(x, ts.col("z"), intercept=intercept)
+    found = ts.Features({"fit": fit}).batch(panel)["fit_residual"]
+    for day, residuals in enumerate(found):
+        given = np.array([panel["x"][day], panel["z"][day], np.full(9, intercept)]).T
+        known = ~np.isnan(panel["x"][day] + panel["y"][day])
+        betas = np.linalg.lstsq(given[known], panel["y"][day, known])[0]
+        np.testing.assert_allclose(residuals, panel["y"][day] - given @ betas, atol=1e-12)
+
+
+def test_each_time_keeps_its_zone_in_one_loop(compiled):
+    utc = pd.Series(pd.to_datetime(["2025-01-01"], utc=True))
+    data = pd.DataFrame({"a": utc, "b": utc.dt.tz_convert("Asia/Tokyo"), "c": utc.dt.tz_localize(None)})
+    found = ts.Features({name: f"{name} + duration('1h')" for name in data}).batch(data)
+    assert [str(found[name].dt.tz) for name in data] == ["UTC", "Asia/Tokyo", "None"]
+
+
+def test_the_operators_of_a_long_series_are_shared_among_threads(compiled):
+    values = np.arange(500_001)
+    assert (ts.Features({"f": x * 2}).batch({"x": values}, threads=2)["f"] == 2 * values).all()
+    with pytest.raises(OverflowError, match="feature 'f'"):
+        ts.Features({"f": x.lag(1) * 2**45}).batch({"x": values[::-1] * (values < 9)}, threads=2)
+
+
 def test_across_is_as_in_pandas():
     rows = pd.DataFrame(random_rows(2, 60)).assign(time=lambda table: table.time.dt.floor("2min"))
     peers, groups = ts.across(x, by="site"), rows.groupby(["time", "site"]).x
@@ -175,6 +212,17 @@ def test_what_is_shared_is_done_once():
     assert calls == [1, 2, 3]
 
 
+def test_windows_of_one_duration_share_a_step():
+    features = {"a": "sum(x, '1h') / 2", "b": "count(filter(x, x > 0), '1h')", "c": "max(a, '1h')"}
+    assert ts.Features(features).explain().splitlines()[1:] == [
+        "    $1 = filter(x, x > 0)",
+        '    $2 = sum(x, "1h")',
+        '  + b = count($1, "1h")',
+        "    a = $2 / 2",
+        '    c = max(a, "1h")',
+    ]
+
+
 def test_explain_and_repr():
     features = ts.Features({"z": (x - x.rolling(3).mean()) / x.rolling(3).std(), "r": "rank(z, 'across')"}, **PLACING)
     assert features.explain().splitlines() == [
@@ -187,6 +235,7 @@ def test_explain_and_repr():
     ]
     assert repr(eval(repr(features), dict(vars(ts)))) == repr(features) == repr(pickle.loads(pickle.dumps(features)))
     assert repr(x.rolling("1h", by="k")) == 'rolling(x, "1h", by="k")'
+    assert repr(ts.across(x, by="k")) == 'across(x, by="k")'
 
 
 def test_memory_is_the_results_and_tiles(compiled, monkeypatch):
@@ -223,6 +272,15 @@ def test_memory_is_the_results_and_tiles(compiled, monkeypatch):
         (lambda: x.rolling(3).cov_matrix(), "reads a table"),
         (lambda: x.lag(-1), "shift=1"),
         (lambda: x + np.ones(3), "ts.col"),
+        (lambda: x.shift(1), "did you mean 'lag'"),
+        (lambda: x + np.timedelta64(1, "M"), "not a fixed duration"),
+        (lambda: ts.apply(abs, "x"), "ts.col"),
+        (lambda: ts.Features({"f": ts.where("y", x, 1)}), "cannot take text"),
+        (lambda: ts.Features({"f": x + y}).batch({"x": np.ones((2, 2)), "y": [1, 2]}), "square"),
+        (lambda: ts.Features({"f": x + y}).batch({"x": WIDE, "y": WIDE[["b", "a"]]}), "different labels"),
+        (lambda: ts.Features({"f": x + y}).batch({"x": WIDE.a, "y": WIDE.b[::-1]}), "different labels"),
+        (lambda: ts.Features({"f": x.lag()}, on="t").batch({"x": WIDE, "t": 5}), "must be a list"),
+        (lambda: ts.Features({"f": "rank(x, 'across')"}, on="t").batch({"x": [1, "a"], "t": [0, 0]}), "object"),
         (lambda: 0 < x < 1, "use &"),
     ],
 )

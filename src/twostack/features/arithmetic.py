@@ -1,7 +1,7 @@
 """The operators of a tile: a chain of them as one compiled loop, or else each in Python."""
 
-from collections.abc import Callable, Mapping, Sequence
-from datetime import datetime
+from collections.abc import Mapping, Sequence
+from datetime import datetime, tzinfo
 from functools import cached_property, reduce
 from itertools import repeat
 from typing import Any
@@ -11,6 +11,7 @@ import numpy as np
 from twostack.batch.fold import FaultError, kernel_outputs
 from twostack.batch.grid import scaled
 from twostack.batch.keys import members
+from twostack.batch.threads import share, threads_for
 from twostack.compiler import policy
 from twostack.compiler.tracing.nodes import Code, Graph
 from twostack.containers.source import Source
@@ -22,9 +23,10 @@ from twostack.features.lowering import Origin, Typed
 from twostack.features.nodes import Constant, Node
 from twostack.features.operators import TIMES, Operation
 from twostack.features.text import coded
-from twostack.features.values import Held, from_scalars, taken
+from twostack.features.values import Held, Room, from_scalars, no_room, taken
 
 _NOT_A_TIME = np.iinfo(np.int64).min
+_ROWS_PER_THREAD = 200_000
 
 
 def _varying(node: Node) -> list[Node]:
@@ -59,20 +61,21 @@ class Chain:
     ) -> None:
         self._origins, self._operations = origins, [typed.operations[node] for node in nodes]
         self._kinds, self.outputs, self._loops = typed.kinds, outputs, dict[Any, Any]()
-        self._zones = _zones_of_constants(self._operations)
-        self.inputs = list(dict.fromkeys(each for node in nodes for each in _varying(node) if each not in nodes))
+        own = set(nodes)
+        self.inputs = list(dict.fromkeys(each for node in nodes for each in _varying(node) if each not in own))
+        self._timed = [operation for operation in self._operations if datetime in operation.kinds]
 
     @cached_property
     def _code(self) -> Code | None:
         is_traced = all(operation.code for operation in self._operations)
         return fused(self._operations, self.inputs, self.outputs) if is_traced else None
 
-    def __call__(self, values: Mapping[Node, Source], room: Callable[[Node], Array | None]) -> list[Source]:
-        """`room` may have an array for an output's values to go straight into."""
+    def __call__(self, values: Mapping[Node, Source], room: Room = no_room, threads: int | None = 1) -> list[Source]:
+        """The values of its outputs."""
         if policy.is_warm() and self._code:
             try:
-                return self._compiled(self._code, [values[node] for node in self.inputs], room)
-            except (FaultError, IntegerOverflowError):  # Python knows whose fault it is
+                return self._compiled(self._code, values, room, threads)
+            except (FaultError, IntegerOverflowError, InvalidTypeError):  # Python knows whose fault it is
                 pass
         found = {node: values[node] for node in self.inputs}
         for operation in self._operations:
@@ -85,22 +88,20 @@ class Chain:
             return _in_python(operation, values)
         node, kinds = same.operation.node, [*same.operation.kinds, same.operation.kind]
         typed = Typed(dict(zip([*node.inputs, node], kinds, strict=True)), {node: same.operation})
-        (found,) = Chain({node: self._origins[operation.node]}, typed, [node], [node])(same.values, lambda _: None)
+        (found,) = Chain({node: self._origins[operation.node]}, typed, [node], [node])(same.values)
         return same.decoded(found.column) if operation.kind is str else found
 
-    def _compiled(self, code: Code, sources: Sequence[Source], room: Callable[[Node], Array | None]) -> list[Source]:
+    def _compiled(self, code: Code, values: Mapping[Node, Source], room: Room, threads: int | None) -> list[Source]:
         from twostack.compiler.llvm.rows import rows_loop
 
-        kinds = [self._kinds[node] for node in self.inputs]
-        columns = [
-            in_nanoseconds(x.column) if kind in TIMES else x.column for x, kind in zip(sources, kinds, strict=True)
-        ]
-        zones = [x.column.zone for x, kind in zip(sources, kinds, strict=True) if kind is datetime]
-        zones += self._zones
-        if len({zone is None for zone in zones}) > 1:
-            raise FaultError
-        if any(column.values.dtype.kind not in "fib" for column in columns):  # integers that may be beyond int64
-            raise FaultError
+        columns, zones = [], dict[Node, tzinfo | None]()
+        for node in self.inputs:
+            zones[node] = (column := values[node].column).zone
+            columns.append(column := in_nanoseconds(column) if self._kinds[node] in TIMES else column)
+            if column.values.dtype.kind not in "fib":  # integers that may be beyond int64
+                raise FaultError
+        for operation in self._timed:
+            zones[operation.node] = _zone(operation, zones)
         arrays, count = list(map(np.ascontiguousarray, kernel_outputs(columns))), len(columns[0].values)
         storage = "".join([array.dtype.char for array in arrays]), tuple([x.missing is not None for x in columns])
         if (loop := self._loops.get(storage)) is None:
@@ -110,14 +111,29 @@ class Chain:
             kind, spot = code.nodes[number].kind, room(node)
             flags = None if kind is float else np.empty(count, bool)
             results.append(Column(np.empty(count, kind) if spot is None else spot, flags))
-        if loop.call((*arrays, *kernel_outputs(results)), count):
+        _run(loop, (*arrays, *kernel_outputs(results)), threads_for(count, _ROWS_PER_THREAD, threads))
+        pairs = zip(self.outputs, results, strict=True)
+        return [Held(_as_kind(column, self._kinds[node], zones.get(node))) for node, column in pairs]
+
+
+def _run(loop: Any, arrays: tuple[Array, ...], threads: int) -> None:
+    def run(frame: tuple[Array, ...]) -> None:
+        if loop.call(frame, len(frame[0])):
             raise FaultError
-        return [Held(_as_kind(x, self._kinds[node], zones)) for node, x in zip(self.outputs, results, strict=True)]
+
+    if threads == 1:
+        return run(arrays)
+    return share(run, zip(*[np.array_split(array, threads) for array in arrays], strict=True), threads)
 
 
-def _zones_of_constants(operations: Sequence[Operation]) -> list[Any]:
-    pairs = (pair for each in operations for pair in zip(each.node.inputs, each.kinds, strict=True))
-    return [getattr(x.value, "tzinfo", None) for x, kind in pairs if kind is datetime and isinstance(x, Constant)]
+def _zone(operation: Operation, zones: Mapping[Node, tzinfo | None]) -> tzinfo | None:
+    """That of any times that it gives, from those of its inputs: the first column's, or else the first constant's."""
+    times = [node for node, kind in zip(operation.node.inputs, operation.kinds, strict=True) if kind is datetime]
+    found = [zones[node] for node in times if not isinstance(node, Constant)]
+    found += [getattr(node.value, "tzinfo", None) for node in times if isinstance(node, Constant)]
+    if len({zone is None for zone in found}) > 1:
+        raise InvalidTypeError("one of the times has a time zone and another has none: give both one")
+    return found[0] if found else None
 
 
 def in_nanoseconds(times: Column) -> Column:
@@ -132,13 +148,13 @@ def in_nanoseconds(times: Column) -> Column:
 _ticks = in_nanoseconds
 
 
-def _as_kind(results: Column, kind: type, zones: Sequence[Any]) -> Column:
+def _as_kind(results: Column, kind: type, zone: tzinfo | None) -> Column:
     """Nanoseconds become times."""
     if kind not in TIMES:
         return results
     ticks = results.values if results.missing is None else np.where(results.missing, _NOT_A_TIME, results.values)
     if kind is datetime:
-        return Column(ticks.view("M8[ns]"), None, next(iter(zones), None))
+        return Column(ticks.view("M8[ns]"), None, zone)
     return Column(ticks.view("m8[ns]"))
 
 
@@ -153,18 +169,13 @@ def _in_python(operation: Operation, values: Mapping[Node, Source]) -> Source:
 
 
 def _row_by_row(operation: Operation, sources: Mapping[Node, Source], kinds: Mapping[Node, type]) -> Source:
-    zones = [source.column.zone for node, source in sources.items() if kinds[node] is datetime]
-    zones += _zones_of_constants([operation])
-    if operation.counts_ticks and len({zone is None for zone in zones}) > 1:
-        raise InvalidTypeError("one of the times has a time zone and another has none: give both one")
-    lists = {
-        node: (
-            in_nanoseconds(source.column) if operation.counts_ticks and kinds[node] in TIMES else source.column
-        ).to_list()
-        for node, source in sources.items()
-    }
+    columns, zone = {node: source.column for node, source in sources.items()}, None
+    if operation.counts_ticks:
+        zone = _zone(operation, {node: column.zone for node, column in columns.items()})
+        columns |= {node: in_nanoseconds(column) for node, column in columns.items() if kinds[node] in TIMES}
+    lists = {node: column.to_list() for node, column in columns.items()}
     operands = [repeat(each.value) if isinstance(each, Constant) else lists[each] for each in operation.node.inputs]
     results = list(map(operation, *operands))
     if operation.counts_ticks and operation.kind in TIMES:
-        return Held(_as_kind(from_scalars(results, int), operation.kind, zones))
+        return Held(_as_kind(from_scalars(results, int), operation.kind, zone))
     return Held(from_scalars(results, operation.kind), operation.kind)

@@ -13,12 +13,12 @@ from twostack.aggregates.registry import Builtin
 from twostack.batch.plan import Rows
 from twostack.batch.threads import cores, share
 from twostack.compiler import policy
-from twostack.containers.source import Source
+from twostack.containers.source import Source, is_lazy
 from twostack.data.column import Array, Column, Indices
 from twostack.data.kinds import NUMBERS
 from twostack.errors import InvalidTypeError, TwostackError
 from twostack.features.arithmetic import Chain
-from twostack.features.frames import is_lazy, of_dataset, of_lazy_frame
+from twostack.features.frames import of_dataset, of_lazy_frame
 from twostack.features.lowering import Lowered
 from twostack.features.nodes import Apply, Constant, Input, Lag, Node, Window
 from twostack.features.panels import Panel, is_panel
@@ -110,14 +110,11 @@ class Batch:
 
     def results(self) -> dict[str, tuple[Source, bool]]:
         """Each output's values, and whether it reads a column whose missing values are flagged."""
-        outputs, table, plan = self._lowered.outputs, self._table, self._prepared.stages
-        for number, stage in enumerate(plan):
+        outputs, table = self._lowered.outputs, self._table
+        for stage in self._prepared.stages:
             self._do(stage)
-            read = {
-                *outputs.values(),
-                *[x for later in plan[number + 1 :] for node in later.nodes for x in node.inputs],
-            }
-            self._whole = {node: values for node, values in self._whole.items() if node in read}
+            for node in stage.spent:
+                del self._whole[node]
         found: dict[str, tuple[Source, bool]] = {}
         given: set[Node] = set()
         for name, node in outputs.items():
@@ -150,7 +147,7 @@ class Batch:
             return
         for node in stage.kept:
             count = table.at.rows if table.at and node in self._lowered.theirs else table.rows
-            flags = None if kinds[node] is float else np.empty(count, bool)
+            flags = None if kinds[node] is float else np.zeros(count, bool)
             self._whole[node] = Held(Column(np.empty(count, kinds[node]), flags))
         if stage not in self._prepared.has_run:  # or each thread would compile the same loops
             self._do_tile(stage, self._options.threads, cut.pop())
@@ -179,7 +176,7 @@ class Batch:
                 elif node not in values:
                     values[node] = taken(self._whole[node], rows_of(node))
             if chain := prepared.chains.get(step):
-                values.update(zip(step.outputs, chain(values, room), strict=True))
+                values.update(zip(step.outputs, chain(values, room, threads), strict=True))
             elif may_walk and (walks := prepared.walks.get(step)):
                 values |= walks(values, tile.data.offsets, room)
             if rest := [node for node in step.outputs if node not in values]:
@@ -218,10 +215,11 @@ class Batch:
 
 
 def _put(whole: Column, rows: Rows, part: Column) -> None:
+    """The whole's flags start clear."""
     if part.values.base is not whole.values:
         whole.values[rows] = part.values
-    if whole.missing is not None:
-        whole.missing[rows] = False if part.missing is None else part.missing
+    if whole.missing is not None and part.missing is not None and part.missing.any():
+        whole.missing[rows] = part.missing
 
 
 def _restored(source: Source, rows: Rows) -> Source:
@@ -230,6 +228,7 @@ def _restored(source: Source, rows: Rows) -> Source:
         return source
     if not isinstance(source, Held):
         return taken(source, rows.argsort())
-    whole = source.column.apply(np.empty_like)
+    values, missing = source.column.values, source.column.missing
+    whole = Column(np.empty_like(values), None if missing is None else np.zeros_like(missing), source.column.zone)
     _put(whole, rows, source.column)
     return Held(whole, source.categories)

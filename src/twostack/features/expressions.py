@@ -21,15 +21,42 @@ from twostack.containers import ewm as fading
 from twostack.containers import rolling as calls
 from twostack.containers.call import Call, Keywords
 from twostack.containers.methods import Rolling
-from twostack.containers.source import Source, not_a_column
+from twostack.containers.source import Source, is_name, not_a_column
 from twostack.data.column import plain
 from twostack.errors import InvalidTypeError, InvalidValueError, UnknownMethodError, unknown_name
 from twostack.features.fields import check_field, fields_of
 from twostack.features.nodes import Apply, Constant, Field, Frame, Input, Lag, Name, Node, Window
-from twostack.features.printing import Place, frame_arguments, printed
+from twostack.features.operators import OPERATORS
+from twostack.features.printing import Place, frame_arguments, literal, printed
 from twostack.window import is_integer
 
 T = TypeVar("T")
+
+_UNFIXED = "Y", "M", "generic"
+_ELSEWHERE = {"shift": "lag", "fillna": "fill_missing", "fill_null": "fill_missing", "where": "filter"}
+_ELSEWHERE |= dict.fromkeys(["isna", "isnull", "is_null"], "is_missing")
+"""What pandas and Polars call some of our methods."""
+_UFUNCS = {
+    "add": "+",
+    "subtract": "-",
+    "multiply": "*",
+    "divide": "/",
+    "floor_divide": "//",
+    "remainder": "%",
+    "equal": "==",
+    "not_equal": "!=",
+    "less": "<",
+    "less_equal": "<=",
+    "greater": ">",
+    "greater_equal": ">=",
+    "power": "**",
+    "bitwise_and": "&",
+    "bitwise_or": "|",
+    "invert": "~",
+    "absolute": "abs",
+    "isnan": "is_missing",
+}
+"""NumPy's names for our operators, where they differ."""
 
 
 def node_of(operand: object) -> Node:
@@ -38,6 +65,8 @@ def node_of(operand: object) -> Node:
         if several := fields_of(operand.node):
             raise InvalidTypeError(f"{operand} has several results: choose one, as in [{next(iter(several))!r}]")
         return operand.node
+    if isinstance(operand, np.timedelta64) and not np.isnat(operand) and np.datetime_data(operand.dtype)[0] in _UNFIXED:
+        raise InvalidValueError(f"{operand!r} is not a fixed duration: give it in days or less")
     value = plain(operand.to_numpy() if isinstance(operand, timedelta) and hasattr(operand, "to_numpy") else operand)
     if not isinstance(value, int | float | Decimal | str | bytes | date | timedelta | UUID | np.generic | None):
         raise InvalidTypeError(
@@ -72,8 +101,7 @@ class Expr:
     """
 
     __slots__ = ("node", "places")
-    __array_ufunc__ = None  # so that NumPy's numbers leave their operators to us
-    __pandas_priority__ = 5000  # and pandas' columns too
+    __pandas_priority__ = 5000  # so that pandas' columns leave their operators to us
 
     def __init__(self, node: Node, places: Mapping[Node, Place] | None = None) -> None:
         self.node, self.places = node, places or {}
@@ -87,6 +115,12 @@ class Expr:
 
     def __iter__(self) -> NoReturn:
         raise InvalidTypeError(f"{self} has no values yet: compute it with ts.Features(...).batch(data)")
+
+    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *operands: Any, **keywords: Any) -> Expr:
+        """As in `np.log(expr)`, and in the operators of NumPy's numbers."""
+        if (operator := _UFUNCS.get(name := ufunc.__name__, name)) not in OPERATORS or method != "__call__" or keywords:
+            raise InvalidTypeError(f"an expression has no np.{name}: give ts.apply a function of one row's values")
+        return operate(operator, *[x[()] if isinstance(x, np.ndarray) else x for x in operands])
 
     def __hash__(self) -> int:
         return id(self)
@@ -196,15 +230,15 @@ class Expr:
         return self / self.lag(k) - 1
 
     def rolling(self, size: calls.OneSize, **keywords: Unpack[Keywords]) -> Rolling[Expr, Expr]:
-        """`ts.rolling` of it. `on` and `by` are the set's, unless it has a `by` of its own; `by=()` is none."""
+        """Windows, as `ts.rolling` makes them. They have the set's `by` unless given one; `by=()` is none."""
         return calls.rolling(self, size, **keywords)
 
     def expanding(self, **keywords: Unpack[Keywords]) -> Rolling[Expr, Expr]:
-        """`ts.expanding` of it."""
+        """Windows of all the rows so far, with the keywords of `ts.expanding`."""
         return calls.expanding(self, **keywords)
 
     def ewm(self, **keywords: Unpack[fading.Keywords]) -> fading.Ewm[Expr]:
-        """`ts.ewm` of it."""
+        """Exponentially weighted statistics, with the keywords of `ts.ewm`."""
         return fading.ewm(self, **keywords)
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -219,10 +253,13 @@ class Expr:
                 raise UnknownMethodError(
                     f"{name}() needs a window, as in rolling(20).{name}() or ts.across(x).{name}()"
                 )
-            raise UnknownMethodError(str(unknown_name("method", name, [x for x in dir(Expr) if x[0] != "_"])))
+            if name in _ELSEWHERE:
+                raise UnknownMethodError(f"unknown method {name!r}: did you mean {_ELSEWHERE[name]!r}?")
+            raise UnknownMethodError(str(unknown_name("method", name, METHODS)))
 
 
-Operand = Expr | float | str | date | timedelta | UUID | np.generic | None
+METHODS = {name: method for name, method in vars(Expr).items() if name[0] != "_" and callable(method)}
+Operand = Expr | float | Decimal | str | bytes | date | timedelta | UUID | np.generic | None
 
 
 def col(name: Hashable) -> Expr:
@@ -244,7 +281,9 @@ def where(condition: Any, a: Any, b: Any) -> Any:
     >>> where(ts.col("x") > 0, 1, -1)
     where(x > 0, 1, -1)
     """
-    return operate("where", condition, a, b) if type(condition) is Expr else a if condition else b
+    if type(condition) is Expr or type(a) is Expr or type(b) is Expr:
+        return operate("where", condition, a, b)
+    return a if condition else b
 
 
 STAND_INS[where] = STAND_INS[scalars.where]
@@ -265,7 +304,7 @@ def apply(function: Callable[..., Any], /, *operands: Operand, returns: type | N
 
     `returns` is the type of its results, which is worth giving if it cannot be compiled.
     """
-    if not callable(function) or not operands:
+    if not callable(function) or Expr not in map(type, operands):
         raise InvalidTypeError("ts.apply() takes a function and then its arguments, as in ts.apply(f, ts.col('x'))")
     if not isinstance(returns, type | None):
         raise InvalidTypeError(f"returns={returns!r} is not a type: use float, int, bool or str")
@@ -281,7 +320,10 @@ class ExprRolling(Rolling[Expr, Expr]):
         self._values, self._frame = values, frame
 
     def __repr__(self) -> str:
-        return f"rolling({self._values}, {frame_arguments(self._frame)})"
+        arguments = frame_arguments(self._frame)
+        if self._frame.is_across:
+            return f"across({self._values}{arguments.removeprefix(literal('across'))})"
+        return f"rolling({self._values}, {arguments})"
 
     def agg(self, aggregate: Any = None, /, *others: Any, **named: Any) -> Any:
         if (aggregate is None) == (not named):
@@ -311,16 +353,17 @@ def names_of(by: Any, argument: str = "by") -> tuple[Hashable, ...] | None:
     names = [
         each.node.name if isinstance(each, Expr) and isinstance(each.node, Input | Name) else each for each in given
     ]
-    if not all(isinstance(name, str | int | np.integer) for name in names):
+    if not all(map(is_name, names)):
         raise InvalidTypeError(f"{argument} must name columns, as there is no data yet; not {by!r}")
     return tuple(dict.fromkeys(names))
 
 
+OF_THE_SET = dict.fromkeys(["on", "tiebreak", "at", "time_unit", "threads", "dim"]) | {"axis": 0, "masked": False}
+"""The keywords of `rolling` that a window of an expression does not take, and their defaults."""
+
+
 def _frame(call: Call) -> Frame:
-    given = [
-        name for name in ("on", "tiebreak", "at", "time_unit", "threads", "dim") if getattr(call, name) is not None
-    ]
-    if given := given + [name for name in ("axis", "masked") if getattr(call, name)]:
+    if given := [name for name, default in OF_THE_SET.items() if getattr(call, name) is not default]:
         raise InvalidValueError(f"a window of an expression takes no {given[0]}=: that is up to its ts.Features")
     if isinstance(call.size, list | tuple):
         raise InvalidTypeError("a window of an expression has one size: make a feature for each")
@@ -343,7 +386,9 @@ def source(column: Any, argument: str) -> Source:
 
 
 def across(values: Expr, by: Any = None, *, min_periods: int | None = None, skipna: bool = True) -> Rolling[Expr, Expr]:
-    """Windows of all the rows of one time, and of one `by`, in input order. `rank` and `zscore` are of each row.
+    """Windows that hold all the rows of one time, in input order; with `by`, those that share that key too.
+
+    `rank`, `zscore` and the residual of `ols` are of each row. Any other result is the same for all those rows.
 
     >>> across(ts.col("close"), by="sector").rank()
     rank(close, "across", by="sector")

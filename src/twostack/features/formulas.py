@@ -7,7 +7,7 @@ import warnings
 from collections.abc import Callable, Iterable, Sequence
 from datetime import datetime
 from functools import partial, reduce
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -15,13 +15,16 @@ from twostack.aggregates import BUILTINS
 from twostack.containers import ewm
 from twostack.containers.call import Keywords
 from twostack.containers.methods import Rolling
+from twostack.containers.source import is_name
 from twostack.errors import InvalidTypeError, InvalidValueError, TwostackError, unknown_name
-from twostack.features.expressions import Expr, across, maximum, minimum, node_of, operate
-from twostack.features.nodes import Name, Node, in_order
+from twostack.features.expressions import METHODS, OF_THE_SET, Expr, across, maximum, minimum, node_of, operate
+from twostack.features.nodes import Apply, Name, Node, in_order
+from twostack.features.operators import folded
 from twostack.features.printing import MOST_CHARACTERS, Place, pointing
 from twostack.window import Duration, Span, parse_duration
 
 MOST_DEPTH = 200
+_NO_METHODS = "a formula has no methods or attributes: write f(x, ...) for x.f(...)"
 
 _SPELLINGS: dict[type, str] = {
     ast.Add: "+",
@@ -47,11 +50,11 @@ _SPELLINGS: dict[type, str] = {
 }
 _EWMS = {f"ewm_{name}": method for name, method in vars(ewm.Ewm).items() if name[0] != "_"}
 _PERCENTILE = r"p[0-9]+(\.[0-9]+)?"
-_QUOTED_OR_PERCENTILE = rf"""(["'])(\\.|(?!\1).)*\1?|\b{_PERCENTILE}"""
+_QUOTED = r"""(["'])(\\.|(?!\1).)*\1?"""
 
 
-def _col(name: str) -> Expr:
-    if not isinstance(name, str | int):
+def _col(name: Any) -> Expr:
+    if not is_name(name := tuple(name) if isinstance(name, list) else name):
         raise InvalidTypeError('col() takes a name in quotes, as in col("LEQ dB")')
     return Expr(Name(name))
 
@@ -73,8 +76,13 @@ def _expr(value: Any) -> Expr:
     return value if isinstance(value, Expr) else Expr(node_of(value))
 
 
-_METHODS = {name: method for name, method in vars(Expr).items() if name[0] != "_" and inspect.isfunction(method)}
-_METHODS = {name: method for name, method in _METHODS.items() if name not in ("rolling", "expanding", "ewm")}
+def _arithmetic(operator: str, *operands: Any) -> Any:
+    """That of plain numbers gives one, so that `alpha=1 / 14` is a constant."""
+    made = operate(operator, *operands)
+    return folded(cast(Apply, made.node)).value if {*map(type, operands)} <= {int, float} else made
+
+
+_METHODS = {name: method for name, method in METHODS.items() if name not in ("rolling", "expanding", "ewm")}
 _FUNCTIONS: dict[str, Callable[..., Any]] = {
     "col": _col,
     "duration": _duration,
@@ -99,7 +107,7 @@ def _own_keywords(name: str, method: Any, others: Iterable[str], keywords: dict[
     _, *parameters = inspect.signature(method).parameters.values()
     own, free = [each.name for each in parameters], [each.name for each in parameters if each.default is each.empty]
     if strangers := [key for key in keywords if key not in own and key not in others]:
-        raise unknown_name(f"keyword of {name}(),", strangers[0], [*own, *others])
+        raise unknown_name(f"keyword of {name}(),", strangers[0], [x for x in [*own, *others] if x not in OF_THE_SET])
     if bare := [key for key, value in keywords.items() if isinstance(value, Expr) and key not in ("by", *free)]:
         raise InvalidTypeError(f"{bare[0]}= takes a constant, not {keywords[bare[0]]}: text goes in quotes")
     return {key: keywords.pop(key) for key in own if key in keywords}
@@ -117,6 +125,8 @@ def _window(name: str, /, *arguments: Any, **keywords: Any) -> Any:
     if not columns or isinstance(size, Expr):
         other = f"; for the {name} of two values, use {name}imum()" if name in ("min", "max") and columns else ""
         raise InvalidValueError(f'{name}() needs a size after its columns: 20, "1h", "all" or "across", say{other}')
+    if isinstance(size, float) and not isinstance(columns[-1], Expr):
+        raise InvalidTypeError(f"{name}() takes its columns, the size, and then only keywords, as in q=0.9")
     method = getattr(Rolling, name, None) or (lambda windows: windows.agg(name))
     own, (first, *others) = _own_keywords(name, method, Keywords.__annotations__, keywords), _columns(name, columns)
     if (word := size if isinstance(size, str) else None) == "across":
@@ -127,26 +137,30 @@ def _window(name: str, /, *arguments: Any, **keywords: Any) -> Any:
 
 
 def _ewm(name: str, /, *arguments: Any, **keywords: Any) -> Any:
-    own, (first, *others) = (
-        _own_keywords(name, _EWMS[name], ewm.Keywords.__annotations__, keywords),
-        _columns(name, arguments),
-    )
+    own = _own_keywords(name, _EWMS[name], ewm.Keywords.__annotations__, keywords)
+    first, *others = _columns(name, arguments)
     if len(others) != name.endswith(("cov", "corr")):
         raise InvalidTypeError(f"{name}() takes its columns and then only keywords, such as span=12")
     return _checked(name, _EWMS[name], first.ewm(**keywords), *others, **own)
+
+
+def _method(name: str, /, *arguments: Any, **keywords: Any) -> Any:
+    if not arguments:
+        raise InvalidTypeError(f"{name}() needs a value, as in {name}(x)")
+    return _checked(name, _METHODS[name], _expr(arguments[0]), *arguments[1:], **keywords)
 
 
 def _function(name: str) -> Callable[..., Any]:
     if name in _FUNCTIONS:
         return partial(_checked, name, _FUNCTIONS[name])
     if name in _METHODS:
-        return lambda *values, **keywords: _checked(
-            name, _METHODS[name], *map(_expr, values[:1]), *values[1:], **keywords
-        )
+        return partial(_method, name)
     if name in BUILTINS or re.fullmatch(_PERCENTILE, name):
         return partial(_window, name)
     if name in _EWMS:
         return partial(_ewm, name)
+    if "." in name:
+        raise InvalidValueError(_NO_METHODS)
     raise unknown_name("function", name, [*BUILTINS, *_EWMS, *_METHODS, *_FUNCTIONS])
 
 
@@ -178,7 +192,7 @@ class _Reader:
         while isinstance(root, ast.Attribute):
             root = root.value
         if not isinstance(root, ast.Name):
-            raise InvalidValueError("a formula has no methods or attributes: write f(x, ...) for x.f(...)")
+            raise InvalidValueError(_NO_METHODS)
         text, start, stop = self.place(tree)
         return re.sub(r"[\s()]", "", text[start:stop])
 
@@ -197,9 +211,9 @@ class _Reader:
             case ast.UnaryOp(ast.UAdd(), operand):
                 return self.read(operand)
             case ast.UnaryOp(operator, operand):
-                return operate(_SPELLINGS[type(operator)], self.read(operand))
+                return _arithmetic(_SPELLINGS[type(operator)], self.read(operand))
             case ast.BinOp(left, operator, right) if type(operator) in _SPELLINGS:
-                return operate(_SPELLINGS[type(operator)], self.read(left), self.read(right))
+                return _arithmetic(_SPELLINGS[type(operator)], self.read(left), self.read(right))
             case ast.BoolOp(operator, operands):
                 return reduce(partial(operate, _SPELLINGS[type(operator)]), list(map(self.read, operands)))
             case ast.Compare(left, operators, others):
@@ -236,10 +250,11 @@ def _parsed(text: str) -> ast.expr:
     too_deep = InvalidValueError(f"a formula can nest at most {MOST_DEPTH} deep: make a feature of some part of it")
     try:
         with warnings.catch_warnings(action="ignore"):
-            tree = ast.parse(re.sub(_QUOTED_OR_PERCENTILE, _as_name, text), mode="eval").body
+            tree = ast.parse(re.sub(rf"{_QUOTED}|\b{_PERCENTILE}", _as_name, text), mode="eval").body
     except SyntaxError as error:
         at = min(error.offset - 1 if error.offset else len(text), len(text))
-        problem = too_deep if "too many nested" in error.msg else InvalidValueError(f"not a formula: {error.msg}")
+        hint = ': a duration goes in quotes, as in "5min"' if "invalid decimal literal" in error.msg else ""
+        problem = too_deep if "too many nested" in error.msg else InvalidValueError(f"not a formula: {error.msg}{hint}")
         raise pointing(problem, Place(text, max(at, 0), at + 1)) from None
     except (RecursionError, MemoryError):
         raise too_deep from None
@@ -263,6 +278,7 @@ def formula(text: str) -> Expr:
         raise InvalidTypeError(f"a formula is text, not a {type(text).__name__}")
     if len(text) > MOST_CHARACTERS:
         raise InvalidValueError(f"a formula can have at most {MOST_CHARACTERS:,} characters, not {len(text):,}")
+    text = re.sub(rf"{_QUOTED}|#[^\r\n]*", lambda found: found[0] if found[1] else "", text)
     text = re.sub(r"[\r\n\f]", " ", text).strip()
     tree, reader = _parsed(text), _Reader(text)
     try:

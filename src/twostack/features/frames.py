@@ -5,6 +5,7 @@ from collections.abc import Callable, Hashable
 from dataclasses import replace
 from typing import Any
 
+from twostack.containers.source import is_lazy as is_lazy
 from twostack.errors import InvalidTypeError, unknown_name
 from twostack.features.lowering import Lowered
 from twostack.features.nodes import Input
@@ -14,27 +15,16 @@ Compute = Callable[[Lowered, Any, Any], Any]
 """From a set, data in memory and `at`, the results."""
 
 
-def is_lazy(data: Any) -> bool:
-    return hasattr(type(data), "collect_schema") and hasattr(type(data), "collect")
-
-
 def of_lazy_frame(lowered: Lowered, frame: Any, at: Any, compute: Compute) -> Any:
     """It is run on no rows first, to learn the types of the results."""
     import polars as pl
 
-    from twostack.containers.lazy import _conformed
+    from twostack.containers.lazy import mapped
 
     at, given = at.collect() if is_lazy(at) else at, frame.collect_schema()
     schema = compute(lowered, pl.DataFrame(schema=given), at).schema
-
-    def conforming(table: pl.DataFrame) -> pl.DataFrame:
-        results = compute(lowered, table, at)
-        return pl.DataFrame([_conformed(results[name], dtype) for name, dtype in schema.items()])
-
-    # A filter or a slice that Polars moved ahead of this would change the windows.
-    return frame.select([name for name in given if name in lowered.columns] or pl.all()).map_batches(
-        conforming, schema=schema, predicate_pushdown=False, projection_pushdown=False, slice_pushdown=False
-    )
+    read = frame.select([name for name in given if name in lowered.columns] or pl.all())
+    return mapped(read, lambda table: compute(lowered, table, at), schema)
 
 
 def of_dataset(lowered: Lowered, data: Any, at: Any, compute: Compute) -> Any:
@@ -42,10 +32,10 @@ def of_dataset(lowered: Lowered, data: Any, at: Any, compute: Compute) -> Any:
     import pandas as pd
     import xarray as xr
 
-    from twostack.containers.xarray import _dimension
+    from twostack.containers.xarray import dimension
 
     on = lowered.on if lowered.on in data.variables else None
-    dim = lowered.on if lowered.on in data.dims else _dimension(data, PLAIN._replace(on=on))
+    dim = lowered.on if lowered.on in data.dims else dimension(data, PLAIN._replace(on=on))
     if on is None:
         on = dim if dim in data.coords and data[dim].dtype.kind in "mM" else None
         lowered = replace(lowered, on=on)

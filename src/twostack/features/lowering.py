@@ -5,28 +5,28 @@ from __future__ import annotations
 from collections.abc import Callable, Hashable, Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, replace
-from datetime import datetime, timedelta
-from functools import cached_property
+from datetime import timedelta
+from functools import cached_property, reduce
+from operator import or_
 from typing import Any, NamedTuple
-
-import numpy as np
 
 from twostack.aggregate import Mapped, Premapped
 from twostack.aggregates import AnyAggregate
 from twostack.aggregates.adapting import adapted
 from twostack.aggregates.decay import EwmSumNow
+from twostack.aggregates.fields import Named
 from twostack.aggregates.moments import Std, ZScore
 from twostack.aggregates.order import Counting, Rank
+from twostack.aggregates.regression import Ols
 from twostack.aggregates.sketches import ApproxNUnique
 from twostack.aggregates.sums import Mean
-from twostack.data.column import Column
 from twostack.data.kinds import KINDS, NUMBERS, Categories, kind_of
 from twostack.errors import InvalidTypeError, InvalidValueError, TwostackError
 from twostack.features.expressions import Expr
 from twostack.features.fields import check_field, fields_of, flattened, window_of
 from twostack.features.formulas import formula
 from twostack.features.nodes import Apply, Constant, Field, Input, Lag, Name, Node, Window, in_order
-from twostack.features.operators import TIMES, Operation, kind_of_constant
+from twostack.features.operators import Operation, folded, kind_of_constant
 from twostack.features.printing import Place, pointing, printed
 from twostack.query.graph import Aggregation
 from twostack.query.lowering import typed
@@ -268,7 +268,7 @@ def _lowered(node: Node, earlier: Mapping[Hashable, Node], by: tuple[Hashable, .
     if several := [names for names in map(fields_of, node.inputs) if names]:
         raise InvalidTypeError(f"it reads a feature with several results: choose one, as in name_{several[0][0]}")
     if isinstance(node, Apply):
-        return _folded(node)
+        return _checked(node)
     if isinstance(node, Window) and node.frame.is_across:
         return _across(node)
     if isinstance(node, Window) and by and node.frame.by == by:
@@ -276,36 +276,42 @@ def _lowered(node: Node, earlier: Mapping[Hashable, Node], by: tuple[Hashable, .
     return node
 
 
-def _folded(node: Apply) -> Node:
-    """An operator of constants is a constant. One with a constant that it never takes is refused now."""
-    values = [each.value for each in node.inputs if isinstance(each, Constant)]
-    if len(values) == len(node.inputs):
-        return _constant(node, values)
-    if str in map(type, values):
-        Operation(node, tuple([kind_of_constant(x.value) if isinstance(x, Constant) else object for x in node.inputs]))
+def _checked(node: Apply) -> Node:
+    """An operator of constants is a constant. One with text that it never takes is refused now."""
+    kinds = tuple([kind_of_constant(x.value) if isinstance(x, Constant) else object for x in node.inputs])
+    if all(isinstance(each, Constant) for each in node.inputs):
+        return folded(node)
+    if str in kinds:
+        Operation(node, kinds)
     return node
 
 
-def _constant(node: Apply, values: list[Any]) -> Constant:
-    operation = Operation(node, tuple(map(kind_of_constant, values)))
-    if (value := operation(*values)) is None or value != value:
-        return Constant(None)
-    if operation.kind in TIMES and operation.counts_ticks:
-        zone = next((each.tzinfo for each in values if isinstance(each, datetime)), None)
-        (value,) = Column(np.array([value], "M8[ns]" if operation.kind is datetime else "m8[ns]"), None, zone).to_list()
-    return Constant(value)
-
-
 def _is_of_each_row(aggregate: AnyAggregate) -> bool:
+    if isinstance(aggregate, Mapped) and isinstance(aggregate.field_of, Ols):
+        return aggregate.function == Named("residual")
     if isinstance(aggregate, Mapped | Premapped):
         return _is_of_each_row(aggregate.inner)
     return type(aggregate) in (Rank, ZScore)
 
 
+def _residual(fit: Ols, window: Window) -> Node:
+    """Of each row. The columns are taken about their means, so that an offset costs no digits."""
+    columns, whole = list(map(Expr, window.inputs)), Expr(replace(window, aggregate=Ols(fit.intercept)))
+    if fit.intercept:
+        is_complete = ~reduce(or_, [each.is_missing() for each in columns])
+        columns = [x - Expr(Window(Mean(), window.frame, inputs=(x.filter(is_complete).node,))) for x in columns]
+    residual, *regressors = columns
+    for k, x in enumerate(regressors, 1):
+        residual -= Expr(window_of(whole[f"beta{k}"].node)) * x
+    return residual.node
+
+
 def _across(window: Window) -> Node:
-    """Across keys, `rank` and `zscore` are of each row, and so is any function before or after them."""
+    """Across keys, `rank`, `zscore` and `ols`'s residual are of each row, as is any function before or after them."""
     if not _is_of_each_row(aggregate := window.aggregate):
         return window
+    if isinstance(aggregate.field_of, Ols):
+        return _residual(aggregate.field_of, window)
     if isinstance(aggregate, Mapped):
         inner = _across(replace(window, aggregate=aggregate.inner))
         return Apply("apply", (aggregate.function, aggregate.returns), inputs=(inner,))

@@ -19,15 +19,15 @@ class _Merging(type):
 
     def __call__(cls, *arguments: Any, **keywords: Any) -> Any:
         node = super().__call__(*arguments, **keywords)
-        key = cls, *[_identity(getattr(node, each.name)) for each in fields(node)]
+        key = cls, *[identity(getattr(node, each.name)) for each in fields(node)]
         with cls._lock:
             return cls._made.setdefault(key, node)
 
 
-def _identity(value: Any) -> object:
-    """It tells 1 from 1.0 and True, 0.0 from -0.0, and a time from the same in another zone."""
+def identity(value: Any) -> object:
+    """A key that tells 1 from 1.0 and True, 0.0 from -0.0, and a time from the same in another zone."""
     if isinstance(value, tuple):
-        return tuple(map(_identity, value))
+        return tuple(map(identity, value))
     try:
         return type(value), value, hash(value), type(value) is float and repr(value), getattr(value, "tzinfo", None)
     except TypeError:

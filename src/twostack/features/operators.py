@@ -21,7 +21,7 @@ from twostack.compiler.tracing.nodes import Code, Graph, UncompilableError
 from twostack.compiler.tracing.paths import FAULT, Outputs, Path, explore, leaves, merge
 from twostack.compiler.tracing.symbols import Symbol, is_number
 from twostack.compiler.tracing.symbols import kind_of as traced_kind
-from twostack.data.column import from_objects, plain
+from twostack.data.column import Column, from_objects, plain
 from twostack.data.kinds import NUMBERS, Categories, Kinds, kind_of, wider
 from twostack.data.ticks import to_ticks
 from twostack.errors import IntegerOverflowError, InvalidTypeError
@@ -369,6 +369,18 @@ class Operation:
         outputs = merge(tree, partial(_outputs, kind), graph)
         flat = [node for pair in inputs.values() for node in pair]
         return graph.extract(flat, [outputs[FAULT], outputs["value"], outputs["present"]])
+
+
+def folded(node: Apply) -> Constant:
+    """An operator of constants, as a constant."""
+    values = [each.value for each in node.inputs if isinstance(each, Constant)]
+    operation = Operation(node, tuple(map(kind_of_constant, values)))
+    if (value := operation(*values)) is None or value != value:
+        return Constant(None)
+    if operation.kind in TIMES and operation.counts_ticks:
+        zone = next((each.tzinfo for each in values if isinstance(each, datetime)), None)
+        (value,) = Column(np.array([value], "M8[ns]" if operation.kind is datetime else "m8[ns]"), None, zone).to_list()
+    return Constant(value)
 
 
 @lru_cache(maxsize=1024)

@@ -1,6 +1,6 @@
 """2-D arrays with time down and keys across, as a table that holds each key's rows in turn."""
 
-from collections.abc import Hashable, Iterator, Mapping
+from collections.abc import Hashable, Iterator, Mapping, Sized
 from functools import cached_property
 from typing import Any
 
@@ -8,12 +8,12 @@ import numpy as np
 
 from twostack.batch.arrange import Arrangement
 from twostack.containers.eager import Eager
-from twostack.containers.source import Source, source_of
+from twostack.containers.source import Source, column_names, source_of
 from twostack.data.column import Array, Indices
 from twostack.errors import InvalidValueError
 from twostack.features.lowering import Lowered
 from twostack.features.stages import Order
-from twostack.features.tables import PLAIN, Table
+from twostack.features.tables import PLAIN, Table, as_rows, refuse_misaligned
 from twostack.features.values import Held
 from twostack.query.options import Options
 
@@ -27,10 +27,11 @@ def is_panel(data: Any) -> bool:
 
 
 class _Flattened(Mapping[Hashable, Source]):
-    """A flat array is the same for every key. One that is as long as a row, and not as a column, is by key instead."""
+    """A flat array is one value a time if it is as long as a column, and one a key if it is as long as a row."""
 
-    def __init__(self, arrays: Mapping[Any, Any], shape: tuple[int, int], keys: set[Hashable]) -> None:
-        self._arrays, self._shape, self._keys = arrays, shape, keys
+    def __init__(self, arrays: Mapping[Any, Any], shape: tuple[int, int], on: Hashable, keys: set[Hashable]) -> None:
+        """`on` and `keys` name those that are known to be the one and the other."""
+        self._arrays, self._shape, self._on, self._keys = arrays, shape, on, keys
 
     def __iter__(self) -> Iterator[Hashable]:
         return iter(self._arrays)
@@ -45,7 +46,12 @@ class _Flattened(Mapping[Hashable, Source]):
         given, (times, keys) = self._arrays[name], self._shape
         given = np.asarray(given) if hasattr(given, "columns") else given
         column = source_of(given, f"column {name!r}").column
-        if (shape := column.values.shape) == (keys,) and (name in self._keys or keys != times):
+        if (shape := column.values.shape) == (keys,) == (times,) != (1,) and name not in (self._on, *self._keys):
+            raise InvalidValueError(
+                f"the panel is square, so column {name!r} may have a value for each time or for each key: "
+                f"give it the shape {times, 1} or {1, keys}"
+            )
+        if shape == (keys,) and name != self._on and (name in self._keys or keys != times):
             column = column.apply(lambda array: array[None])
         elif shape == (times,):
             column = column.apply(lambda array: array[:, None])
@@ -61,15 +67,18 @@ class Panel(Table):
         shapes = [wide[name] for name in lowered.columns if name in wide] or list(wide.values())
         if any(len(shape) > 2 for shape in shapes):
             raise InvalidValueError(f"a panel has time down and keys across, and no more dimensions: not {shapes}")
-        times = len(data[lowered.on]) if lowered.on in data else max([shape[0] for shape in shapes], default=0)
+        refuse_misaligned(data, [name for name in lowered.columns if name in wide])
+        dates = data.get(lowered.on)
+        times = len(dates) if isinstance(dates, Sized) else max([shape[0] for shape in shapes], default=0)
         self.shape = times, max(shape[1] for shape in shapes) if keys is None else keys
         own = {KEY: np.arange(self.shape[1])[None], _ROW: np.arange(times)[:, None]}
         placing = {name for node in lowered.nodes for name in lowered.keys_of(node)}
-        self.lowered, self.data = lowered, _Flattened({**data, **own}, self.shape, placing)
+        self.lowered, self.data = lowered, _Flattened({**data, **own}, self.shape, lowered.on, placing)
         self.on, self.by, self.rows = lowered.on if lowered.on in data else _ROW, (KEY,), times * self.shape[1]
         self.container, self.at = Eager(self.data, None, self.rows, PLAIN), None
         if at is not None:
-            at = at if isinstance(at, Mapping) else {self.on: at}
+            names = column_names(at := as_rows(at))
+            at = {self.on: at} if names is None else {name: at[name] for name in names}
             if self.on == _ROW or self.on not in at:
                 raise InvalidValueError("at needs times: give the set on=, and both the panel and at that column")
             self.at = Panel(lowered, at, keys=self.shape[1])

@@ -3,7 +3,8 @@
 import json
 import keyword
 import math
-from collections.abc import Hashable, Mapping
+from collections import ChainMap
+from collections.abc import Hashable
 from dataclasses import MISSING, fields
 from datetime import date, timedelta
 from typing import Any, NamedTuple, TypeVar
@@ -13,7 +14,7 @@ import numpy as np
 
 from twostack.aggregates import BUILTINS, AnyAggregate
 from twostack.aggregates.decay import Decaying, EwmSumNow
-from twostack.containers.call import _label
+from twostack.containers.call import label_of
 from twostack.features.nodes import Apply, Constant, Field, Frame, Input, Lag, Name, Node, Window, in_order
 from twostack.window import Calendar, Duration, Expanding, Span, parse_duration
 
@@ -49,17 +50,20 @@ def pointing(error: E, place: Place | None = None, feature: Hashable = None) -> 
     return error
 
 
-def printed(root: Node, names: Mapping[Node, str] | None = None) -> str:
-    """Its formula, in which other nodes may go by their `names`."""
-    known = {node: name for node, name in (names or {}).items() if node is not root}
-    texts: dict[Node, str] = dict(known)
+def printed(root: Node, names: dict[Node, str] | None = None) -> str:
+    """Its formula, in which other nodes may go by their `names`.
+
+    A live set's snapshot calls a window's states by this text, so it cannot change from one release to the next.
+    """
+    known = names or {}
+    texts = ChainMap[Node, str]({}, known)
 
     def operand(node: Node, level: int) -> str:
         own = _BINDING.get(node.operator, math.inf) if isinstance(node, Apply) and node not in known else math.inf
         own = _BINDING["negative"] if isinstance(node, Constant) and texts[node][0] == "-" else own
         return f"({texts[node]})" if own < level else texts[node]
 
-    for node in in_order([root], known):
+    for node in [*in_order(root.inputs, known), root]:
         if isinstance(node, Apply) and node.operator in _BINDING:
             level, name = _BINDING[node.operator], node.operator
             last = operand(node.inputs[-1], level + (name != "**" and name not in _PREFIXES))
@@ -137,11 +141,10 @@ def literal(value: Any) -> str:
             return f"[{', '.join(map(literal, value))}]"
         case Expanding():
             return '"all"'
+        case Calendar(nanoseconds=rest) if rest:
+            return literal(label_of(None, value) + label_of(None, Duration(rest)))
         case Duration() | Calendar():
-            rest = (
-                _label(None, Duration(value.nanoseconds)) if isinstance(value, Calendar) and value.nanoseconds else ""
-            )
-            return literal(_label(None, value) + rest)
+            return literal(label_of(None, value))
         case Span(length):
             return f"Span({length})"
         case timedelta() | np.timedelta64():

@@ -10,11 +10,12 @@ from itertools import count
 from typing import NamedTuple
 
 from twostack.features.lowering import Lowered
-from twostack.features.nodes import Apply, Constant, Input, Lag, Node, Window, in_order
+from twostack.features.nodes import Apply, Constant, Input, Lag, Node, Window, identity, in_order
 from twostack.features.printing import literal, printed
 from twostack.window import Bounds
 
 _MOST_HELD = 8
+_LONG_CHAIN = 12  # a loop with so many operators takes on no further feature: it would write too many arrays at once
 
 
 class Order(NamedTuple):
@@ -46,6 +47,8 @@ class Stage:
     kept: list[Node] = field(default_factory=list)
     """What a later stage or the caller reads."""
     steps: list[Step] = field(default_factory=list)
+    spent: list[Node] = field(default_factory=list)
+    """What it reads of the columns and of earlier stages, and nothing later does."""
 
 
 def _order_of(node: Node) -> Order | None:
@@ -78,37 +81,53 @@ def stages(lowered: Lowered, fuses: Callable[[Node], bool] = lambda _: True) -> 
         if isinstance(node, Apply):
             places.setdefault(node, 0)
 
-    wanted = set(lowered.outputs.values())
-    for number, stage in reversed(list(enumerate(made))):
-        earlier = {node for node, k in places.items() if k < number}
-        nodes = in_order([node for node, k in places.items() if k == number], earlier)
-        stage.nodes = [node for node in nodes if not isinstance(node, Input | Constant)]
-        stage.kept = [node for node in stage.nodes if node in wanted and places.get(node) == number]
+    for node, number in places.items():
+        made[number].nodes.append(node)
+    wanted, earlier = set(lowered.outputs.values()), set(places)
+    for stage in reversed(made):
+        earlier -= (own := set(stage.nodes))
+        stage.nodes = [node for node in in_order(stage.nodes, earlier) if not isinstance(node, Input | Constant)]
+        stage.kept = [node for node in stage.nodes if node in wanted and node in own]
         stage.steps = _steps(stage, fuses, lowered.theirs)
-        wanted.update([each for node in stage.nodes for each in node.inputs if each in earlier])
+        read = {each for node in stage.nodes for each in node.inputs if each in earlier or isinstance(each, Input)}
+        stage.spent = list(read - wanted)
+        wanted |= read
     return [stage for stage in made if stage.nodes]
 
 
 def _steps(stage: Stage, fuses: Callable[[Node], bool], theirs: set[Node]) -> list[Step]:
     """A value is made when it is first needed, so that few are held at once and those are in the cache."""
     steps: list[Step] = []
-    windows = [node for node in stage.nodes if isinstance(node, Window)]
     done = {each for node in stage.nodes for each in node.inputs} - {*stage.nodes}
+    alike: dict[object, list[Window]] = {}
+    windowed: set[Node] = set()  # the stage's windows, and all that reads them
+    for node in stage.nodes:
+        if isinstance(node, Window):
+            alike.setdefault(_shared(node), []).append(node)
+        if isinstance(node, Window) or not windowed.isdisjoint(node.inputs):
+            windowed.add(node)
+
+    def chains(node: Node) -> bool:
+        return isinstance(node, Apply) and fuses(node)
+
+    def add(node: Node, may_join: bool = True) -> None:
+        if isinstance(node, Window):
+            ready = [x for x in alike[_shared(node)] if x not in done and done >= windowed.intersection(x.inputs)]
+            for each in in_order([each for window in ready for each in window.inputs], done):
+                add(each)
+            steps.append(Step([*ready]))
+            done.update(ready)
+            return
+        last = steps[-1].nodes[0] if steps and may_join else None
+        if not (last and chains(last) and chains(node) and (last in theirs) == (node in theirs)):
+            steps.append(Step([]))
+        steps[-1].nodes.append(node)
+        done.add(node)
+
     for root in stage.kept:
-        chain: list[Node] = []
-        for node in sorted(in_order([root], done), key=_deferred(root, done)):
-            if node in done:
-                continue
-            if chain and not (isinstance(node, Apply) and fuses(node) and (node in theirs) == (chain[0] in theirs)):
-                chain = []
-            if isinstance(node, Window):
-                steps.append(Step([x for x in windows if _shares(node, x) and x not in done and done >= {*x.inputs}]))
-            elif chain:
-                chain.append(node)
-            else:
-                steps.append(Step([node]))
-                chain = steps[-1].nodes if isinstance(node, Apply) and fuses(node) else []
-            done.update(steps[-1].nodes)
+        for k, node in enumerate(sorted(in_order([root], done), key=_deferred(root, done))):
+            if node not in done:
+                add(node, may_join=k > 0 or not steps or len(steps[-1].nodes) < _LONG_CHAIN)
     _mark(stage, steps)
     return steps
 
@@ -120,18 +139,16 @@ def _deferred(root: Node, done: set[Node]) -> Callable[[Node], bool]:
     return lambda node: first is not None and node not in first
 
 
-def _shares(window: Window, other: Window) -> bool:
-    """Windows of N rows can share a state. Any others have bounds to share too."""
-    if (other.frame, other.at) != (window.frame, window.at):
-        return False
-    return other.inputs == window.inputs or not isinstance(window.frame.size, int)
+def _shared(window: Window) -> object:
+    """What the windows of one step have in common. Those of N rows can share only a state; others have bounds too."""
+    return identity((window.frame, window.at, isinstance(window.frame.size, int) and window.inputs))
 
 
 def _mark(stage: Stage, steps: Sequence[Step]) -> None:
-    read: set[Node] = set()
+    read, kept = set[Node](), set(stage.kept)
     for step in reversed(steps):
-        step.outputs = [node for node in step.nodes if node in read or node in stage.kept]
-        inputs = dict.fromkeys(each for node in step.nodes for each in node.inputs if each not in step.nodes)
+        step.outputs, own = [node for node in step.nodes if node in read or node in kept], set(step.nodes)
+        inputs = dict.fromkeys(each for node in step.nodes for each in node.inputs if each not in own)
         step.inputs = [x for x in inputs if not (isinstance(x, Constant) and isinstance(step.nodes[0], Apply))]
         step.spent = [node for node in [*step.inputs, *step.outputs] if node not in read]
         read.update(step.inputs)

@@ -1,13 +1,13 @@
 """The columns of any table, the orders of its rows, and results as one of its kind."""
 
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from decimal import Decimal
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from twostack.aggregates.order import MostCommon
+from twostack.aggregate import counts_as_records
 from twostack.aggregates.sequences import Concat
 from twostack.batch.arrange import Arrangement, arrange
 from twostack.batch.keys import group_together, group_values
@@ -17,7 +17,7 @@ from twostack.containers.eager import Eager
 from twostack.containers.libraries import handler
 from twostack.containers.numpy import ArraySource
 from twostack.containers.schedule import arranged, sortable
-from twostack.containers.source import Source, column_names, level_names, source_of
+from twostack.containers.source import Source, column_names, is_lazy, level_names, source_of
 from twostack.data.column import Array, Column, Indices, objects
 from twostack.data.kinds import NUMBERS
 from twostack.errors import IntegerOverflowError, InvalidTypeError, InvalidValueError, UnknownNameError, unknown_name
@@ -42,21 +42,27 @@ class Table:
     """What `argmin` and `argmax` call each row, if not its place."""
 
     def __init__(self, lowered: Lowered, data: Any, at: Any = None) -> None:
-        self.lowered, self.data = lowered, data
-        self.on, self.by = lowered.on, lowered.by
-        self.container: Eager[Any, Any] = _container(data, lowered.columns)
+        if column_names(data) is None:
+            raise InvalidTypeError(f"data must be a table or a dict of arrays, not a {type(data).__name__}")
+        self.lowered, self.data, self.on, self.by = lowered, data, lowered.on, lowered.by
+        self.container: Eager[Any, Any]
+        if isinstance(data, Mapping):
+            sources, rows = _sources(data, lowered.columns)
+            self.data = {**data, **sources}
+            self.container = Eager(self.data, None, rows, PLAIN)
+        else:
+            self.container = handler(data).rolling(data, PLAIN)
         self.rows: int = self.container._rows
-        self.at = None if at is None else Table(lowered, self._as_table(at))
+        self.at = None if at is None else Table(lowered, self._as_table(as_rows(at)))
 
     def _as_table(self, at: Any) -> Any:
         """`at` may be just times, or (times, keys), as for `rolling`."""
-        at = at.collect() if hasattr(at, "collect_schema") and hasattr(at, "collect") else at
         if column_names(at) is not None:
             return at
         names = [self.on if self.on is not None else self._index_name, *self.by]
         if self.by and not (isinstance(at, tuple) and len(at) == len(names)):
             raise InvalidValueError(f"at needs each time's key too: pass a table of {names}, or (times, keys)")
-        if not self.by and hasattr(self.data, "iloc") and handler(at) is handler(self.data):
+        if not self.by and hasattr(self.data, "iloc") and handler(at) is handler(self.data) and hasattr(at, "to_frame"):
             return at.to_frame(name=names[0])  # which keeps its index
         return dict(zip(names, at if self.by else [at], strict=True))
 
@@ -159,8 +165,8 @@ class Table:
         if isinstance(values, Lists) and values.items in (*NUMBERS, str):
             items = source_of(_written(name, like, Held(from_scalars([], values.items)), True), name)
             return items.write(Column(objects(column.to_list()), column.absent()), window.aggregate)
-        if isinstance(window.aggregate, MostCommon):
-            values = Held(Column(objects(MostCommon.records(column.to_list()))))
+        if window.aggregate.lists_counts:
+            values = Held(Column(objects(counts_as_records(column.to_list()))))
         return _written(name, like, values, True)
 
 
@@ -190,13 +196,37 @@ def _as_floats(name: str, column: Column) -> Array:
     return values.astype(float) if column.missing is None else np.where(column.missing, np.nan, values)
 
 
-def _container(data: Any, read: Sequence[Hashable]) -> Eager[Any, Any]:
-    if column_names(data) is None:
-        raise InvalidTypeError(f"data must be a table or a dict of arrays, not a {type(data).__name__}")
-    if not isinstance(data, Mapping):
-        return handler(data).rolling(data, PLAIN)  # type: ignore[no-any-return]
+def as_rows(at: Any) -> Any:
+    """`at` in memory. It may be one row, as `peek` takes it, or one time."""
+
+    def is_single(value: Any) -> bool:
+        return isinstance(value, str | bytes) or not isinstance(value, Iterable)
+
+    if is_lazy(at):
+        return at.collect()
+    if isinstance(at, Mapping):
+        return {name: [value] for name, value in at.items()} if any(map(is_single, at.values())) else at
+    return [at] if is_single(at) and column_names(at) is None else at
+
+
+def refuse_misaligned(data: Mapping[Any, Any], names: Sequence[Hashable]) -> None:
+    """A dict's values are matched by position, which is wrong if pandas has one label in two places."""
+    first: dict[tuple[int, int], tuple[Hashable, Any]] = {}
+    for name in names:
+        for axis, labels in enumerate(data[name].axes if hasattr(data[name], "iloc") else ()):
+            other, theirs = first.setdefault((axis, len(labels)), (name, labels))
+            if not labels.equals(theirs) and not set(labels).isdisjoint(theirs):
+                raise InvalidValueError(
+                    f"{other!r} and {name!r} have different labels: reindex one, or match by position with .to_numpy()"
+                )
+
+
+def _sources(data: Mapping[Any, Any], read: Sequence[Hashable]) -> tuple[dict[Hashable, Source], int]:
+    """The columns that are read, each converted once, and their length."""
     names = [name for name in read if name in data] or list(data)
-    shapes = {name: source_of(data[name], f"column {name!r}").shape for name in names}
+    refuse_misaligned(data, names)
+    sources = {name: source_of(data[name], f"column {name!r}") for name in names}
+    shapes = {name: source.shape for name, source in sources.items()}
     if len(set(shapes.values())) != 1 or len(shape := next(iter(shapes.values()))) != 1:
-        raise InvalidValueError(f"the columns must have one length, not the shapes {shapes}")
-    return Eager(data, None, shape[0], PLAIN)
+        raise InvalidValueError(f"the columns must be flat and have one length, not the shapes {shapes}")
+    return sources, shape[0]

@@ -3,7 +3,7 @@
 Numbers are float64 with NaN for the missing, or else integers or bools with flags. Times are in NumPy's types.
 """
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from decimal import Decimal
 from types import NoneType
 from typing import Any
@@ -14,11 +14,19 @@ from twostack.batch.keys import members
 from twostack.batch.plan import Rows
 from twostack.containers.numpy import ArraySource
 from twostack.containers.source import Source, source_of
-from twostack.data.column import Column, Flags, Indices, from_objects, objects
+from twostack.data.column import Array, Column, Flags, Indices, from_objects, objects
 from twostack.data.kinds import NUMBERS, Categories
 from twostack.errors import InvalidValueError
+from twostack.features.nodes import Node
 
 _HIGHEST = np.uint64(2**63 - 1)
+
+Room = Callable[[Node], Array | None]
+"""An array for a node's values to go straight into, if there is one."""
+
+
+def no_room(node: Node) -> None:
+    """Every value gets an array of its own."""
 
 
 class Held(ArraySource):

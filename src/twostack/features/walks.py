@@ -3,17 +3,17 @@
 They are the passes and the loops of `batch.run`, whose lowering would take as long as a tile's work, and hold the GIL.
 """
 
-from collections.abc import Callable, Hashable, Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
 from twostack.batch.fold import CompiledFold
 from twostack.containers.source import Source
-from twostack.data.column import Array, Column, Indices
+from twostack.data.column import Column, Indices
 from twostack.data.kinds import NUMBERS
 from twostack.features.nodes import Node, Window
-from twostack.features.values import Held
+from twostack.features.values import Held, Room
 from twostack.query.graph import Aggregation
 from twostack.query.lowering import passes, typed
 from twostack.query.options import Options
@@ -43,9 +43,7 @@ class Walks:
             fold = CompiledFold(each.program, each.parts[0].least, dtypes, flagged)
             self._folds.append((fold, [parts[part] for part in each.parts]))
 
-    def __call__(
-        self, values: Mapping[Node, Source], offsets: Indices, room: Callable[[Node], Array | None]
-    ) -> dict[Node, Source]:
+    def __call__(self, values: Mapping[Node, Source], offsets: Indices, room: Room) -> dict[Node, Source]:
         """The values of those that it can do, for rows in these groups."""
         from twostack.batch.lanes import Walker
 

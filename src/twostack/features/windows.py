@@ -14,6 +14,7 @@ from twostack.batch.arrange import Arrangement
 from twostack.batch.grid import Kept, keep, scaled
 from twostack.batch.plan import Plan, make_plan
 from twostack.batch.run import run
+from twostack.batch.sorting import stable_order
 from twostack.containers.codes import StandIn, stand_ins, written
 from twostack.containers.source import Source, source_of
 from twostack.data.column import Array, Column, Indices, runs
@@ -89,6 +90,7 @@ def aggregated(
     for window, sources, kind in zip(windows, inputs, kinds, strict=True):
         aggregate = window.aggregate
         if frame.is_across and type(aggregate) is Rank:
+            aggregate.check((sources[0].column.kind,))
             found[window] = Held(_ranks(sources[0].column, data.offsets, aggregate.pct, options))
             continue
         if window.at and isinstance(aggregate, EwmSumNow):
@@ -127,8 +129,8 @@ def _faded(total: EwmSumNow, column: Column, plan: Plan, tile: Tile, options: Op
 def _ranks(column: Column, offsets: Indices, as_share: bool, options: Options) -> Column:
     """Each value's place in its group, from 1. Ties share the mean of their places."""
     sizes, absent = np.diff(offsets), column.absent()
-    if column.values.dtype == object and absent is not None:
-        column = Column(np.where(absent, 0, column.values))
+    if absent is not None:  # any number will do, but NaN would slow the sort
+        column = Column(np.where(absent, False, column.values))
     groups = np.arange(len(sizes), dtype=np.min_scalar_type(len(sizes))).repeat(sizes)
     rows = _sorting(column.values[: len(groups)], groups, sizes)
     rows = rows if absent is None else rows[~absent[rows]]
@@ -147,5 +149,5 @@ def _sorting(values: Array, groups: Array, sizes: Indices) -> Indices:
     """The order of the values within each group."""
     if len(sizes := sizes[sizes > 0]) and (sizes == sizes[0]).all():  # as in a panel, and several times quicker
         return (values.reshape(-1, sizes[0]).argsort() + np.arange(0, len(values), sizes[0])[:, None]).ravel()
-    rows = values.argsort()
-    return rows.take(groups.take(rows).argsort(kind="stable"))
+    rows = stable_order(values) if values.dtype.kind in "if" else values.argsort()
+    return np.arange(len(values)) if rows is None else rows.take(groups.take(rows).argsort(kind="stable"))
