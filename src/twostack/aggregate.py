@@ -192,6 +192,11 @@ class Aggregate(Generic[Value, State, Output]):
         """A slower form with the same results, which a batch of integers tries before Python if they overflow."""
         return None
 
+    @property
+    def forgets_after(self) -> int:
+        """For a left fold: about how many rows, or nanoseconds if `timed`, leave no trace of a state. 0 for never."""
+        return 0
+
     def result_type(self, kinds: Kinds) -> type | None:
         """The type of the results for columns of these kinds; None if only the results can tell."""
         return kinds[0] if self.picks else self.returns

@@ -216,7 +216,7 @@ def test_the_largest_of_integers_is_an_integer():
 
 def test_a_state_keeps_only_the_fields_that_it_needs():
     assert why(ts.Mean()).fields == (float, float, float)  # one count, a sum and its error
-    assert steps_of(why(ts.Max()), dense=True).fields == (float,)
+    assert steps_of(why(ts.Max()), dense=True).own == [1]
 
 
 def test_users_aggregates_that_compare_equal_do_not_share_a_kernel():

@@ -24,6 +24,8 @@ from twostack.data.kinds import NUMBERS
 from twostack.errors import InvalidTypeError, InvalidValueError
 from twostack.window import Duration, parse_duration
 
+_FORGOTTEN = 80  # halvings: a float's 53 bits, and enough more that two roundings hardly ever still differ
+
 
 class Decay(NamedTuple):
     """How weights fade: by `alpha` with each row, or else by half in `halflife` nanoseconds."""
@@ -74,7 +76,7 @@ def parse_decay(
 
 
 def _check_flag(name: str, flag: Any) -> None:
-    if flag not in (True, False):
+    if not isinstance(flag, int | np.bool_) or flag not in (True, False):
         raise InvalidTypeError(f"{name}={flag!r} must be True or False")
 
 
@@ -115,6 +117,11 @@ class Decaying(Builtin[Any, Weighted, float]):
     @property
     def timed(self) -> bool:  # type: ignore[override]
         return self.decay.halflife > 0
+
+    @property
+    def forgets_after(self) -> int:
+        alpha, halflife = self.decay[:2]
+        return _FORGOTTEN * (halflife or math.ceil(min(math.log(2) / alpha, 2**62)))
 
     def empty(self) -> Weighted:
         return Weighted(self.nothing, 0.0, 0, False, True)

@@ -1,5 +1,6 @@
 """Feeding the input to passes a chunk at a time, on threads, and putting what they return in its place."""
 
+from bisect import bisect_left, bisect_right
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from enum import Enum, auto
@@ -184,7 +185,17 @@ def lane_threads(jobs: Sequence[Job], plan: Plan, most: int | None) -> int:
     """No more than there are blocks."""
     operations = sum([len(cast(CompiledFold, job.evaluate).program.combine.nodes) for job in jobs])
     threads = threads_for(plan.outputs * operations * (1 if plan.order is None else 4), LANE_WORK_PER_THREAD, most)
-    return threads if threads == 1 else min(threads, _blocks(cast(RowWindows, plan.as_panel()[0].windows)))
+    if threads == 1 or any(forgets(job, plan) for job in jobs):
+        return threads
+    return min(threads, _blocks(cast(RowWindows, plan.as_panel()[0].windows)))
+
+
+def forgets(job: Job, whole: Plan) -> bool:
+    """Whether it is a fold of one series, from its first row, that `strips` may take."""
+    if not cast(CompiledFold, job.evaluate).program.forgets_after:
+        return False
+    plan, stride = whole.as_panel()
+    return stride == 1 and _blocks(cast(RowWindows, plan.windows)) == 1
 
 
 def _blocks(windows: RowWindows) -> int:
@@ -202,6 +213,8 @@ def walker_for(job: Job, whole: Plan) -> "Walker":
 
 def lane_chunks(jobs: Sequence[Job], walkers: Sequence["Walker"], whole: Plan, threads: int) -> None:
     """Do compiled jobs on windows of N rows, each with its walker."""
+    from twostack.batch.strips import in_strips
+
     plan, stride = whole.as_panel()
     windows = plan.windows
     assert isinstance(windows, RowWindows)
@@ -211,7 +224,7 @@ def lane_chunks(jobs: Sequence[Job], walkers: Sequence["Walker"], whole: Plan, t
     def work(task: tuple[int, int]) -> None:
         """A window that ends with row i is the result of row i - lead. If that is another group's, it is redone."""
         first, high = task
-        groups = slice(offsets.searchsorted(first, "right") - 1, offsets.searchsorted(high) + 1)
+        groups = slice(bisect_right(offsets, first) - 1, bisect_left(offsets, high) + 1)  # NumPy would drop the GIL
         low = max(first - length, int(offsets[groups.start]))
         own, read = offsets[groups] - low, _reader(plan, slice(low, high), stride)
         own[0], own[-1], first_wanted = 0, high - low, max(first, lead)
@@ -224,7 +237,8 @@ def lane_chunks(jobs: Sequence[Job], walkers: Sequence["Walker"], whole: Plan, t
                 ]
             else:
                 out = walker.fold.room((high - low) * stride)
-            if (faults := walker(read(job), out, own, first - low)) is not None:
+            is_done = forgets(job, whole) and in_strips(walker.fold, read(job), out, threads)
+            if not is_done and (faults := walker(read(job), out, own, first - low)) is not None:
                 _note_faults(job, places, faults[wanted])
             if not in_place:
                 _put(job, places, [each.apply(lambda array: array[wanted]) for each in out], is_clear=not plan.has_gaps)

@@ -136,7 +136,7 @@ def _table(loops: Any, parameters: bytes, length: int) -> Array | None:
     if 8 * (words := length * loops.dense_steps.table_words) > KEPT_BYTES:
         return None
     table = np.empty(words)
-    return None if loops.of(dense=True).call((np.frombuffer(parameters), table), length, "tabulate") else table
+    return None if loops.of(dense=True).call((np.frombuffer(parameters), table), length, name="tabulate") else table
 
 
 def _stack(words: int) -> Array:
@@ -154,7 +154,7 @@ class Walker:
     def __init__(
         self, fold: CompiledFold, columns: Sequence[Column], offsets: Indices, length: int, stride: int
     ) -> None:
-        program, has_front = fold.program, length < offsets[-1]  # expanding windows have none
+        program, has_front = fold.program, bool(length < np.diff(offsets).max())  # an expanding window has none
         depth = len(program.fields) * (length if has_front else 1)
         useful = stride if stride > 1 else LANES if has_front or len(offsets) > 2 else 1
         most = min(LANES, useful, STACK_BYTES // (8 * depth))
@@ -164,7 +164,7 @@ class Walker:
         self._is_panel = stride > 1
         self._parameters = parameters_of(program, fold.least)
         storage = storage_of(fold.arrays([column.apply(lambda array: array[:0]) for column in columns]), fold.room(0))
-        self._loops = BlockLoops(program.general, storage, self.width, self._is_panel)
+        self._loops = BlockLoops(program.general, storage, self.width, self._is_panel, has_front)
 
     @cached_property
     def _table(self) -> Array | None:

@@ -4,6 +4,7 @@ machine     the processor, and machine code for it
 builder     loops, branches, variables and arrays, so that what follows reads as the code it emits
 operations  a program's arithmetic, on one state or on a vector of them
 frame       the arrays that a loop is given, and reading and writing rows and states in them
+watch       whether the values that a shortcut relies on are ordinary
 blocks      windows of N rows, a block in each lane
 ranges      windows between any rows: many for a batch, or one for a live event
 intervals   windows with a resolution

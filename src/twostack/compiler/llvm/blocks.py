@@ -5,17 +5,18 @@ itself forwards, and combines each state with one from the stack into a result. 
 on any other, and lanes and threads can take them in any order.
 """
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial, reduce
 from itertools import takewhile
 
 from llvmlite import ir
 
-from twostack.compiler.llvm.builder import DOUBLE, FLAG, Function, Value, Word
+from twostack.compiler.llvm.builder import FLAG, Function, Value, Variable, Word
 from twostack.compiler.llvm.frame import Frame, Records, Storage, Stored
 from twostack.compiler.llvm.machine import LANES
 from twostack.compiler.llvm.operations import Lanes
-from twostack.compiler.tracing.steps import Step, Steps
+from twostack.compiler.llvm.watch import Watch
+from twostack.compiler.tracing.steps import Step, Steps, at
 
 PLACES, BEHIND, COUNTS = range(3)
 """The rows of the array that describes the lanes: the index of each one's first row, that of the block before it, and
@@ -100,7 +101,8 @@ class _Table:
         """With no step, the last part, in which `tabulate` keeps the fronts."""
         earlier = takewhile(lambda other: other is not step, self._steps.each)
         before = self._length * sum(len(other.entries) for other in earlier)
-        return Records(self._memory, self._scalars, step.entries if step else self._steps.shared_fields, before)
+        shared = at(self._steps.program.fields, self._steps.common)
+        return Records(self._memory, self._scalars, step.entries if step else shared, before)
 
 
 class _Walk:
@@ -109,40 +111,51 @@ class _Walk:
         _, self._rows, self._length, self._stride, self._continuing = f.arguments
         self._steps, self._frame = steps, Frame(f, steps.program, storage)
         self._lanes = lanes = self._frame.lanes(width)
-        self._table = _Table(self._frame, steps, self._length)
-        self._stack = Records(self._frame.array("d"), lanes, steps.fields)
+        self._table, self._scratch = _Table(self._frame, steps, self._length), self._frame.array("d")
+        self._stack = Records(self._scratch, lanes, at(steps.program.fields, steps.own))
         self._described = self._frame.array("q")
+        self._places, self._before, self._counts = (
+            [self._described[k * LANES + x] for x in range(width)] for k in (PLACES, BEHIND, COUNTS)
+        )
+        self._whole = reduce(Word.at_most, self._counts, self._rows)
         self._layout = _Columns if is_panel or width == 1 else _Strips
-        self._empty = list(map(lanes.constant, steps.empty))
-        self._troubled = f.variable(lanes.constant(False))
+        self._empty = list(map(lanes.constant, at(steps.program.empty, steps.own)))
+        self._troubled, self._watch = f.variable(lanes.constant(False)), Watch(lanes)
 
     def emit(self) -> None:
         f, lanes, length, stride = self._f, self._lanes, self._length, self._stride
-        places, before, counts = (
-            [self._described[k * LANES + x] for x in range(lanes.width)] for k in (PLACES, BEHIND, COUNTS)
-        )
-        whole, block, behind = reduce(Word.at_most, counts, self._rows), f.variable(0), f.variable(*before)
+        block, behind = f.variable(0), f.variable(*self._before)
         self._stack.store(0, self._empty)
-        with f.repeat(lambda: f.builder.and_(block.word < self._rows, lanes.bits(*self._troubled.get()).equals(0))):
+        with f.repeat(lambda: f.builder.and_(block.word < self._rows, self._troubled_lanes().equals(0))):
             done = block.word
             has_front = FLAG(1) if self._steps.is_dense else (done | self._continuing).differs(0)
             with f.when(has_front, likely=True):
                 self._flip(self._layout(lanes, list(map(f.word, behind.get())), stride), done)
-            here = [place + done * stride for place in places]
-            rows = (whole - done).at_most(length), (self._rows - done).at_most(length)
-            self._scan(
-                self._layout(lanes, here, stride), *rows, [x - done for x in counts], f.word(1).where(has_front, 0)
-            )
+            here, depth = [place + done * stride for place in self._places], f.word(1).where(has_front, 0)
+            self._scan(here, done, self._empty, lambda i: self._stack.load((length - 1 - i) * depth))
             behind.set([place.value for place in here])
             block.word = done + length
-        troubled = lanes.bits(*self._troubled.get())
+        troubled = self._troubled_lanes()
         done = (block.word - length).where(troubled.differs(0), self._rows)
         if self._steps.is_dense:
             self._blank_starts(done.at_most(length - 1))
         f.finish(done * OUTCOMES + troubled)
 
+    def _troubled_lanes(self) -> Word:
+        return self._lanes.bits(*self._troubled.get())
+
+    def _entries(self, step: Step, row: Word) -> list[Value]:
+        return list(map(self._lanes.splat, self._table.records(step).load(row)))
+
     def _take(self, step: Step, inputs: list[Value], row: Word) -> list[Value]:
-        return self._lanes.run(step.varying, [*inputs, *map(self._lanes.splat, self._table.records(step).load(row))])
+        outputs = self._lanes.run(step.varying, inputs + self._entries(step, row))
+        kept = len(outputs) - step.watched
+        self._watch.add(outputs[kept:])
+        return outputs[:kept]
+
+    def _end(self, step: Step, state: Variable) -> None:
+        self._watch.add(state.get()[field] for field in step.lasting)
+        self._watch.settle()
 
     def _trouble(self, condition: Value) -> None:
         self._troubled.set([self._f.builder.or_(*self._troubled.get(), condition)])
@@ -151,7 +164,7 @@ class _Walk:
         """Some rows, from each column's vectors."""
         rows = [self._frame.values(self._lanes, each) for each in zip(*loaded, strict=True)]
         if self._steps.is_dense:
-            self._trouble(self._frame.lacks(self._lanes, *rows))
+            self._trouble(self._lanes.any_of([flag for row in rows for flag in row[len(self._steps.program.kinds) :]]))
         return [self._frame.with_presence(self._lanes, row) for row in rows]
 
     def _each_way(self, read: list[list[Value]]) -> Iterator[list[list[Value]]]:
@@ -174,34 +187,41 @@ class _Walk:
             for later, row in enumerate(reversed(read)):
                 front.set(self._take(self._steps.front, front.get() + row, k + later))
                 self._stack.store(k + later + 1, front.get())
+            self._watch.settle()
 
         with f.count(0, depth & -behind.together, behind.together) as k:
             grow(k, behind.together)
         if behind.together > 1:
             with f.when((depth & 1).differs(0)):
                 grow(depth - 1, 1)
+        self._end(self._steps.front, front)
         if not self._steps.is_dense:  # a lane that begins a series has an empty front, whatever it has just folded
             is_mixed = f.builder.and_(done.equals(0), self._continuing.differs(2**lanes.width - 1))
             with f.when(is_mixed, likely=False), f.count(1, self._length) as k:
-                keep = partial(lanes.select, lanes.from_bits(self._continuing))
-                self._stack.store(k, list(map(keep, self._stack.load(k), self._empty)))
+                self._stack.store(k, self._if_continuing(self._stack.load(k), self._empty))
 
-    def _scan(self, here: _Strips | _Columns, whole: Word, rows: Word, counts: list[Word], has_front: Word) -> None:
-        """Every lane has `whole` rows in the block, and the longest has `rows`."""
-        f, lanes, frame, back = self._f, self._lanes, self._frame, self._f.variable(*self._empty)
+    def _if_continuing(self, state: list[Value], empty: list[Value]) -> list[Value]:
+        return list(map(partial(self._lanes.select, self._lanes.from_bits(self._continuing)), state, empty))
+
+    def _scan(
+        self, places: list[Word], done: Word, state: list[Value], front: Callable[[Word], list[Value]]
+    ) -> list[Value]:
+        """The block after `done` rows of each lane. It returns what the state of the back becomes."""
+        f, lanes, frame, back = self._f, self._lanes, self._frame, self._f.variable(*state)
+        here, counts = self._layout(lanes, places, self._stride), [count - done for count in self._counts]
+        whole, rows = ((count - done).at_most(self._length) for count in (self._whole, self._rows))
 
         def advance(first: Word, read: list[list[Value]], counted: Value) -> Iterator[tuple[Stored, list[Value]]]:
             """Each array of results, and what these rows put in it."""
             found: list[list[Value]] = []
             for k, row in enumerate(read):
                 back.set(self._take(self._steps.back, back.get() + row, i := first + k))
-                front = self._stack.load((self._length - 1 - i) * has_front)
-                fault, *results = self._take(self._steps.result, front + back.get(), i)
+                fault, *results = self._take(self._steps.result, front(i) + back.get(), i)
                 self._trouble(f.builder.and_(fault, counted))
                 found.append(results if self._steps.is_dense else list(frame.outputs(lanes, results)))
             if not self._steps.is_dense:
                 return ((each[0][0], [vector for _, vector in each]) for each in zip(*found, strict=True))
-            self._trouble(lanes.any_of(lanes.nans([x for each in found for x in each if x.type == lanes.wide(DOUBLE)])))
+            self._watch.settle()
             arrays = zip(frame.results, *found, strict=True)
             return ((array, [array.narrowed(lanes, x) for x in vectors]) for (array, _), *vectors in arrays)
 
@@ -217,6 +237,10 @@ class _Walk:
                 read = self._read([here.load_ragged(column, i, counts)] for column in frame.columns)
                 for array, (vector,) in advance(i, read, lanes.as_bool(lanes.from_lanes([i < x for x in counts]))):
                     here.store_ragged(array, i, vector, counts)
+        self._end(self._steps.back, back)
+        if self._steps.is_dense:
+            self._trouble(self._watch.alarm())
+        return back.get()
 
     def _blank_starts(self, rows: Word) -> None:
         """Dense steps know only full windows, so those that begin a series must be ones that have no result."""
@@ -227,6 +251,28 @@ class _Walk:
             with f.count(0, rows.at_most(self._described[lane + COUNTS * LANES])) as row:
                 for array, value in self._frame.outputs(scalars, nothing):
                     array.store(place + row * self._stride, value)
+
+
+class _Expanding(_Walk):
+    """All the rows are within one block, so there is no front, and the stack is one whole state."""
+
+    def emit(self) -> None:
+        f, lanes, steps, program = self._f, self._lanes, self._steps, self._steps.program
+        stack, empty = Records(self._scratch, lanes, program.fields), list(map(lanes.constant, program.empty))
+        state, common = self._if_continuing(stack.load(0), empty), steps.common
+        after = lanes.run(steps.back.shared, at(state, common))
+        refuses, *self._of_result = lanes.run(steps.result.shared, at(empty, common) + after[: len(common)])
+        self._of_back = after[len(common) :]
+        changes = [lanes.differ(state[i], new) for i, new in zip(common, after, strict=False) if i != program.count]
+        self._trouble(lanes.any_of([refuses, *changes]))
+        with f.when(self._troubled_lanes().equals(0)):
+            last = self._scan(self._places, f.word(0), at(state, steps.own), lambda _: self._empty)
+            stack.store(0, [last[steps.own.index(i)] if i in steps.own else old for i, old in enumerate(state)])
+        troubled = self._troubled_lanes()
+        f.finish((self._rows * OUTCOMES).where(troubled.equals(0), troubled))
+
+    def _entries(self, step: Step, row: Word) -> list[Value]:
+        return self._of_back if step is self._steps.back else self._of_result
 
 
 def _tabulate(module: ir.Module, steps: Steps) -> None:
@@ -244,7 +290,7 @@ def _tabulate(module: ir.Module, steps: Steps) -> None:
         table.records(step).store(row, outputs[kept:])
         return outputs[:kept]
 
-    front, back = (f.variable(*map(scalars.constant, steps.shared_empty)) for _ in range(2))
+    front, back = (f.variable(*map(scalars.constant, at(steps.program.empty, steps.common))) for _ in range(2))
     with f.count(0, length) as k:
         table.records(None).store(k, front.get())
         front.set(take(steps.front, front.get(), k))
@@ -255,13 +301,17 @@ def _tabulate(module: ir.Module, steps: Steps) -> None:
     f.finish(refuses.word)
 
 
-def emit_blocks(module: ir.Module, steps: Steps, storage: Storage, width: int, is_panel: bool) -> None:
+def emit_blocks(module: ir.Module, steps: Steps, storage: Storage, width: int, is_panel: bool, has_front: bool) -> None:
     """`walk(frame, rows, length, stride, continuing)` does so many rows of each lane, in blocks of `length`.
 
     Its own arrays are the table, the stack and the lanes' description. `continuing` has a bit for each lane whose
     series began in an earlier block. It stops at a block in which a result faults or, if dense, a row is missing, and
     returns `OUTCOMES` times the rows before that block, plus a bit for each lane that was the cause.
+
+    Without `has_front`, the rows are within one block, and the stack is one state. A lane that is `continuing` goes on
+    from that, and every lane leaves its last state there. Dense steps then have no table: a row must leave the shared
+    fields as they are, as it soon does the weights of `ewm`. The count must be enough already, and is not added to.
     """
-    _Walk(module, steps, storage, width, is_panel).emit()
-    if steps.is_dense:
+    (_Walk if has_front else _Expanding)(module, steps, storage, width, is_panel).emit()
+    if steps.is_dense and has_front:
         _tabulate(module, steps)

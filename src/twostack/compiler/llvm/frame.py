@@ -16,7 +16,6 @@ from llvmlite import ir
 from twostack.compiler.llvm.builder import DOUBLE, WORD, Function, Memory, Value, Word
 from twostack.compiler.llvm.operations import SCALARS, Lanes
 from twostack.compiler.tracing.program import Program
-from twostack.data.kinds import Kinds
 
 _ITEMS, _DATA = tuple.__basicsize__ // 8, object.__basicsize__ // 8  # an array goes on: data, ndim, shape
 
@@ -123,7 +122,7 @@ class Frame(Arrays):
 class Records:
     """Scratch memory for states, with a word for each lane of each field."""
 
-    def __init__(self, memory: Memory, lanes: Lanes, kinds: Kinds, origin: Word | None = None) -> None:
+    def __init__(self, memory: Memory, lanes: Lanes, kinds: Sequence[type], origin: Word | None = None) -> None:
         self._memory, self._lanes, self._kinds, self._origin = memory, lanes, kinds, origin or lanes.function.word(0)
 
     def _places(self, slot: Word | int) -> list[Word]:

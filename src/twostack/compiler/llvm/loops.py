@@ -2,7 +2,7 @@
 
 import ctypes
 from collections.abc import Callable, Sequence
-from functools import cached_property, lru_cache
+from functools import cache, cached_property, lru_cache
 from typing import Any
 
 import numpy as np
@@ -21,7 +21,10 @@ from twostack.data.column import Array, Column
 KEPT = 128
 """How many loops of each kind. Whoever is running one holds it too."""
 
-_OF_FRAME_AND_COUNT = ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_int64, ctypes.c_int64)
+
+@cache
+def _of_words(count: int) -> Any:
+    return ctypes.CFUNCTYPE(ctypes.c_int64, *[ctypes.c_int64] * count)
 
 
 def parameters_of(program: Program, least: float) -> Array:
@@ -43,9 +46,9 @@ class Loop:
         self._code = MachineCode(module)
         self.address = self._code.address(name)
 
-    def call(self, frame: tuple[Array, ...], count: int, name: str | None = None) -> int:
+    def call(self, frame: tuple[Array, ...], *words: int, name: str | None = None) -> int:
         """Run it, or another function of its module, without the GIL."""
-        return int(_OF_FRAME_AND_COUNT(self._code.address(name) if name else self.address)(id(frame), count))
+        return int(_of_words(1 + len(words))(self._code.address(name) if name else self.address)(id(frame), *words))
 
 
 @lru_cache(KEPT)
@@ -62,8 +65,8 @@ def answer_loop(program: Program, storage: Storage) -> Loop:
 class BlockLoops:
     """The two for windows of N rows. Data with no gaps may never need the plain one."""
 
-    def __init__(self, program: Program, storage: Storage, width: int, is_panel: bool) -> None:
-        self._program, self._layout = program, (storage, width, is_panel)
+    def __init__(self, program: Program, storage: Storage, width: int, is_panel: bool, has_front: bool) -> None:
+        self._program, self._layout = program, (storage, width, is_panel, has_front)
         self._loops: dict[bool, Loop] = {}
 
     @cached_property

@@ -12,6 +12,7 @@ from twostack.compiler.llvm.builder import DOUBLE, FLAG, I32, WORD, Function, Me
 from twostack.compiler.llvm.machine import HAS_FMA, HAS_MASKS
 from twostack.compiler.tracing.nodes import Code, Node
 from twostack.compiler.tracing.program import ONE
+from twostack.compiler.tracing.shortcuts import SMALL
 
 SCALARS = {float: DOUBLE, int: WORD, bool: WORD}
 
@@ -27,6 +28,7 @@ class Lanes:
     def __init__(self, function: Function, width: int, parameters: Memory) -> None:
         self.function, self.builder, self.width = function, function.builder, width
         self._parameters, self._loaded = parameters, {}  # type: ignore[var-annotated]
+        self._uniform: dict[Value, Value] = {}
 
     def _parameter(self, place: int) -> Value:
         if place not in self._loaded:
@@ -45,7 +47,9 @@ class Lanes:
         if self.width == 1:
             return value
         first = self.builder.insert_element(ir.Constant(self.wide(value.type), None), value, I32(0))
-        return self.shuffle(first, first, [0] * self.width)
+        vector = self.shuffle(first, first, [0] * self.width)
+        self._uniform[vector] = value
+        return vector
 
     def shuffle(self, a: Value, b: Value, order: Sequence[int]) -> Value:
         return self.builder.shuffle_vector(a, b, ir.Constant(ir.VectorType(I32, len(order)), list(order)))
@@ -92,7 +96,14 @@ class Lanes:
         )
 
     def select(self, condition: Value, a: Value, b: Value) -> Value:
+        """A condition that all lanes share makes a branch, which costs the vector units nothing."""
+        if condition in self._uniform:
+            return self.builder.select(self.builder.icmp_signed("<", self._uniform[condition], WORD(0)), a, b)
         return self.builder.select(self.as_flag(condition), a, b)
+
+    def differ(self, a: Value, b: Value) -> Value:
+        """In any bit."""
+        return self.as_bool(self.builder.icmp_signed("!=", *[self.builder.bitcast(x, self.wide(WORD)) for x in (a, b)]))
 
     def nans(self, floats: Sequence[Value]) -> list[Value]:
         """Conditions of which some holds if any is NaN. One comparison tests two."""
@@ -108,14 +119,31 @@ class Lanes:
                 values.append(inputs[node.detail])
             elif number in spare:
                 term = self.builder.fneg(operands[1]) if node.op == "sub" else operands[1]
-                values.append(self._instruction("fma", [term, self._parameter(ONE), operands[0]]))
+                values.append(self.instruction("fma", [term, self._parameter(ONE), operands[0]]))
             else:
                 values.append(self._operate(node, operands, [code.nodes[operand] for operand in node.operands]))
         return [values[number] for number in code.outputs]
 
-    def _instruction(self, name: str, operands: list[Value]) -> Value:
+    def instruction(self, name: str, operands: list[Value]) -> Value:
         suffix = "f64" if self.width == 1 else f"v{self.width}f64"
         return self.function.call(f"llvm.{name}.{suffix}", self.wide(DOUBLE), operands)
+
+    def _to_float(self, whole: Value, *, is_small: bool) -> Value:
+        """AVX2 has no such instruction. But a float whose last bit is worth 1 has an integer in its low bits."""
+        builder = self.builder
+        if self.width == 1 or HAS_MASKS:
+            return builder.sitofp(whole, self.wide(DOUBLE))
+
+        def exactly(small: Value, worth: float) -> Value:
+            origin = self.constant(3.0 * SMALL * worth)
+            return builder.fsub(
+                builder.bitcast(builder.add(small, builder.bitcast(origin, small.type)), origin.type), origin
+            )
+
+        if is_small:
+            return exactly(whole, 1.0)
+        high, low = builder.ashr(whole, self.constant(32)), builder.and_(whole, self.constant(2**32 - 1))
+        return builder.fadd(exactly(high, 2.0**32), exactly(low, 1.0))
 
     def _operate(self, node: Node, operands: list[Value], sources: list[Node]) -> Value:
         builder, on_floats = self.builder, bool(sources) and sources[0].kind is float
@@ -139,15 +167,15 @@ class Lanes:
             case "lt" | "le" | "eq":
                 compare = builder.fcmp_ordered if on_floats else builder.icmp_signed
                 return self.as_bool(compare(_COMPARISONS[node.op], *operands))
-            case "to_float":
-                return builder.sitofp(*operands, self.wide(DOUBLE))
+            case "to_float" | "small_to_float":
+                return self._to_float(*operands, is_small=node.op != "to_float")
             case "to_int":
                 return builder.fptosi(*operands, self.wide(WORD))
             case "mul_overflows":
                 flags = [builder.extract_value(builder.smul_with_overflow(*pair), 1) for pair in each_lane]
                 return self.as_bool(self.from_lanes(flags))
             case "call" if node.detail in _INSTRUCTIONS:
-                return self._instruction(node.detail, operands)
+                return self.instruction(node.detail, operands)
             case "call":  # nobuiltin: LLVM would turn pow(x, 2) into x * x, which rounds differently
                 attributes = "nobuiltin", "readnone", "nounwind"
                 return self.from_lanes([self.function.call(node.detail, DOUBLE, x, *attributes) for x in each_lane])

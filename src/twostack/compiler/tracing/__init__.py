@@ -10,4 +10,5 @@ states     between those fields and the state in Python
 memo       tracing each aggregate once
 fusion     several programs as one
 steps      a program as a SIMD lane takes it
+shortcuts  what those steps can leave out while numbers are ordinary
 """

@@ -22,6 +22,8 @@ MOST_SHAPES = 12
 LEAST, ONE, FIRST_OWN = range(3)
 """What a compiled program is told when it runs: `min_periods`, a 1.0 that LLVM cannot see, and its `parameters`."""
 
+_COUNT = (0,), float  # the slot in which `Counted` counts
+
 Shape = Any  # None, float, int, bool, or (a tuple type, *the shapes of its items)
 
 
@@ -46,6 +48,10 @@ class Program:
     """How the results make up what the aggregate returns. A tuple has a result of its own, before its items'."""
     slots: Any = field(default=None, repr=False)
     """If it was traced `whole`: the layout of its states, and the slot that each field holds. See `states.py`."""
+    forgets_after: int = field(default=0, repr=False)
+    """That of the aggregate."""
+    count: int = field(default=0, repr=False)
+    """The field that counts the present rows."""
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Program) and self._digest == other._digest
@@ -80,9 +86,9 @@ class Program:
 
     @cached_property
     def parameters(self) -> tuple[float, ...]:
-        """Its floats, but for those that LLVM can simplify with."""
+        """Its floats, but for those that code can be simplified with."""
         constants = [node.detail for code in self._steps for node in code.nodes if node[:2] == ("constant", float)]
-        return tuple(dict.fromkeys(x for x in constants if math.isfinite(x) and x not in (0, 1)))
+        return tuple(dict.fromkeys(x for x in constants if math.isfinite(x) and x not in (0, 1, 2**63, -(2**63))))
 
     @cached_property
     def general(self) -> "Program":
@@ -97,7 +103,7 @@ class Program:
             )
 
         steps = [code._replace(nodes=tuple(map(lifted, code.nodes))) for code in self._steps]
-        return Program(self.kinds, self.tags, self.fields, self.empty, *steps)
+        return Program(self.kinds, self.tags, self.fields, self.empty, *steps, count=self.count)
 
 
 class _Fact(NamedTuple):
@@ -244,6 +250,8 @@ def trace(counted: Any, kinds: Kinds, tags: tuple[str, ...], result: type | None
         graph.extract(older, [faulted]),
         shape,
         (layout, tuple(fields)) if whole else None,
+        counted.inner.forgets_after,
+        list(fields).index(facts[_COUNT].field),
     )
 
 
