@@ -31,6 +31,13 @@ def test_formats(command, chunk_bytes, tmp_path, stdin):
     assert [(datetime.fromisoformat(each["t"]), each["k"], each["x_max"]) for each in records] == expected
 
 
+def test_parquet_is_made_of_parts_whose_types_widen(command, chunk_bytes, monkeypatch, tmp_path):
+    chunk_bytes(4)
+    monkeypatch.setattr("twostack.cli.output._FEWEST_IN_A_PART", 2)
+    command("x\n1\n2\n3\n4\n5\n6\n7\n8.5\n9\n", "--window 1 --agg max:x --output o.parquet", stdin=True)
+    assert pl.read_parquet(tmp_path / "o.parquet")["x_max"].to_list() == [1, 2, 3, 4, 5, 6, 7, 8.5, 9]
+
+
 def test_json_lines_keep_any_text_and_no_rows(command, tmp_path):
     table, job = 'k,x\n"a""\n\\}",-inf\n', "--window 1 --by k --agg max:x --output o.jsonl"
     command(table, job)

@@ -68,6 +68,12 @@ def test_decimals_are_written_as_numbers(command, tmp_path):
     assert records[:2] == [{"d_max": None, "d_collect": None}, {"d_max": LONG[1], "d_collect": LONG[:2]}]
 
 
+def test_decimals_keep_their_sign_and_scale(command):
+    data = parquet(d=[Decimal("-0.05"), Decimal("12.50"), Decimal("12.50")])
+    outcome = command(data, "--window 2 --agg min:d --agg collect:d --agg most_common(k=1):d")
+    assert outcome.rows[2][:2] == ["-0.05", "[-0.05,12.50]"] and "12.50" in outcome.rows[3][2]
+
+
 def test_missing_marks_in_decimals_and_categories(command):
     data = parquet(d=[Decimal("1.5"), Decimal("-9.0"), Decimal("2.0")], level=ordered([0, 3, 1]))
     marks = "--missing -9 --missing 1.51 --missing =top"
@@ -100,10 +106,28 @@ def test_a_time_of_day_keeps_its_fraction(command, day):
     assert command(parquet(date=[day] * 3, time=clocks), "--window 500ms --agg sum:x").column() == ["1", "10", "110"]
 
 
-@pytest.mark.parametrize("zone", ["+05:30", "-03:30", "Z"])
-def test_a_zone_that_is_an_offset(command, zone):
+@pytest.mark.parametrize(
+    ("zone", "first"),
+    [
+        ("+05:30", "05:30:00+05:30"),
+        ("+01:00", "01:00:00+01:00"),
+        ("+05:45", "00:00:00+00:00"),
+        ("-03:30", "00:00:00+00:00"),
+        ("Z", "00:00:00+00:00"),
+    ],
+)
+def test_a_zone_that_is_an_offset(command, zone, first):
+    """Nepal had another offset in 1970."""
     outcome = command(parquet(t=pa.array([0, 1000, 2000], pa.timestamp("ms", zone))), "--window 2s --agg sum:x")
-    assert outcome.column() == ["1", "11", "110"] and outcome.column(0)[0] == "1970-01-01 00:00:00+00:00"
+    assert outcome.column() == ["1", "11", "110"] and outcome.column(0)[0] == f"1970-01-01 {first}"
+
+
+def test_days_are_those_of_an_offset(command):
+    data = parquet(t=pa.array([hour * 3_600_000 for hour in (1, 18, 19)], pa.timestamp("ms", "+05:30")))
+    assert command(data, "--window 1d --step 1d --agg sum:x").rows[1:] == [
+        ["1970-01-02 00:00:00+05:30", "11"],
+        ["1970-01-03 00:00:00+05:30", "100"],
+    ]
 
 
 def test_repeated_names(command):

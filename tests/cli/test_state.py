@@ -1,7 +1,9 @@
 """`--state` loses and repeats nothing."""
 
+import os
 import random
 import shutil
+import sys
 from datetime import datetime, timedelta
 from itertools import pairwise
 from pathlib import Path
@@ -10,6 +12,7 @@ import pytest
 from cli.samples import log
 
 from twostack.cli import files, seen
+from twostack.cli.journal import open_journal
 
 JOB = "--window 7d --agg sum:amount --state saved"
 either = pytest.mark.parametrize("stdin", [False, True])
@@ -105,6 +108,30 @@ def test_what_a_killed_run_left_is_cleared_away(command, tmp_path):
     assert command(ticks([4]), JOB).column() == ["7"]
 
 
+@pytest.mark.parametrize("is_new", [True, False])
+def test_one_run_has_a_state_at_a_time(command, is_new):
+    if not is_new:
+        command(ticks([1]), JOB)
+    with open_journal("saved") as journal:
+        assert command(ticks([2]), JOB).says("another run is writing 'saved'")
+        journal.begin_with((b"", b"", b""))
+        assert command(ticks([2]), JOB).says("another run is writing 'saved'")
+
+
+def test_stdout_is_written_as_soon_as_its_rows_count(command, monkeypatch):
+    """A kill between the two would lose those results, so no wait for the disk may come there."""
+    command(ticks([1]), JOB)
+    before, sync, moments = Path("saved").read_bytes()[:32], os.fsync, []
+
+    def noted(file):
+        moments.append((Path("saved").read_bytes()[:32] != before, b",3\n" in sys.stdout.buffer.getvalue()))
+        sync(file)
+
+    monkeypatch.setattr(os, "fsync", noted)
+    assert command(ticks([2]), JOB, stdin=True).column() == ["3"]
+    assert moments == [(False, False), (True, True)]
+
+
 def test_a_feature_can_be_added(command):
     command(ticks([1, 2]), JOB)
     command(ticks([3]), JOB)
@@ -131,6 +158,7 @@ FIRST_FORMAT = {
     "durations": "--window 20s --window 1min --by key --agg mean:x --agg nunique:user --agg corr:x,n",
     "rows": "--window 7 --by key,user --min-periods 1 --agg std:x --agg concat:user --agg argmax:x",
     "no keys": "--window 30s --agg max:x --agg p90:n --agg argmin:x",
+    "mixed": "--window 3s --window 20 --by key --lateness any --agg sum:n",
 }
 
 
@@ -154,6 +182,7 @@ SKETCHES = {
     "sketches": "--window 5h --window 1min --agg approx_nunique:user --agg approx_nunique:n --agg sum:n",
     "sketch_of_rows": "--window 5000 --min-periods 1 --no-skipna --agg approx_nunique:user",
     "sketch_by_key": "--window 1d --by key --no-skipna --agg approx_nunique:user --agg approx_nunique:x",
+    "sketch_and_rows": "--window 5h --window 400 --lateness any --agg approx_nunique:user",
 }
 
 

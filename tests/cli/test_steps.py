@@ -3,6 +3,7 @@
 import io
 
 import pandas as pd
+import pytest
 
 
 def test_days_are_those_of_the_files_zone(command):
@@ -12,6 +13,14 @@ def test_days_are_those_of_the_files_zone(command):
         ["2024-10-27 00:00:00+02:00", "24"],
         ["2024-10-28 00:00:00+01:00", "25"],
     ]
+
+
+@pytest.mark.parametrize("step", ["1d", "1w", "2mo"])
+@pytest.mark.parametrize("closed", ["right", "left"])
+def test_a_pipe_has_the_calendar_of_a_file(command, step, closed):
+    text = "t,x\n" + "".join(f"{time},1\n" for time in pd.date_range("2024-10-01", "2024-11-04", freq="12h"))
+    job = f"--tz Europe/Berlin --window 30h --step {step} --closed {closed} --agg sum:x"
+    assert command(text, job, stdin=True).rows == command(text, job).rows
 
 
 def test_weeks_start_on_monday_and_hold_the_last_row(command):

@@ -6,8 +6,7 @@ import os
 import re
 import shlex
 import sys
-from collections.abc import Iterator, Sequence
-from importlib.metadata import version
+from collections.abc import Callable, Iterator, Sequence
 from itertools import product
 from pathlib import Path
 from typing import Any, NoReturn, get_args
@@ -40,6 +39,23 @@ class _Parser(argparse.ArgumentParser):
         raise Refusal(f"{message}: see twostack --help")
 
 
+def _printing(text: Callable[[], str]) -> dict[str, Any]:
+    """The keywords of a flag that prints this and exits. Other runs are spared the making of it."""
+
+    class Printing(argparse.Action):
+        def __call__(self, parser: argparse.ArgumentParser, *_: Any) -> None:  # type: ignore[override]
+            print(text(), end="")
+            parser.exit()
+
+    return {"action": Printing, "nargs": 0}
+
+
+def _version() -> str:
+    from importlib.metadata import version
+
+    return f"twostack {version('twostack')}\n"
+
+
 def _parser() -> _Parser:
     parser = _Parser(
         prog="twostack",
@@ -54,8 +70,8 @@ def _parser() -> _Parser:
     asked: Any = {"dest": "asked", "action": "append", "default": []}
     add("--agg", **asked, type=lambda text: (parse_agg, text), metavar="NAME:COLUMN", help="what to compute; repeats")
     add("--feature", **asked, type=lambda text: (parse_feature, text), metavar="NAME=FORMULA", help="or as a formula")
-    add("--list", action="version", version=catalogue().replace("%", "%%"), help="list the aggregates and exit")
-    add("--version", action="version", version=f"twostack {version('twostack')}")
+    add("--list", **_printing(catalogue), help="list the aggregates and exit")
+    add("--version", **_printing(_version), help="print the version and exit")
 
     add = parser.add_argument_group("the window").add_argument
     add("--window", action="append", metavar="SIZE", help="rows (100), a duration (30s, 1h30m, 1mo) or all; repeats")
@@ -111,7 +127,8 @@ def _parser() -> _Parser:
 def parse(argv: Sequence[str] | None) -> Settings:
     parser = _parser()
     words: list[str] = []
-    for word in _expanded(sys.argv[1:] if argv is None else argv):  # so that --shift -5min and --below -1e3 are values
+    for word in _expanded(sys.argv[1:] if argv is None else argv, parser):
+        # so that --shift -5min and --below -1e3 are values
         attached = words and re.fullmatch(r"--[\w-]+", words[-1]) and re.match(r"-\.?\d", word)
         words.append(f"{words.pop()}={word}" if attached else word)
     given, unknown = parser.parse_known_args(words, Settings())
@@ -137,14 +154,22 @@ def parse(argv: Sequence[str] | None) -> Settings:
             options.check(each.aggregate)
     paths = [*(("input", path) for path in given.inputs), *given.given("at", "output", "plot", "state").items()]
     for (role, path), (flag, other) in product(paths, paths[len(given.inputs) :]):
-        if flag not in ("at", role) and path != "-" and os.path.realpath(path) == os.path.realpath(other):
+        if flag not in ("at", role) and path != "-" and _is_same(path, other):
             raise Refusal(f"--{flag} would overwrite {quoted(path)}: give it a file of its own")
     return given
 
 
-def _expanded(words: Sequence[str]) -> Iterator[str]:
+def _is_same(path: str, other: str) -> bool:
+    """Some file systems ignore letter case."""
+    try:
+        return os.path.samefile(path, other)
+    except OSError:
+        return os.path.realpath(path) == os.path.realpath(other)
+
+
+def _expanded(words: Sequence[str], parser: _Parser) -> Iterator[str]:
     """With the words of each @FILE in its place. A flag's value, such as --on @timestamp, names no file."""
-    valued = set(re.findall(r"(--?[\w-]+) [A-Z{]", _parser().format_help())) if "@" in "".join(words) else ()
+    valued = set(re.findall(r"(--?[\w-]+) [A-Z{]", parser.format_help())) if "@" in "".join(words) else ()
     for before, word in zip(["", *words], words, strict=False):
         if not word.startswith("@") or before in valued:
             yield word

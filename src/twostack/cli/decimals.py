@@ -22,20 +22,30 @@ class Decimals:
 
     def restored(self, results: pl.DataFrame) -> pl.DataFrame:
         """Rows or results, with decimals again."""
-        own = [_restored(pl.col(name), None, dtype) for name, dtype in self._types.items() if name in results]
+        own = [_restored(results[name], dtype) for name, dtype in self._types.items() if name in results]
         results = results.with_columns(own) if own else results
         for name, (_, each) in self._layout.results.items() if self._types else ():
             window = each.node
             if name in results and isinstance(window, Window) and isinstance(source := window.inputs[0], Input):
-                dtype, found = self._types.get(source.name), results[name].dtype
-                if dtype and (window.aggregate.picks or found == pl.List):
-                    results = results.with_columns(_restored(pl.col(name), found, dtype))
+                dtype = self._types.get(source.name)
+                if dtype and (window.aggregate.picks or results[name].dtype == pl.List):
+                    results = results.with_columns(_restored(results[name], dtype))
         return results
 
 
-def _restored(counts: pl.Expr, found: Any, dtype: pl.Decimal) -> pl.Expr:
+def _restored(counts: pl.Series, dtype: pl.Decimal) -> pl.Series:
+    """By way of a column of text, since Polars 1 cannot make decimals within a list."""
+    text, wanted = _spelt(pl.lit(counts), counts.dtype, dtype)
+    return pl.select(text).to_series().cast(wanted)
+
+
+def _spelt(counts: pl.Expr, found: Any, dtype: pl.Decimal) -> tuple[pl.Expr, pl.DataType]:
+    """With text for each count; and the type that has decimals in its place."""
     if found == pl.List:
-        return counts.list.eval(_restored(pl.element(), found.inner, dtype))
+        text, inner = _spelt(pl.element(), found.inner, dtype)
+        return counts.list.eval(text), pl.List(inner)
     if found == pl.Struct:  # a value, and how often it comes
-        return counts.struct.with_fields(_restored(pl.field(found.fields[0].name), None, dtype))
-    return (counts.cast(pl.String) + f"e-{dtype.scale}").cast(dtype)
+        text, _ = _spelt(pl.field(name := found.fields[0].name), None, dtype)
+        return counts.struct.with_fields(text), pl.Struct(found.to_schema() | {name: dtype})
+    digits = counts.cast(pl.String).str.zfill(dtype.scale + 2)
+    return digits.str.replace(rf"\d{{{dtype.scale}}}$", ".$0").str.strip_suffix("."), dtype

@@ -36,7 +36,7 @@ class OutOfOrder(Exception):
 class Feed:
     """Unless it is `live`, it stands in for a batch, and takes rows in order only."""
 
-    def __init__(self, layout: Layout, settings: Settings, *, live: bool = True) -> None:
+    def __init__(self, layout: Layout, settings: Settings, *, live: bool) -> None:
         if isinstance(settings.step, int):
             layout = layout.adding(**{steps.SO_FAR: steps.count()})
         self._layout, self._settings, self._is_live = layout, settings, live

@@ -1,5 +1,6 @@
 """Writing that happens whole or not at all."""
 
+import errno
 import hashlib
 import io
 import os
@@ -8,11 +9,12 @@ import signal
 import sys
 import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import IO
 
 from twostack.cli.faults import Refusal, cause, quoted
+from twostack.cli.system import lock, open_shared
 
 
 @contextmanager
@@ -20,9 +22,9 @@ def blaming(path: str | None) -> Iterator[None]:
     """Refuse a failed write by the name of its file, or with None of stdout."""
     try:
         yield
-    except BrokenPipeError:
-        raise
     except OSError as error:
+        if isinstance(error, BrokenPipeError) or (path is None and error.errno == errno.EINVAL):  # as Windows says it
+            raise BrokenPipeError from None
         raise Refusal(f"cannot write {'to stdout' if path is None else quoted(path)} ({cause(error)})") from None
 
 
@@ -47,6 +49,9 @@ def replacing(path: str) -> Iterator[IO[bytes]]:
             draft.replace(target)
         finally:
             draft.unlink(missing_ok=True)
+    with suppress(OSError), ExitStack() as stack:  # Windows opens no folder, and needs none synced
+        stack.callback(os.close, folder := os.open(target.parent, os.O_RDONLY))
+        os.fsync(folder)
 
 
 def draft_of(path: str) -> Path:
@@ -63,15 +68,29 @@ def discard_draft(path: str) -> None:
 
 
 def claim(file: IO[bytes], path: str) -> None:
-    """Keep other runs from it until it is closed, where the system has such locks."""
-    if sys.platform != "win32":
-        import fcntl
+    """Keep other runs from it until it is closed, unless its file system has no locks."""
+    try:
+        lock(file)
+    except OSError as error:
+        if isinstance(error, BlockingIOError | PermissionError):
+            raise _taken(path) from None
 
-        try:
-            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except OSError as error:
-            if isinstance(error, BlockingIOError):
-                raise Refusal(f"another run is writing {quoted(path)}: end it, or name another file") from None
+
+@contextmanager
+def reserving(path: str) -> Iterator[None]:
+    """Keep other runs from a path that has no file yet, or whose file is replaced meanwhile."""
+    token = draft_of(path).with_suffix(".lock")
+    with ExitStack() as stack:
+        with blaming(path):
+            claim(file := stack.enter_context(open(token, "ab", opener=open_shared)), path)
+            if not (token.exists() and os.path.samestat(token.stat(), os.fstat(file.fileno()))):
+                raise _taken(path)  # by a run that ended just now, and removed it
+        stack.callback(token.unlink, missing_ok=True)
+        yield
+
+
+def _taken(path: str) -> Refusal:
+    return Refusal(f"another run is writing {quoted(path)}: end it, or name another file")
 
 
 def settle(file: IO[bytes]) -> None:

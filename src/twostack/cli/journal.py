@@ -4,9 +4,10 @@ import os
 import struct
 import zlib
 from collections.abc import Iterator
+from contextlib import closing, contextmanager
 from typing import IO
 
-from twostack.cli.files import blaming, claim, discard_draft, replacing, settle
+from twostack.cli.files import blaming, discard_draft, replacing, reserving, settle
 
 MAGIC = b"twostack state 2"
 _HEAD = struct.Struct("<16sQI")
@@ -16,21 +17,21 @@ _SIZES = struct.Struct("<3Q")
 Record = tuple[bytes, bytes, bytes]
 
 
-class Journal:
+@contextmanager
+def open_journal(path: str) -> Iterator["Journal"]:
     """While it is open, no other run can use it."""
-
-    def __init__(self, path: str) -> None:
-        self._path = path
-        self._file: IO[bytes] | None = None
-        self.size = self._checksum = 0
-        self._before = 0, 0
-        if os.path.exists(path):
-            self._open()
+    with reserving(path), closing(Journal(path)) as journal:
         discard_draft(path)
+        yield journal
 
-    def _open(self) -> None:
-        self._file = open(self._path, "r+b")  # noqa: SIM115
-        claim(self._file, self._path)
+
+class Journal:
+    def __init__(self, path: str) -> None:
+        self._path, self.size, self._checksum = path, 0, 0
+        self._file = self._opened() if os.path.exists(path) else None
+
+    def _opened(self) -> IO[bytes]:
+        return open(self._path, "r+b")
 
     def close(self) -> None:
         if self._file:
@@ -57,30 +58,35 @@ class Journal:
         with replacing(self._path) as file:
             file.write(_HEAD.pack(MAGIC, len(data), checksum := zlib.crc32(data)))
             file.write(data)
-            self.close()
-        self.size, self._checksum = len(data), checksum
-        self._open()
+            self.close()  # Windows replaces no file that is open
+        self._file, self.size, self._checksum = self._opened(), len(data), checksum
 
-    def append(self, record: Record) -> None:
+    @contextmanager
+    def appending(self, record: Record) -> Iterator[None]:
+        """It counts from just before the block, with no wait for the disk between; unless the block fails."""
         assert self._file
-        data, self._before = _packed(record), (self.size, self._checksum)
+        data, before = _packed(record), (self.size, self._checksum)
         with blaming(self._path):
             self._file.seek(_HEAD.size + self.size)
             self._file.write(data)
             self._file.truncate()
             settle(self._file)
         self._end_at(self.size + len(data), zlib.crc32(data, self._checksum))
-
-    def take_back(self) -> None:
-        """Undo the last `append`."""
-        self._end_at(*self._before)
+        try:
+            yield
+        except Exception:
+            self._end_at(*before)
+            raise
+        finally:
+            with blaming(self._path):
+                settle(self._file)
 
     def _end_at(self, size: int, checksum: int) -> None:
         assert self._file
         with blaming(self._path):
             self._file.seek(0)
             self._file.write(_HEAD.pack(MAGIC, size, checksum))
-            settle(self._file)
+            self._file.flush()
         self.size, self._checksum = size, checksum
 
 

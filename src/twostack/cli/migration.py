@@ -1,7 +1,8 @@
 """The first format of --state: a zip archive with a snapshot of a `Window` for each result.
 
 The windows all had the same rows, and each kept a key's newest. So counted from a key's end, their rows line up.
-`approx_nunique` kept only the cells of its sketch, of only some rows: each becomes a value that falls in that cell.
+`approx_nunique` kept only the cells of its sketch: each becomes a value that falls in that cell. Over a duration, it
+left out rows that newer ones had made useless.
 """
 
 import io
@@ -13,11 +14,13 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from twostack.cli.axis import length
 from twostack.cli.faults import Refusal
 from twostack.cli.feed import Feed
 from twostack.cli.layout import TIME, Layout
 from twostack.cli.seen import Seen
 from twostack.data.kinds import Categories
+from twostack.features.nodes import Window
 from twostack.features.serving import snapshot as of_set
 from twostack.live import snapshot as of_window
 from twostack.live.rules import Arguments, Rules
@@ -44,11 +47,15 @@ def restore(data: bytes, layout: Layout, feed: Feed, seen: Seen) -> None:
     if not tables:
         return
     if any(_FILLS in table for table in tables):
-        tables = _completed(_lined_up(tables), layout)
+        tables = _completed(_lined_up(tables, layout), layout)
     rows = pl.concat(tables, how="diagonal_relaxed").group_by("key", "back").agg(pl.all().drop_nulls().first())
     rows = rows.with_columns(pl.lit(None).alias(name) for name in {*layout.fields, "place", "number"} - {*rows.columns})
+    windows_of = [each.node for _, each in layout.results.values() if isinstance(each.node, Window)]
+    long_ago = pl.col(TIME).min() - 2 * max(length(window.frame) for window in windows_of)
+    times = pl.col(TIME).forward_fill().over("key").fill_null(long_ago)  # a window of rows kept none
+    rows = rows.sort("back", descending=True)
     rows = rows.with_columns(
-        pl.col(TIME).fill_null(pl.col(TIME).min() - 1) if feed.on else pl.lit(None).alias(TIME),
+        times if feed.on else pl.lit(None).alias(TIME),
         skipped=((pl.col("place") + pl.col("back")).max() - pl.col("back").max()).over("key").fill_null(0),
     ).sort(TIME, "back", descending=[False, True])
     if feed.on:
@@ -57,7 +64,7 @@ def restore(data: bytes, layout: Layout, feed: Feed, seen: Seen) -> None:
         rows = rows.with_columns(key0="key")
     elif layout.keys:
         rows = rows.with_columns(pl.DataFrame(list(map(json.loads, rows["key"])), infer_schema_length=None))
-    if feed.on and not any(isinstance(each.node.frame.size, Span) for _, each in layout.results.values()):  # type: ignore[attr-defined]
+    if feed.on and not any(isinstance(window.frame.size, Span) for window in windows_of):
         rows = rows.with_columns(pl.col(TIME).cast(pl.Datetime("ns")))
     live = feed.features.live(lateness=None, max_ahead=None)
     live.extend(rows)
@@ -69,8 +76,7 @@ def _read(data: bytes, layout: Layout, name: str) -> tuple[of_window.Saved, pl.D
     """A window's snapshot, and its rows."""
     window: Any = layout.results[name][1].node
     own = window.frame.options()
-    edges = own.size, own.min_periods, own.closed, own.skipna, layout.time_unit
-    arguments = Arguments(window.aggregate, *edges, ..., "raise", ..., None, "two-stacks", False)
+    arguments = Arguments(window.aggregate, own.size, own.min_periods, own.closed, own.skipna, layout.time_unit)
     try:
         saved = of_window.read(rules := Rules(arguments, bool(layout.keys)), data)
     except ValueError:
@@ -84,7 +90,8 @@ def _read(data: bytes, layout: Layout, name: str) -> tuple[of_window.Saved, pl.D
     for source, column, kind in zip(window.inputs, history.columns, saved.kinds, strict=False):
         values = pl.Series(column.to_list(), dtype=pl.Enum(list(kind.ranks)) if isinstance(kind, Categories) else None)
         if digest(window.aggregate):
-            values = _stand_ins(values, window.aggregate.precision, kind)
+            columns["cell"] = values.cast(pl.Int64)
+            values = _stand_ins(columns["cell"], window.aggregate.precision, kind)
             columns[_FILLS] = pl.repeat(not own.skipna, len(values), eager=True)
         columns[source.name] = values.to_physical() if values.dtype.is_decimal() else values
         if history.numbers is not None:
@@ -98,26 +105,48 @@ def _stand_ins(cells: pl.Series, precision: int, kind: type) -> pl.Series:
     return cells.replace_strict(distinct, values if kind in (int, float) else SPELT + values.cast(pl.String))
 
 
-def _lined_up(tables: list[pl.DataFrame]) -> list[pl.DataFrame]:
-    """With `back` counted over all the rows that any window has, since a sketch leaves some out."""
-    tie = pl.col("back").rank("ordinal").over("key", TIME)
-    back = (pl.col("place").max() + 1 - pl.col("place")).over("key")
-    by_rows = [table.with_columns(back=back) for table in tables if TIME not in table]
-    if not (timed := [table.with_columns(tie=tie).drop("back") for table in tables if TIME in table]):
+def _lined_up(tables: list[pl.DataFrame], layout: Layout) -> list[pl.DataFrame]:
+    """With each row as far `back` as all the windows together show that it must be, since a sketch leaves some out."""
+    by_rows, timed = ([table for table in tables if (TIME in table) is has_times] for has_times in (False, True))
+    if not timed:
         return by_rows
-    known = pl.concat([table.select("key", TIME, "tie") for table in timed], how="vertical_relaxed").unique()
-    known = known.sort(TIME, "tie", descending=[True, False]).with_columns(back=_COUNT.over("key"))
-    return by_rows + [table.join(known, ["key", TIME, "tie"], nulls_equal=True).drop("tie") for table in timed]
+    for recent in (table for table in by_rows if _FILLS in table):
+        name = _column_of(recent, layout)
+        timed = [_behind(table, recent) if _FILLS in table and name in table else table for table in timed]
+    ties = [table.group_by("key", TIME).agg(count=pl.len().cast(pl.Int64), last=pl.max("back")) for table in timed]
+    times = pl.concat(ties, how="vertical_relaxed").group_by("key", TIME).max().sort(TIME, descending=True)
+    so_far = pl.col("count").cum_sum()
+    newer = ((pl.col("last") - so_far).cum_max().clip(0) + so_far).shift(fill_value=0).over("key")
+    times = times.select("key", TIME, newer=newer)
+    back = pl.max_horizontal("back", pl.col("newer") + pl.col("back").rank("ordinal").over("key", TIME))
+    return by_rows + [table.join(times, ["key", TIME], nulls_equal=True).with_columns(back=back) for table in timed]
+
+
+def _behind(sketch: pl.DataFrame, recent: pl.DataFrame) -> pl.DataFrame:
+    """`recent` is a sketch of the last rows, with none left out. Each cell is where it has that, or else before it."""
+    same, nth = ["key", "cell", "nth"], pl.col("back").rank("ordinal").over("key", "cell")
+    sketch = sketch.with_columns(nth=nth).join(
+        recent.select("key", "cell", nth=nth, least="back"), same, "left", nulls_equal=True
+    )
+    sketch = sketch.join(recent.group_by("key").agg(before=pl.max("back") + 1), "key", "left", nulls_equal=True)
+    least = pl.max_horizontal("back", pl.coalesce("least", "before"))
+    back = ((least - _COUNT).cum_max() + _COUNT).over("key")
+    return sketch.sort("back").with_columns(back=back).drop("nth", "least", "before")
+
+
+def _column_of(sketch: pl.DataFrame, layout: Layout) -> str:
+    return next(name for name in layout.fields if name in sketch and name != TIME)
 
 
 def _completed(tables: list[pl.DataFrame], layout: Layout) -> list[pl.DataFrame]:
-    """With a row for each that a sketch left out. A value hides a stand-in, as a shorter window does a longer."""
+    """With a row for each that a sketch left out. A value hides a stand-in, as a fuller sketch does another."""
     row = ["key", "back"]
     done = [table for table in tables if _FILLS not in table]
-    sketches = sorted((table for table in tables if _FILLS in table), key=lambda table: table["back"].to_numpy().max())
+    sketches = [table for table in tables if _FILLS in table]
+    sketches.sort(key=lambda table: (TIME in table, table["back"].max()))
     everything = pl.concat([table.select(row) for table in tables], how="vertical_relaxed")
     for number, table in enumerate(sketches):
-        (name,), fills = {*table.columns} & {*layout.fields} - {TIME}, table[_FILLS][0]
+        name, fills = _column_of(table, layout), table[_FILLS][0]
         span = table if any(name in later for later in sketches[number + 1 :]) else everything
         every = span.group_by("key").agg(back=pl.int_range(1, pl.col("back").max() + 1)).explode("back")
         table = every.join(table, row, "left", nulls_equal=True).sort("back")
@@ -127,7 +156,7 @@ def _completed(tables: list[pl.DataFrame], layout: Layout) -> list[pl.DataFrame]
         for other in [each for each in done if name in each]:
             table = table.join(other, row, "anti", nulls_equal=True)
         done.append(table)
-    return done
+    return done + [table.select(*row, TIME) for table in sketches if TIME in table]
 
 
 def _continuing(saved: of_set.Saved, old: of_window.Saved, rows: pl.DataFrame) -> of_set.Saved:

@@ -12,19 +12,25 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from functools import partial
 from pathlib import Path
-from typing import IO, Any, cast
+from typing import IO, Any, NamedTuple, cast
 
 import polars as pl
 
 from twostack.cli.faults import Refusal, cause, printable, quoted
 from twostack.cli.files import blaming, claim, draft_of, replacing, settle, stdout, withheld
 
-Write = Callable[[pl.DataFrame], None]
-
 _SEPARATORS = {"": ",", ".csv": ",", ".txt": ",", ".tsv": "\t"}
 _JSON_LINES = (".jsonl", ".ndjson")
 _FORMULA = r"^[=+\-@\t\r]"
 _HARMLESS = r"^(-+|[-+]?[0-9]*[.,]?[0-9]+([eE][-+]?[0-9]+)?)$"
+_FEWEST_IN_A_PART = 10_000
+
+
+class Writer(NamedTuple):
+    """Its two halves are apart, so that a state can be saved just before the second."""
+
+    encode: Callable[[pl.DataFrame], Any]
+    put: Callable[[Any], None]
 
 
 def output_format(path: str | None) -> tuple[str, bool]:
@@ -55,12 +61,8 @@ class Log:
             self.has_header = size > 0
             self.settle()
 
-    def write(self, data: bytes) -> None:
-        self._file.write(gzip.compress(data, 6, mtime=0) if data and output_format(self._path)[1] else data)
-        self._file.flush()
-
-    def flush(self) -> None:
-        """Each `write` has done that."""
+    def put(self, data: bytes) -> None:
+        _put(self._file, gzip.compress(data, 6, mtime=0) if data and output_format(self._path)[1] else data)
 
     def settle(self) -> None:
         """Let all that was written count, once the state is saved."""
@@ -77,54 +79,64 @@ class Log:
 @contextmanager
 def writing(
     path: str | None, titles: dict[str, str], *, at_once: bool, verbatim: bool, log: Log | None
-) -> Iterator[Write]:
-    """A function that writes these columns of a block. Unless `at_once`, nothing shows before the end."""
+) -> Iterator[Writer]:
+    """For these columns of each block. Unless `at_once`, nothing shows before the end."""
     suffix, zipped = output_format(path)
+
+    def titled(block: pl.DataFrame) -> pl.DataFrame:
+        return pl.DataFrame({title: block[name] for name, title in titles.items()})
+
     with blaming(path), ExitStack() as stack:
-        if log:
-            file = cast(IO[bytes], log)
-        elif path is None:
-            file = stdout() if at_once else stack.enter_context(withheld(stdout()))
-        else:
-            file = stack.enter_context(replacing(path))
-        if zipped and not log:
-            file = cast(IO[bytes], stack.enter_context(gzip.GzipFile("", "wb", 6, file, mtime=0)))
         if suffix == ".parquet":
-            write = stack.enter_context(_parquet(file, list(titles.values()), path or ""))
-        elif suffix in _JSON_LINES:
-            write = partial(_json_lines, file)
-        else:
-            terminal = path is None and sys.stdout.isatty()
-            write = _csv(
-                file, list(titles.values()), _SEPARATORS[suffix], verbatim, terminal, log is not None and log.has_header
-            )
-        yield blaming(path)(lambda block: write(pl.DataFrame({title: block[name] for name, title in titles.items()})))
+            yield Writer(titled, blaming(path)(stack.enter_context(_parquet(str(path), list(titles.values())))))
+            return
+        put = blaming(path)(log.put if log else partial(_put, _opened(path, zipped, at_once, stack)))
+        encode = _json_lines
+        if suffix not in _JSON_LINES:
+            style = _Csv(_SEPARATORS[suffix], verbatim, is_terminal=path is None and sys.stdout.isatty())
+            put(b"" if log and log.has_header else style.header(list(titles.values())))
+            encode = style.rows
+        yield Writer(lambda block: encode(titled(block)), put)
 
 
-def _csv(file: IO[bytes], titles: list[str], separator: str, verbatim: bool, terminal: bool, has_header: bool) -> Write:
-    def guarded(text: pl.Series) -> pl.Series:
+def _opened(path: str | None, zipped: bool, at_once: bool, stack: ExitStack) -> IO[bytes]:
+    if path is None:
+        return stdout() if at_once else stack.enter_context(withheld(stdout()))
+    file = stack.enter_context(replacing(path))
+    return cast(IO[bytes], stack.enter_context(gzip.GzipFile("", "wb", 6, file, mtime=0))) if zipped else file
+
+
+def _put(file: IO[bytes], data: bytes) -> None:
+    file.write(data)
+    file.flush()
+
+
+class _Csv(NamedTuple):
+    separator: str
+    verbatim: bool
+    is_terminal: bool
+
+    def header(self, titles: list[str]) -> bytes:
+        text = io.StringIO()
+        csv.writer(text, delimiter=self.separator, lineterminator="\n").writerow(self._guarded(pl.Series(titles)))
+        return text.getvalue().encode(errors="replace")
+
+    def rows(self, block: pl.DataFrame) -> bytes:
+        columns = [self._guarded(_flat(column)).alias(str(index)) for index, column in enumerate(block)]
+        empty = '""' if block.width == 1 else ""  # a blank line is no row
+        style: Any = {"separator": self.separator, "datetime_format": _time_format(block), "null_value": empty}
+        pl.DataFrame(columns).write_csv(buffer := io.BytesIO(), include_header=False, **style)
+        return buffer.getvalue()
+
+    def _guarded(self, text: pl.Series) -> pl.Series:
         if text.dtype not in (pl.String, pl.Enum):
             return text
         text = text.cast(pl.String)
-        if not verbatim and (formulas := text.str.contains(_FORMULA)).any():
+        if not self.verbatim and (formulas := text.str.contains(_FORMULA)).any():
             text = ("'" + text).zip_with(formulas & ~text.str.contains(_HARMLESS), text)
-        if terminal and text.str.contains(r"\p{Cc}").any():
+        if self.is_terminal and text.str.contains(r"\p{Cc}").any():
             text = pl.Series([cell and printable(cell) for cell in text], dtype=pl.String)
         return text
-
-    def write(block: pl.DataFrame) -> None:
-        columns = [guarded(_flat(column)).alias(str(index)) for index, column in enumerate(block)]
-        empty = '""' if block.width == 1 else ""  # a blank line is no row
-        style: Any = {"separator": separator, "datetime_format": _time_format(block), "null_value": empty}
-        pl.DataFrame(columns).write_csv(buffer := io.BytesIO(), include_header=False, **style)
-        file.write(buffer.getvalue())  # not a view, which a traceback would keep alive past its buffer
-        file.flush()
-
-    header = io.StringIO()
-    csv.writer(header, delimiter=separator, lineterminator="\n").writerow(guarded(pl.Series(titles)))
-    file.write(b"" if has_header else header.getvalue().encode(errors="replace"))
-    file.flush()
-    return write
 
 
 def _time_format(block: pl.DataFrame) -> str | None:
@@ -145,18 +157,18 @@ def _flat(column: pl.Series) -> pl.Series:
     return pl.Series(cells, dtype=pl.String)
 
 
-def _json_lines(file: IO[bytes], block: pl.DataFrame) -> None:
+def _json_lines(block: pl.DataFrame) -> bytes:
     if not any(_holds_infinity(column) or _holds_decimals(column) for column in block):
-        file.write(block.write_ndjson().encode())  # four times as fast
-        return
+        return block.write_ndjson().encode()  # four times as fast
     fields = [pl.lit(json.dumps(column.name, ensure_ascii=False) + ":") + _json(column) for column in block]
     lines = pl.select(pl.concat_str(pl.lit("{"), pl.concat_str(fields, separator=","), pl.lit("}")))
-    file.write(lines.write_csv(include_header=False, quote_style="never").encode())
+    return lines.write_csv(include_header=False, quote_style="never").encode()
 
 
 def _json(column: pl.Series) -> pl.Series:
     """Each cell as JSON. Left to itself, Polars would write null for infinity, and a decimal as text."""
-    text = column.to_frame("v").to_struct().struct.json_encode().str.strip_prefix('{"v":').str.strip_suffix("}")
+    lines = pl.Series([column.to_frame("v").write_ndjson()]).str.split("\n")[0][:-1]
+    text = lines.str.strip_prefix('{"v":').str.strip_suffix("}")
     if _holds_infinity(column):
         return text.set(column.eq_missing(math.inf), "Infinity").set(column.eq_missing(-math.inf), "-Infinity")
     return text.str.replace_all('"', "") if _holds_decimals(column) else text
@@ -171,19 +183,22 @@ def _holds_decimals(column: pl.Series) -> bool:
 
 
 @contextmanager
-def _parquet(file: IO[bytes], titles: list[str], path: str) -> Iterator[Write]:
+def _parquet(path: str, titles: list[str]) -> Iterator[Callable[[pl.DataFrame], None]]:
     """Blocks wait on disk, since a pipe's types may yet widen."""
-    with ExitStack() as stack:
+    with replacing(path) as file, ExitStack() as stack:
         (folder := draft_of(path).with_suffix(".parts")).mkdir(exist_ok=True)  # a killed run may have left it
         stack.callback(shutil.rmtree, folder)
         parts: list[pl.LazyFrame] = []
+        held: list[pl.DataFrame] = []
 
-        def write(block: pl.DataFrame) -> None:
-            part = Path(folder, f"{len(parts)}.arrow")
-            block.write_ipc(part)
-            parts.append(pl.scan_ipc(part))
+        def put(block: pl.DataFrame) -> None:
+            held[:] = [pl.concat([*held, block], how="vertical_relaxed", rechunk=True)]
+            if held[0].height >= _FEWEST_IN_A_PART:
+                held.pop().write_ipc(part := folder / f"{len(parts)}.arrow")
+                parts.append(pl.scan_ipc(part))
 
-        yield write
+        yield put
+        parts += [block.lazy() for block in held]
         try:
             pl.concat(parts or [pl.LazyFrame(schema=titles)], how="vertical_relaxed").sink_parquet(file)
         except pl.exceptions.PolarsError as error:

@@ -4,7 +4,7 @@ import os
 import sys
 from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, closing, nullcontext, suppress
+from contextlib import ExitStack, closing, suppress
 
 import polars as pl
 
@@ -15,7 +15,7 @@ from twostack.cli.decimals import Decimals
 from twostack.cli.faults import Refusal, Reread, tell
 from twostack.cli.feed import Answer, Feed, OutOfOrder
 from twostack.cli.files import blaming, replacing, uninterrupted
-from twostack.cli.journal import Journal
+from twostack.cli.journal import open_journal
 from twostack.cli.layout import Layout
 from twostack.cli.notes import Notes
 from twostack.cli.output import Log, output_format, writing
@@ -32,8 +32,6 @@ from twostack.cli.uses import Use
 from twostack.cli.whole import answer_whole
 from twostack.features.expressions import col
 
-_MOST_HELD = 100_000
-
 
 class _NothingNew(Exception):
     """An empty output must not replace the results of the run that counted these rows."""
@@ -48,7 +46,7 @@ def run(settings: Settings) -> None:
     whole = not live and bool(settings.looks_around or settings.step or are_small(inputs))
     with ExitStack() as stack:
         stack.callback(notes.close)  # an open pipe usually ends in Ctrl-C
-        state = settings.state and State(settings, stack.enter_context(closing(Journal(settings.state))))
+        state = settings.state and State(settings, stack.enter_context(open_journal(settings.state)))
         facts = state.facts if state else {}
         log = following(inputs.pop().path, facts.get("log")) if settings.follow else None
         reader = Reader(inputs, settings, notes, log, facts.get("reader"))
@@ -92,21 +90,16 @@ class _Attempt:
         self._selection, self._decimals = Selection(self._layout, settings), Decimals(self._layout)
         self._plot = Plot(self._layout, settings) if settings.plot else None
         self._at_once = not reader.rereads and (settings.output is None or settings.follow)
+        self._pauses = settings.steps_in_time and not reader.rereads
         self._log: Log | None = None
 
     def run(self, *, live: bool, whole: bool) -> None:
         layout, settings, state, stack = self._layout, self._settings, self._state, self._stack
-        if not (settings.steps_in_time and not self._reader.rereads):  # or else a thread is still in it
+        if not self._pauses:  # or else a thread is still in it
             stack.enter_context(closing(self._rows))
-        feed = (
-            None
-            if whole
-            else Stepper(layout, settings)
-            if settings.steps_in_time
-            else Feed(layout, settings, live=live)
-        )
+        feed = None if whole else (Stepper if settings.steps_in_time else Feed)(layout, settings, live=live)
         if feed and state:
-            state.resume(layout, feed, self._selection)
+            state.resume(layout, feed, self._selection, rereads=self._reader.rereads)
         picture = settings.plot and stack.enter_context(replacing(settings.plot))  # drawn before the output, kept after
         if settings.follow and settings.output:
             self._log = stack.enter_context(
@@ -117,7 +110,7 @@ class _Attempt:
         output = writing(
             settings.output, layout.titles, at_once=self._at_once, verbatim=settings.verbatim, log=self._log
         )
-        self._write = stack.enter_context(output)
+        self._writer = stack.enter_context(output)
         if feed:
             self._stream(feed)
         else:
@@ -140,7 +133,7 @@ class _Attempt:
             blocks = pacing.read_ahead(blocks, self._stack.enter_context(ThreadPoolExecutor(1)))
             if sys.stderr.isatty():
                 blocks = self._stack.enter_context(closing(pacing.with_progress(blocks, self._reader)))
-        elif self._settings.steps_in_time:
+        elif self._pauses:
             blocks = pacing.with_pauses(blocks, self._reader)
         return blocks
 
@@ -176,18 +169,17 @@ class _Attempt:
             self._plot.add(self._decimals.restored(rows))
 
     def _answer(self, answers: Iterable[Answer], origin: Origin | None = None) -> None:
-        """They go out together, also if they end in a fault. The feed is then just as far as they are."""
+        """Those of rows go out together, also if they end in a fault. The feed is then just as far as they are."""
         held: list[pl.DataFrame] = []
-        is_due, count = False, 0
+        is_due = False
         try:
             for rows, results, dropped in answers:
-                is_due, count = True, count + (0 if results is None else results.height)
                 held += [] if results is None else [results]
-                if origin and rows.height:
+                if is_due := not rows.is_empty():
                     self._count(rows, dropped, origin)
-                if count > _MOST_HELD and not rows.height:
-                    giving, held, is_due, count = held, [], False, 0
-                    self._give(giving)
+                else:
+                    self._give(held)
+                    held = []
         except TwostackError:
             if is_due and self._at_once:
                 self._give(held)
@@ -195,7 +187,8 @@ class _Attempt:
         if is_due:
             self._give(held)
 
-    def _count(self, rows: pl.DataFrame, dropped: pl.Series | None, origin: Origin) -> None:
+    def _count(self, rows: pl.DataFrame, dropped: pl.Series | None, origin: Origin | None) -> None:
+        assert origin
         if dropped is not None:
             origin.remarks.drop((rows[LINE].filter(dropped) - origin.before).to_list())
         if self._state:
@@ -207,18 +200,22 @@ class _Attempt:
             self._state.facts["reader"] = origin.memory if self._settings.follow else self._reader.memory
 
     def _give(self, parts: list[pl.DataFrame]) -> None:
-        """Stdout cannot be taken back, so the state is saved first. A `Log` can, and so is written first."""
-        state = self._state if self._at_once else None
+        state, writer = self._state, self._writer
         restored = map(self._decimals.restored, parts)
-        kept = list(map(self._selection.kept, map(self._plot.add, restored) if self._plot else restored))
-        if self._state and not self._at_once:
-            self._state.spare_memory()
-        with uninterrupted() if state else nullcontext(), state.saving() if state and not self._log else nullcontext():
-            for each in kept:
-                self._write(each)
+        kept = map(self._selection.kept, map(self._plot.add, restored) if self._plot else restored)
+        encoded = list(map(writer.encode, kept))
+        with ExitStack() as stack:
+            if state and self._at_once:
+                stack.enter_context(uninterrupted())
+                if not self._log:  # stdout cannot be taken back, so the state comes first
+                    stack.enter_context(state.saving())
+            for each in encoded:
+                writer.put(each)
             if state and self._log:
                 self._log.settle()
                 state.save()
+            elif state and not self._at_once:
+                state.spare_memory()
 
 
 def _at(settings: Settings, layout: Layout, rows: pl.DataFrame, notes: Notes) -> pl.DataFrame:

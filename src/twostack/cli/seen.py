@@ -16,7 +16,6 @@ from twostack.cli.feed import Feed
 from twostack.cli.layout import TIME, Layout
 from twostack.cli.notes import Notes
 from twostack.cli.reading.header import FINGERPRINT, LINE
-from twostack.cli.reading.inputs import Input
 from twostack.cli.reading.reader import Origin
 from twostack.cli.settings import Settings
 from twostack.window import NANOSECONDS
@@ -45,9 +44,10 @@ class Reading(NamedTuple):
 class Seen:
     """`unlike` has the earlier inputs that some input only started like. It outlasts a second reading."""
 
-    def __init__(self, layout: Layout, settings: Settings, feed: Feed, unlike: set[tuple[int, Reading]]) -> None:
-        self._layout, self._settings, self._feed, self._unlike = layout, settings, feed, unlike
-        self._rereads = not settings.follow and all(Input(path).is_file for path in settings.inputs)
+    def __init__(
+        self, layout: Layout, settings: Settings, feed: Feed, unlike: set[tuple[int, Reading]], *, rereads: bool
+    ) -> None:
+        self._layout, self._settings, self._feed, self._unlike, self._rereads = layout, settings, feed, unlike, rereads
         self._recent = pl.DataFrame(schema={POSITION: pl.Float64, FINGERPRINT: pl.UInt64})
         self._trim_at = 2 * _FEWEST_ROWS
         self.floor: float | None = None

@@ -51,9 +51,9 @@ class State:
         except (zipfile.BadZipFile, zlib.error, KeyError, ValueError, EOFError, RuntimeError):
             raise Refusal(f"--state {path} is damaged, or is no state: {fix}") from None
 
-    def resume(self, layout: Layout, feed: Feed, selection: Selection) -> None:
+    def resume(self, layout: Layout, feed: Feed, selection: Selection, *, rereads: bool) -> None:
         """Put them as they were when the last run ended."""
-        self._feed, self.seen = feed, Seen(layout, self._settings, feed, self._unlike)
+        self._feed, self.seen = feed, Seen(layout, self._settings, feed, self._unlike, rereads=rereads)
         self._columns = [*map(str, feed.features.lowered.columns), *[TIME] * bool(layout.time), FINGERPRINT]
         self._rows: list[pl.DataFrame] | None = []
         """Those since the last record; None if a snapshot would be smaller."""
@@ -118,13 +118,9 @@ class State:
             yield
             return
         rows = pl.concat(self._rows, how="vertical_relaxed") if self._rows else pl.DataFrame()
-        self._journal.append(self._record(b"", rows))
         self._rows = []
-        try:
+        with self._journal.appending(self._record(b"", rows)):
             yield
-        except Exception:
-            self._journal.take_back()
-            raise
         if self._journal.size - self._base > max(self._base, _FEWEST_BYTES):
             self._begin_again()
 

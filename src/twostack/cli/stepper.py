@@ -2,15 +2,15 @@
 
 import json
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Generator, Iterator, Sequence
 from datetime import UTC
-from functools import partial
 from typing import Any
+from zoneinfo import ZoneInfo
 
 import numpy as np
 import polars as pl
 
-import twostack as ts
+from twostack.batch.bounds.calendar import dates_of, first_steps_after, midnights
 from twostack.batch.grid import MOST_STEPS_IN_A_GAP, parse_step
 from twostack.cli import steps
 from twostack.cli.axis import key_texts, length, positions
@@ -19,24 +19,26 @@ from twostack.cli.feed import ARRIVAL, Answer, Feed
 from twostack.cli.layout import TIME, Layout
 from twostack.cli.reading.header import LINE
 from twostack.cli.settings import Settings
+from twostack.errors import InvalidValueError, TwostackError
+from twostack.live.clock import refuse_leap
 from twostack.window import NANOSECONDS, Duration
 
-UP_TO_DATE = NANOSECONDS["m"]
+_UP_TO_DATE = NANOSECONDS["m"]
 _GRACE = NANOSECONDS["s"]
 """How long the machine's clock waits for the rows of a step."""
 _MOST_HELD = 100_000
 
 
 class Stepper(Feed):
-    def __init__(self, layout: Layout, settings: Settings) -> None:
+    def __init__(self, layout: Layout, settings: Settings, *, live: bool) -> None:
         longest = steps.longest(layout)
-        super().__init__(layout.adding(**{steps.INSIDE: steps.count(longest)}) if longest else layout, settings)
+        counting = layout.adding(**{steps.INSIDE: steps.count(longest)}) if longest else layout
+        super().__init__(counting, settings, live=live)
         self._step: Any = parse_step(settings.step)
         self._is_open, self._stops = steps.is_open(layout), longest is not None
-        reach = max([int(length(each.frame)) for each in settings.windows], default=0) or NANOSECONDS["s"]
-        ahead = {name: limit for name, limit in settings.live_rules.items() if name == "max_ahead"}
-        self._judge = partial(ts.Window, "count", f"{reach}ns", jit=False, **ahead)
-        self._found: list[dict[str, Any]] = []
+        self._reach = max([int(length(each.frame)) for each in settings.windows], default=0) or NANOSECONDS["s"]
+        self._found: list[tuple[Any, ...]] = []
+        """The position, the keys and the results of each row that is yet to go out."""
         self._types: dict[str, Any] = {}
         self.due: int | None = None
         """The next step."""
@@ -60,14 +62,16 @@ class Stepper(Feed):
         try:
             while rows.height:
                 rows = yield from self._until_refused(rows, refuse)
-        except ts.TwostackError:
+        except TwostackError:
             yield from self._gathered()
             raise
-        yield from self._gathered()
         if self.clock != before:
             self.lag = _lag(self.clock, self._types[TIME])
+        yield from self._gathered()
 
-    def _until_refused(self, rows: pl.DataFrame, refuse: Callable[[BadRow], None]) -> Any:
+    def _until_refused(
+        self, rows: pl.DataFrame, refuse: Callable[[BadRow], None]
+    ) -> Generator[Answer, None, pl.DataFrame]:
         """It returns the rows below one that was skipped for a time too far ahead."""
         newest = positions(rows, self._layout).fill_null(np.iinfo(np.int64).max).cum_max().to_numpy()
         keys, start = key_texts(rows, self._layout).to_list(), 0
@@ -97,9 +101,8 @@ class Stepper(Feed):
         if self.due is None or self.clock is None or position < self.due:
             return None
         try:
-            if "max_ahead" in self._judge.keywords or position > time.time_ns():
-                self._judge().extend([0, 0], np.array([self.clock, position], "M8[ns]"))
-        except ts.InvalidValueError as error:
+            refuse_leap(self.clock, position, self._reach, self._settings.max_ahead)
+        except InvalidValueError as error:
             return worded(error)
         count = (position - self.due) // (self._step.nanoseconds or NANOSECONDS["W"])
         if count > MOST_STEPS_IN_A_GAP and not self._stops:
@@ -119,24 +122,26 @@ class Stepper(Feed):
 
     def _steps_before(self, position: int) -> Iterator[Answer]:
         while self.active and self.due is not None and self.due < position:
-            at = {self.on: self._as_time(self.due) if self.on == TIME else self.due}
-            for key in sorted(self.active):
-                values = self.active[key] = self.active[key] or self._key_values(key)
-                results = dict(zip(self._layout.results, self.live.peek(values | at).values(), strict=True))
-                self._found.append(values | results | {TIME: self.due})
-                if self._stops and not results[steps.INSIDE]:
-                    del self.active[key]
+            self._found += self._peeks(self.due)
             self.due = self._first_from(self.due + 1)
             if len(self._found) > _MOST_HELD:
                 yield from self._gathered()
 
+    def _peeks(self, step: int) -> Iterator[tuple[Any, ...]]:
+        """A key's steps end with its first empty window, whose count of rows is the last result."""
+        at = {self.on: self._as_time(step) if self.on == TIME else step}
+        for key in sorted(self.active):
+            values = self.active[key] = self.active[key] or self._key_values(key)
+            yield (row := (step, *values.values(), *self.live.peek(values | at).values()))
+            if self._stops and not row[-1]:
+                del self.active[key]
+
     def _gathered(self) -> Iterator[Answer]:
-        found, self._found = self._found, []
-        if found:
-            columns = [
-                _column(name, [row[name] for row in found], self._types.get(name)) for name in found[0] if name != TIME
-            ]
-            yield Answer(pl.DataFrame(), pl.DataFrame([self._times([row[TIME] for row in found]), *columns]), None)
+        if self._found:
+            (times, *columns), self._found = zip(*self._found, strict=True), []
+            named = zip([*self._layout.keys, *self._layout.results], columns, strict=True)
+            found = [_column(name, values, self._types.get(name)) for name, values in named]
+            yield Answer(pl.DataFrame(), pl.DataFrame([self._times(times), *found]))
 
     def _key_values(self, text: str) -> dict[str, Any]:
         keys = json.loads(text)
@@ -147,27 +152,25 @@ class Stepper(Feed):
         """The first step that is not before it."""
         if isinstance(self._step, Duration) and not self._step.unit:
             return -(-position // self._step.nanoseconds) * self._step.nanoseconds
-        row = pl.DataFrame({TIME: self._dates([position]), "x": 0})
-        return int(ts.rolling(row, 1, on=TIME, step=self._settings.step).agg(n=("x", "count"))[TIME].dt.epoch("ns")[0])
+        zone = ZoneInfo(self._zone) if self._zone else None
+        multiple = first_steps_after(np.array([(position - 1) // NANOSECONDS["s"]]), self._step, zone)
+        return int(midnights(dates_of(multiple, self._step), zone)[0]) * NANOSECONDS["s"]
 
-    def _dates(self, positions: list[int]) -> pl.Series:
-        return pl.Series(TIME, positions).cast(pl.Datetime("ns", getattr(self._types[TIME], "time_zone", None)))
+    @property
+    def _zone(self) -> str | None:
+        return getattr(self._types[TIME], "time_zone", None)
 
-    def _times(self, positions: list[int]) -> pl.Series:
+    def _times(self, positions: Sequence[int]) -> pl.Series:
         """In the type of the input's, unless they fall between its ticks."""
-        dtype, step = self._types[TIME], self._step.nanoseconds
-        if dtype.is_numeric():
+        if (dtype := self._types[TIME]).is_numeric():
             return pl.Series(TIME, list(map(self._as_time, positions)))
-        return (
-            self._dates(positions).dt.date()
-            if dtype == pl.Date and not step % NANOSECONDS["D"]
-            else self._dates(positions)
-        )
+        times = pl.Series(TIME, positions).cast(pl.Datetime("ns", self._zone))
+        return times.dt.date() if dtype == pl.Date and not self._step.nanoseconds % NANOSECONDS["D"] else times
 
     def _as_time(self, position: int) -> Any:
         if not (dtype := self._types[TIME]).is_numeric():
             moment = np.datetime64(position, "ns")
-            return moment.astype("M8[us]").item().replace(tzinfo=UTC) if getattr(dtype, "time_zone", None) else moment
+            return moment.astype("M8[us]").item().replace(tzinfo=UTC) if self._zone else moment
         tick = NANOSECONDS[self._layout.time_unit or "ns"]
         return position / tick if dtype.is_float() or self._step.nanoseconds % tick else position // tick
 
@@ -176,9 +179,9 @@ def _lag(clock: int, dtype: Any) -> int | None:
     """A time with no zone may be in UTC or local."""
     is_naive = dtype.is_temporal() and not getattr(dtype, "time_zone", None)
     lag, east = time.time_ns() - clock, time.localtime().tm_gmtoff * NANOSECONDS["s"] * is_naive
-    return lag if min(abs(lag), abs(lag + east)) <= UP_TO_DATE else None
+    return lag if min(abs(lag), abs(lag + east)) <= _UP_TO_DATE else None
 
 
-def _column(name: str, values: list[Any], dtype: Any) -> pl.Series:
+def _column(name: str, values: Sequence[Any], dtype: Any) -> pl.Series:
     items = [list(each) if isinstance(each, tuple) else None if each != each else each for each in values]
     return pl.Series(name, items, None if dtype in (pl.Null, pl.List) else dtype, strict=False)

@@ -34,7 +34,7 @@ class Cells:
             return self
         compared = text.cast(pl.Float64) if dtype.is_decimal() else text  # a cast to decimals would round a marker
         marked = compared.is_in(pl.Series(markers).cast(compared.dtype, strict=False).implode())
-        return replace(self, text=text.set(marked.fill_null(False), None))
+        return replace(self, text=only(text, ~marked))
 
     def present(self) -> "Cells":
         """Null for the usual ways to write that a number or a date is missing."""
@@ -65,6 +65,11 @@ class Cells:
 
 def first(flags: pl.Series) -> int | None:
     return int(flags.arg_true()[0]) if flags.any() else None
+
+
+def only(values: pl.Series, kept: pl.Series) -> pl.Series:
+    """Null where `kept` is false. Polars 1 cannot `set` times or decimals."""
+    return values if kept.all() else pl.select(pl.when(kept).then(values)).to_series()
 
 
 class Choice:

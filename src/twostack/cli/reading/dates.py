@@ -10,7 +10,7 @@ from functools import cache
 import polars as pl
 
 from twostack.cli.faults import Refusal, cause
-from twostack.cli.reading.cells import Cells, Choice
+from twostack.cli.reading.cells import Cells, Choice, only
 
 _DATES = [
     *("%Y-%m-%d", "%Y/%m/%d", "%Y.%m.%d", "%Y%m%d", "%Y年%m月%d日", "%Y-%m", "%d.%m.%Y", "%d.%m.%y", "%d. %m. %Y"),
@@ -69,7 +69,7 @@ def joined(parts: list[pl.Series]) -> pl.Series:
     text = year.str.replace(r"^(69|[7-9]\d)$", "19$1").str.replace(r"^(\d\d)$", "20$1")
     for joint, part in zip("-- ::", rest, strict=False):
         text = text + joint + part
-    return _only(text + ":00" * (len(parts) == 4), pl.select(pl.coalesce(parts)).to_series().is_not_null())
+    return only(text + ":00" * (len(parts) == 4), pl.select(pl.coalesce(parts)).to_series().is_not_null())
 
 
 @cache
@@ -145,7 +145,7 @@ class Dates:
 
     def _parse_as(self, text: pl.Series, form: str, clocked: bool) -> pl.Series:
         if not self._given:
-            text = _only(text, _fits(text, form))
+            text = only(text, _fits(text, form))
         try:
             if not clocked:
                 values = text.str.to_date(form, strict=False, cache=False)
@@ -157,7 +157,7 @@ class Dates:
                     values = text.str.to_datetime(form, time_unit="ns", strict=False, cache=False)
         except pl.exceptions.PolarsError as error:
             raise Refusal(f"--time-format {form!r} cannot be used: {cause(error)}") from None
-        values = _only(values, sound)
+        values = only(values, sound)
         return values.cast(pl.Datetime("ns", "UTC" if _is_zoned(form) else None)) if clocked else values
 
     def _dispute(self, cells: Cells, index: int) -> str:
@@ -178,10 +178,6 @@ class Dates:
         if form not in self._forms:
             return "cannot be compared with the times above it: give a UTC offset to all of them or to none"
         return "is not a date from 1678 to 2261, with its day and month in the order of those above it: correct it"
-
-
-def _only(values: pl.Series, kept: pl.Series) -> pl.Series:
-    return values if kept.all() else values.set(~kept.fill_null(True), None)
 
 
 def _fits(text: pl.Series, form: str) -> pl.Series:

@@ -8,6 +8,7 @@ from contextlib import suppress
 from dataclasses import replace
 from itertools import chain, islice
 
+import numpy as np
 import polars as pl
 
 from twostack.cli.faults import BadRow, Refusal
@@ -158,7 +159,7 @@ class _Splitter:
 
     def _regular(self, text: bytes) -> pl.DataFrame | None:
         """The block, if each line is a full row of data."""
-        separator, quotes, width = self.separator.encode(), b'"' in text, len(self.body.header.names)
+        quotes, width = b'"' in text, len(self.body.header.names)
         if not text or (quotes and not pl.Series([text]).cast(pl.String).str.contains(self.well_quoted)[0]):
             return None
         names = self.separator.join(map(str, range(width))).encode()
@@ -166,10 +167,11 @@ class _Splitter:
             block = pl.read_csv(names + b"\n" + text, separator=self.separator, infer_schema=False)
         except pl.exceptions.PolarsError:
             return None
-        surplus = text.count(separator) - block.height * (width - 1)
+        separators, lines = (np.count_nonzero(np.frombuffer(text, np.uint8) == ord(x)) for x in (self.separator, "\n"))
+        surplus = separators - block.height * (width - 1)
         if quotes:
             surplus -= sum(int(cells.str.count_matches(self.separator, literal=True).sum()) for cells in block)
-        if surplus or block.height != text.count(b"\n") or _has_blank_row(block):
+        if surplus or block.height != lines or _has_blank_row(block):
             return None
         has_marks = b"#" in text or b"%" in text or (b"/" in text and b"//" in text)
         return None if self.body.may_hold_others(block, has_marks=has_marks) else block
@@ -199,9 +201,8 @@ class _Splitter:
 
 
 def _has_blank_row(block: pl.DataFrame) -> bool:
-    blank = pl.int_range(block.height, eager=True)
-    for cells in block:
-        blank = blank.filter(cells.gather(blank).str.contains(r"\S").fill_null(False).not_())
-        if blank.is_empty():
+    for name in block.columns:
+        block = block.filter(block[name].str.strip_chars_start().fill_null("") == "")
+        if block.is_empty():
             return False
     return True

@@ -12,6 +12,7 @@ from typing import IO, Any, NamedTuple
 
 from twostack.cli.faults import tell
 from twostack.cli.reading.inputs import CHUNK_BYTES, Input
+from twostack.cli.system import open_shared
 
 POLL_SECONDS = 0.1
 _WITNESS_BYTES = 4096
@@ -40,7 +41,7 @@ class Generation(Input):
     is_file = False
 
     def __init__(self, log: Path, file: IO[bytes]) -> None:
-        super().__init__(os.path.relpath(file.name))
+        super().__init__(Path(file.name).name)
         self._log, self._file, self.is_waiting = log, file, False
         self.mark = Mark(os.fstat(file.fileno()).st_ino)
 
@@ -118,11 +119,15 @@ def following(path: str, place: list[int] | None) -> Iterator[Generation]:
         file = _once_written(successor)
 
 
+def _opened(path: Path) -> IO[bytes]:
+    return open(path, "rb", buffering=0, opener=open_shared)
+
+
 def _once_written(path: Path) -> IO[bytes]:
     while True:
         with suppress(FileNotFoundError):
             if path.stat().st_size:
-                return open(path, "rb", buffering=0)
+                return _opened(path)
         sleep(POLL_SECONDS)
 
 
@@ -132,7 +137,7 @@ def _find(log: Path, mark: Mark) -> IO[bytes] | None:
     moved = [path for path, stat in files.items() if stat.st_ino == mark.inode]
     for path in moved + [path for path in sorted(files) if path.name.startswith(log.stem) and mark.end]:
         with suppress(OSError):
-            if mark.read_on(file := open(path, "rb", buffering=0), 0):  # noqa: SIM115
+            if mark.read_on(file := _opened(path), 0):
                 return file
             file.close()
     return None

@@ -8,7 +8,7 @@ import sys
 import threading
 import zlib
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import AbstractContextManager, nullcontext, suppress
 from functools import cached_property, partial
 from types import SimpleNamespace
 from typing import Any
@@ -43,13 +43,15 @@ class Input:
         return os.path.getsize(self.path)
 
     def open(self) -> AbstractContextManager[io.BufferedReader]:
+        if self.path != "-" and os.path.isdir(self.path):
+            raise Refusal(f"{self.path} is a folder: name a file in it")
+        if self.path == "-" and sys.stdin is None:
+            raise Refusal("stdin is closed: leave it open, or name a file")
         try:
             if self.is_file:
                 return open(self.path, "rb")
             pipe = io.FileIO(os.dup(sys.stdin.fileno()) if self.path == "-" else self.path)
             return nullcontext(_arrivals(pipe.read))  # closing would wait for any thread that is reading it
-        except IsADirectoryError:
-            raise Refusal(f"{self.path} is a folder: name a file in it") from None
         except OSError as error:
             raise Refusal(f"{self.path}: {error.strerror}") from None
 
@@ -98,10 +100,11 @@ class _Arrivals(io.RawIOBase):
     def readinto(self, buffer: Any) -> int:
         size = 0
         while not self._ended and (not size or (not self._arrived.empty() and size + _PIPE_BYTES <= len(buffer))):
-            piece = self._arrived.get()
-            buffer[size : size + len(piece)] = piece
-            size += len(piece)
-            self._ended = not piece
+            with suppress(queue.Empty):
+                piece = self._arrived.get(timeout=0.5)  # on Windows, Ctrl-C does not end a wait
+                buffer[size : size + len(piece)] = piece
+                size += len(piece)
+                self._ended = not piece
         if self._fault and not size:
             raise self._fault
         return size

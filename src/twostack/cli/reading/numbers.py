@@ -3,7 +3,7 @@
 import polars as pl
 
 from twostack.cli.faults import Reread
-from twostack.cli.reading.cells import Cells, Choice, first
+from twostack.cli.reading.cells import Cells, Choice, first, only
 
 LOOKS_NUMERIC = r"(?i)^[-+\u2212]?(([0-9]+([.,'\s][0-9]{3})*([.,][0-9]*)?|[.,][0-9]+)(e[-+]?[0-9]+)?|inf|infinity)$"
 _GAPS = " '\N{NO-BREAK SPACE}\N{NARROW NO-BREAK SPACE}\N{THIN SPACE}\N{RIGHT SINGLE QUOTATION MARK}"
@@ -73,4 +73,4 @@ def _plain(text: pl.Series, mark: str) -> pl.Series:
             grouped = text.str.contains(f"^[-+]?[1-9][0-9]{{0,2}}({gap}[0-9]{{3}})+([{mark}][0-9]*)?$")
             text = text.str.replace_all(gap, "").zip_with(grouped, text.str.replace(gap, "?"))
         text = text.str.replace(mark, ".", literal=True)
-    return text.set(text.cast(pl.Float64, strict=False).is_null(), None)
+    return only(text, text.cast(pl.Float64, strict=False).is_not_null())

@@ -93,7 +93,7 @@ class Reader:
         return self._begun[-1].input.is_waiting
 
     def origin_of(self, line: int) -> Origin:
-        return [each for each in self._begun if each.before < line][-1]
+        return next(each for each in reversed(self._begun) if each.before < line)
 
     def refuse(self, fault: BadRow) -> None:
         """Stop at one of the rows that were given out, or skip it."""

@@ -7,7 +7,7 @@ from typing import Any
 import polars as pl
 
 from twostack.cli.faults import Refusal, quoted
-from twostack.cli.reading.cells import Cells
+from twostack.cli.reading.cells import Cells, only
 from twostack.window import NANOSECONDS
 
 _JITTER = NANOSECONDS["m"]
@@ -94,7 +94,7 @@ def _next_reading(recent: deque[list[int]], first: int, second: int, direction: 
 def since_epoch(numbers: pl.Series, unit: str) -> pl.Series:
     """Numbers as times, or null beyond their range. Floats of seconds hold no more than microseconds."""
     tick = NANOSECONDS[unit]
-    numbers = numbers.set((numbers.cast(pl.Float64).abs() >= 2**63 / tick).fill_null(False), None)
+    numbers = only(numbers, numbers.cast(pl.Float64).abs() < 2**63 / tick)
     if numbers.dtype.is_float() and tick > 1000:
         numbers, tick = (numbers * (tick // 1000)).round(), 1000
     return (numbers.cast(pl.Int64) * tick).cast(pl.Datetime("ns"))
