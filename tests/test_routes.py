@@ -170,7 +170,7 @@ def test_no_numeric_column_is_left_out():
         xr.Dataset({"a": ("t", mixed), "b": ("t", np.array([1.0, 2.0], object)), "text": ("t", ["a", "b"])}),
     ):
         sums = ts.rolling(table, 2).sum()
-        assert source.column_names(sums) == ["a", "b"]
+        assert source.column_names(sums) == ["a", "b"] + ["text"] * isinstance(sums, xr.Dataset)  # which keeps the rest
         assert float(sums["a"][1]) == float(sums["b"][1]) == 3
     for numbers in [1j, 2], [Fraction(1, 3), 2]:
         with pytest.raises(ts.InvalidTypeError, match="convert them to float"):

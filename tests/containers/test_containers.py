@@ -396,7 +396,7 @@ def test_refusals_name_the_fix(convert, call, error, words):
 @pytest.mark.parametrize(
     ("setup", "absent"),
     [
-        ("data = [1.0, 2.0]", "pandas polars pyarrow xarray narwhals numba"),
+        ("data = [1.0, 2.0]", "pandas polars pyarrow xarray numba"),
         ("import polars; data = polars.Series([1, None])", "pandas pyarrow xarray"),
         ("import pandas; data = pandas.Series([1, None], dtype='Int64')", "polars xarray"),
     ],

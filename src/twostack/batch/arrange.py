@@ -47,7 +47,7 @@ def arrange(
     if on is None or in_order is None:
         return Arrangement(rows, arranged, offsets, None)
     if on.values.dtype.kind in "mM":
-        in_order = in_order.view(on.values.dtype.newbyteorder("="))
+        in_order = in_order.view(on.values.dtype)
     elif on.values.dtype.kind == "f" and on.values.itemsize < 8:  # the type tells how coarsely they were rounded
         in_order = in_order.astype(np.float32)
     return Arrangement(rows, arranged, offsets, Column(in_order, None, on.zone))
@@ -58,7 +58,7 @@ def _sortable(on: Column, argument: str) -> Array:
     if values.dtype.kind not in "mMiuf":
         raise InvalidTypeError(f"{argument} holds {on.kind.__name__} values: convert them to datetimes or numbers")
     if values.dtype.kind in "mM":
-        return np.ascontiguousarray(values, values.dtype.newbyteorder("=")).view(np.int64)
+        return np.ascontiguousarray(values).view(np.int64)
     is_huge = values.dtype.kind == "u" and values.itemsize == 8
     return np.ascontiguousarray(values, np.float64 if values.dtype.kind == "f" else np.uint64 if is_huge else np.int64)
 
@@ -72,7 +72,7 @@ def _grouped(
     if groups is None:
         return order, np.array([0, rows if order is None else len(order)]), times
     if order is not None:
-        groups = groups._replace(codes=groups.codes.take(order))
+        groups = Groups(groups.codes.take(order), groups.limit)
     dealt, offsets, times = deal(groups, times, options.jit, options.threads)
     return _then(order, dealt), offsets, times
 

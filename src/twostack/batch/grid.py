@@ -137,7 +137,7 @@ def grid(options: Options, data: Arrangement, step: Stride) -> Grid:
     order[shown] = np.arange(len(shown))
     members = np.repeat(members[appearance], lengths[appearance])
     queries = Arrangement(len(shown), order, _offsets(counts), times)
-    return Grid(queries, times.apply(lambda array: array[shown]), members, step, dates)
+    return Grid(queries, times.take(shown), members, step, dates)
 
 
 def _refuse_a_stray_time(options: Options, on: Column, ends: Indices, step: Stride) -> None:
@@ -166,7 +166,7 @@ def _is_by_calendar(step: Stride, on: Column) -> TypeGuard[Duration | Calendar]:
 
 def _multiples_reached(options: Options, on: Column, rows: Indices, step: Stride) -> Indices:
     """For the time of each row, the first multiple of the step at which a window that ends there holds it."""
-    times, is_open = on.apply(lambda array: array[rows]), not parse_closed(options.closed)[1]
+    times, is_open = on.take(rows), not parse_closed(options.closed)[1]
     values: Any
     if isinstance(step, Span):
         values, length = to_positions(times, "on"), _along_numbers(options, step)

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from twostack.batch.sorting import Groups
+from twostack.batch.sorting import Groups, SortedGroups, is_sorted
 from twostack.compiler.kernel import Kernel, read_only
 from twostack.compiler.policy import is_warm
 from twostack.data.column import Array, Column, Flags, Indices, is_missing
@@ -60,11 +60,12 @@ def _group_integers(values: Array, jit: bool) -> Groups:
     """Integers that are close together are their own codes."""
     if not len(values):
         return Groups(np.empty(0, np.int64), 1)
-    low, high, most = int(values.min()), int(values.max()), max(_FEW, len(values) // 4)
+    kind, most = SortedGroups if is_sorted(values) else Groups, max(_FEW, len(values) // 4)
+    low, high = map(int, (values[0], values[-1]) if kind is SortedGroups else (values.min(), values.max()))
     if low >= 0 and high < most and values.dtype in (np.int32, np.uint32, np.int64):
-        return Groups(values, high + 1)
+        return kind(values, high + 1)
     if high - low < most:
-        return Groups(np.subtract(values, values.dtype.type(low), dtype=np.int64, casting="unsafe"), high - low + 1)
+        return kind(np.subtract(values, values.dtype.type(low), dtype=np.int64, casting="unsafe"), high - low + 1)
     return _group_bits(values, jit)
 
 

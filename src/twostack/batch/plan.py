@@ -4,7 +4,6 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from fractions import Fraction
-from functools import cache
 from typing import Any
 
 import numpy as np
@@ -68,7 +67,7 @@ class Plan:
         """The times or the numbers of the arranged rows `low:high`."""
         if tag == TIME:
             if self.times is None:
-                raise InvalidValueError("this aggregate needs each row's time: pass on=")
+                raise InvalidValueError("this aggregate needs each row's time: pass on=, and a size other than Bounds")
             return self.times()[low:high]
         rows = np.arange(low, high) if self.order is None else self.order[low:high]
         return rows if self.numbers is None else self.numbers[rows]
@@ -88,8 +87,22 @@ def make_plan(options: Options, data: Arrangement, wanted: Arrangement | Grid | 
     """The plan for a result at every row, or else at the `wanted` rows or times, whose groups are the data's."""
     plan = _placed(options, data, wanted)
     if (on := data.times) is not None:
-        plan.times = cache(lambda: scaled(*to_ticks(on, options.time_unit, "on")))
+        plan.times = _Nanoseconds(on, options.time_unit)
     return plan
+
+
+@dataclass(slots=True)
+class _Nanoseconds:
+    """Times that are converted when they are first asked for."""
+
+    _on: Column
+    _unit: str | None
+    _known: Indices | None = None
+
+    def __call__(self) -> Indices:
+        if self._known is None:
+            self._known = scaled(*to_ticks(self._on, self._unit, "on"))
+        return self._known
 
 
 def _placed(options: Options, data: Arrangement, wanted: Arrangement | Grid | Kept | None) -> Plan:
@@ -111,7 +124,7 @@ def _placed(options: Options, data: Arrangement, wanted: Arrangement | Grid | Ke
     elif wanted is None:
         windows = _time_windows(options, data, None)
     else:
-        times = data.times and data.times.apply(lambda array: array[wanted.anchors])
+        times = data.times and data.times.take(wanted.anchors)
         at_anchors = _time_windows(options, data, Arrangement(len(wanted.anchors), None, wanted.offsets, times))
         windows = at_anchors if at_anchors.shift else Sampled(at_anchors, wanted.anchors)
     return (
@@ -187,10 +200,10 @@ def _time_windows(options: Options, data: Arrangement, at: Arrangement | None) -
         assert isinstance(size, Duration | Calendar)
         coarsest = 1000 if isinstance(size, Calendar) else options.interval
         times, ends, tick = _ticks(on, own, options.time_unit, coarsest)
-        length, shift = Fraction(size.nanoseconds, tick), Fraction(_time_shift(options.shift), tick)
-    shift += length / 2 if options.center else 0
+        length, shift = _exact(size.nanoseconds, tick), _exact(_time_shift(options.shift), tick)
+    shift += length * Fraction(1, 2) if options.center else 0
     shared = times, data.offsets, length, shift, parse_closed(options.closed), options.jit, at and (ends, at.offsets)
-    if options.interval:
+    if options.resolution is not None:
         return CoarseWindows(*shared, options.interval // tick, rounding=rounding_of(on, own))
     if not isinstance(size, Calendar):
         return TimeWindows(*shared, rounding=rounding_of(on, own))
@@ -201,9 +214,16 @@ def _time_windows(options: Options, data: Arrangement, at: Arrangement | None) -
     return CalendarWindows(*shared, size.months, tick, on.zone)
 
 
+def _exact(nanoseconds: int, tick: int) -> int | Fraction:
+    """In ticks. Fractions are slow, and seldom needed."""
+    return Fraction(nanoseconds, tick) if nanoseconds % tick else nanoseconds // tick
+
+
 def _ticks(on: Column, at: Column, time_unit: str | None, coarsest: int = 0) -> tuple[Array, Array, int]:
     """Both columns in one tick, which divides `coarsest`, and the nanoseconds in it."""
     times, tick = to_ticks(on, time_unit, "on")
+    if at is on and not coarsest:
+        return times, times, tick
     ends, their_tick = (times, tick) if at is on else to_ticks(at, time_unit, "at")
     shared = math.gcd(tick if len(times) else 0, their_tick if len(ends) else 0, coarsest) or tick
     times = scaled(times, tick // shared)

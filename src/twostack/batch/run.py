@@ -1,18 +1,16 @@
 """The way in: running a query over one plan."""
 
 from collections.abc import Iterator, Sequence
-from functools import lru_cache
+from functools import cache, lru_cache
 from typing import Any
 
 import numpy as np
 
-from twostack.aggregates import BUILTINS, AnyAggregate
+from twostack.aggregates import AnyAggregate
 from twostack.aggregates.adapting import adapted
-from twostack.batch import chunks
-from twostack.batch.bounds.rows import RowWindows
-from twostack.batch.chunks import Job, Way
+from twostack.batch.chunks import Job
 from twostack.batch.fold import CompiledFold
-from twostack.batch.jobs import described, do, job_for, rounds
+from twostack.batch.jobs import Worker, at_once, described, do, rounds
 from twostack.batch.mending import mended
 from twostack.batch.plan import Plan
 from twostack.batch.slide import why_not_swept
@@ -20,70 +18,93 @@ from twostack.compiler import policy
 from twostack.data.column import Column, objects
 from twostack.errors import InvalidTypeError, TwostackError
 from twostack.query.graph import Aggregation
-from twostack.query.lowering import Part, Pass, passes, typed
+from twostack.query.lowering import Part, passes, typed
 from twostack.query.options import Options
 from twostack.query.results import as_items, assembled
 from twostack.window import Expanding
 
+_Lowered = tuple[list[Part], list[Worker]]
+
 
 def run(plan: Plan, query: Sequence[Aggregation]) -> list[Column]:
     """The results of each field of some aggregations of flat columns."""
-    parts, rows = _parts(query), _rows(plan, query)
-    if not policy.is_warm() and not all(part.reason for part in parts):
-        policy.count(rows)
-    work = [(each, job_for(each, plan, policy.is_warm())) for each in passes(parts)]
-    try:
-        do([job for _, job in work], plan, query[0].window.threads)
-    except (TypeError, ValueError) as error:
-        if isinstance(error, TwostackError) or not all(_is_ours(each.aggregate) for each in query):
-            raise
-        raise InvalidTypeError(f"the values cannot be compared ({error}): convert them to one type") from error
-    found = {part: results for each, job in work for part, results in _finished(each, job, plan)}
+    (parts, workers), columns = _recalled(query) or _afresh(plan, query)
+    found = at_once(workers, columns, plan) or _in_chunks(workers, columns, plan)
     return [found[part] for part in parts]
 
 
-def run_one(plan: Plan, asked: Aggregation) -> Column:
-    """`run` for a built-in on one column. Lowering can take far longer than the work, so that of a series is kept."""
-    aggregate, (column,), window, nullable = asked
-    windows, rows = plan.windows, len(column.values)
-    if type(windows) is RowWindows and len(windows.offsets) == 2 and windows.anchors is plan.order is None:
-        settings = column.values.dtype, nullable, window.skipna, asked.least, rows, windows.length
-        is_usual = rows and column.missing is None and window.jit and policy.is_warm()
-        if is_usual and (walker := _kept_walker(aggregate, *settings)):
-            job = Job([column], (), walker.fold, walker.fold.room(rows), Way.LANES)
-            if (threads := chunks.lane_threads([job], plan, window.threads)) > 1 or windows.lead:
-                chunks.lane_chunks([job], [walker], plan, threads)
-                has_faults = bool(job.faulted)
-            else:
-                has_faults = walker([column], job.outputs, windows.offsets, 0) is not None
-            if not has_faults:
-                return job.outputs[0]
-    return run(plan, [asked])[0]
-
-
-@lru_cache(maxsize=32)
-def _kept_walker(
-    aggregate: AnyAggregate, dtype: Any, nullable: bool, skipna: bool, least: float, rows: int, length: int
-) -> Any:
-    """None unless it is a fold of ours, which reads no globals, with one number for a result."""
-    if type(aggregate) not in BUILTINS.values() or aggregate.tags or dtype.kind not in "fib":
-        return None
-    window, plan = Options(Expanding(), int(least), skipna=skipna), Plan(RowWindows(np.array([0, rows]), length), 0)
-    part = _typed(Aggregation(aggregate, [Column(np.empty(0, dtype))], window, nullable))
-    is_simple = part.program and type(part.shape) is not tuple
-    return chunks.walker_for(job_for(Pass([part], part.program), plan, True), plan) if is_simple else None
+def _in_chunks(workers: Sequence[Worker], columns: Sequence[Column], plan: Plan) -> dict[Part, Column]:
+    work = {worker.job(columns, plan): worker.parts for worker in workers}
+    try:
+        do(list(work), plan, workers[0].parts[0].asked.window.threads)
+    except (TypeError, ValueError) as error:
+        if isinstance(error, TwostackError) or not all(_is_ours(x.aggregate) for parts in work.values() for x in parts):
+            raise
+        raise InvalidTypeError(f"the values cannot be compared ({error}): convert them to one type") from error
+    return {part: results for job, parts in work.items() for part, results in _finished(parts, job, plan)}
 
 
 def explain(plan: Plan, query: Sequence[Aggregation]) -> list[str]:
     """For each field, the path that `run` would take now, and why."""
-    parts, is_warm, paths = _parts(query), policy.would_be_warm(_rows(plan, query)), {}
-    work = {job_for(each, plan, is_warm): each.parts for each in passes(parts)}
+    (parts, workers), columns = _lowered(_parts(query), policy.would_be_warm(_rows(plan, query)))
+    work, paths = {worker.job(columns, plan): worker.parts for worker in workers}, {}
     for jobs, threads in rounds(list(work), plan, query[0].window.threads):
         for job in jobs:
             for place, part in enumerate(work[job]):
                 shared = ", ".join(repr(other.aggregate) for other in work[job] if other is not part)
                 paths[part] = described(job, part, place, plan, threads) + (shared and f" (in one pass with {shared})")
     return [f"{part.aggregate!r}: {paths[part]}" for part in parts]
+
+
+def _afresh(plan: Plan, query: Sequence[Aggregation]) -> tuple[_Lowered, list[Column]]:
+    parts = _parts(query)
+    if not policy.is_warm() and not all(part.reason for part in parts):
+        policy.count(_rows(plan, query))
+    return _lowered(parts, policy.is_warm())
+
+
+def _lowered(parts: list[Part], is_warm: bool) -> tuple[_Lowered, list[Column]]:
+    """With the distinct columns that they read."""
+    columns = {id(column): column for part in parts for column in part.asked.inputs}
+    places = {key: place for place, key in enumerate(columns)}
+    workers = [Worker(each, [places[id(x)] for x in each.parts[0].asked.inputs], is_warm) for each in passes(parts)]
+    return (parts, workers), list(columns.values())
+
+
+def _recalled(query: Sequence[Aggregation]) -> tuple[_Lowered, list[Column]] | None:
+    """Lowering can take far longer than the work. For built-ins on numbers it depends only on types, so it is kept."""
+    places: dict[int, int] = {}
+    columns, types, asked = [], [], []
+    for aggregate, inputs, window, nullable in query:
+        if not (window.jit and window.resolution is None and _is_ours(aggregate)):
+            return None
+        key = [aggregate, window.least(aggregate.needs_values), window.skipna, window.threads, nullable]
+        for column in inputs:
+            if id(column) not in places:
+                places[id(column)] = len(columns)
+                columns.append(column)
+                types.append((column.values.dtype, column.missing is not None))
+            key.append(places[id(column)])
+        asked.append(tuple(key))
+    lowered = _for_types(tuple(asked), *types) if policy.is_warm() else None
+    return lowered and (lowered, columns)
+
+
+@lru_cache(maxsize=128)
+def _for_types(asked: tuple[Any, ...], *types: tuple[Any, bool]) -> _Lowered | None:
+    """The query lowered for a sample of each column; None if their values may matter too."""
+    if not all(dtype.kind in "fib" or (dtype.kind == "u" and dtype.itemsize < 8) for dtype, _ in types):
+        return None
+    samples = [Column(np.zeros(1, dtype), np.zeros(1, bool) if is_flagged else None) for dtype, is_flagged in types]
+    window = cache(lambda least, skipna, threads: Options(Expanding(), int(least), skipna=skipna, threads=threads))
+    query = [
+        Aggregation(aggregate, [samples[place] for place in places], window(least, skipna, threads), nullable)
+        for aggregate, least, skipna, threads, nullable, *places in asked
+    ]
+    try:
+        return _lowered(_parts(query), is_warm=True)[0]
+    except InvalidTypeError:  # a column with no value would still be taken
+        return None
 
 
 def _is_ours(aggregate: AnyAggregate) -> bool:
@@ -116,10 +137,10 @@ def _typed(field: Aggregation) -> Part:
     return part
 
 
-def _finished(each: Pass, job: Job, plan: Plan) -> Iterator[tuple[Part, Column]]:
+def _finished(parts: Sequence[Part], job: Job, plan: Plan) -> Iterator[tuple[Part, Column]]:
     """Each part's results, with those that faulted done again."""
     outputs, is_compiled = iter(job.outputs), isinstance(job.evaluate, CompiledFold)
-    for part in each.parts:
+    for part in parts:
         if is_compiled and type(part.shape) is tuple:
             results = Column(objects(assembled(part.shape, map(as_items, outputs))))
             if not (job.faulted or (missing := np.equal(results.values, None)).all()):  # type: ignore[call-overload]
@@ -128,7 +149,7 @@ def _finished(each: Pass, job: Job, plan: Plan) -> Iterator[tuple[Part, Column]]
         else:
             results = next(outputs)
         if job.faulted and part.kinds == (int,) and (roomier := part.aggregate.roomier):
-            (results,) = run(plan, [part.asked._replace(aggregate=roomier)])
+            (results,) = run(plan, [part.asked._replace(aggregate=roomier, inputs=job.columns)])
         elif job.faulted:
             results = mended(part, results, job, plan)
-        yield part, part.from_python(results) if results.values.dtype == object else results
+        yield part, part.from_python(results) if results.values.dtype.kind == "O" else results

@@ -20,16 +20,18 @@ class Groups(NamedTuple):
     """A number above every code."""
 
 
+class SortedGroups(Groups):
+    """Groups whose codes are known never to decrease."""
+
+
 def is_sorted(values: Array, offsets: Indices | None = None) -> bool:
     """Whether the values never decrease, except where a group begins."""
-    for some in values[:_GLANCE], values:
+    for some in (values[:_GLANCE], values) if len(values) > 4 * _GLANCE else (values,):
         falls = some[1:] < some[:-1]
         if offsets is not None and len(offsets) > 2:
             falls[offsets[offsets.searchsorted(1) : offsets.searchsorted(len(some))] - 1] = False
         if np.count_nonzero(falls):
             return False
-        if len(some) == len(values):
-            break
     return True
 
 
@@ -66,6 +68,16 @@ def _count(codes: Array, counts: Indices) -> None:
 
 
 @Kernel
+def _begin(counts: Indices, offsets: Indices) -> None:
+    """Find where each group begins, and turn each thread's count of it into the place of the first of those rows."""
+    for group in range(len(offsets) - 1):
+        place = offsets[group]
+        for k in range(len(counts)):
+            counts[k, group], place = place, place + counts[k, group]
+        offsets[group + 1] = place
+
+
+@Kernel
 def _deal(codes: Array, first: int, places: Indices, order: Indices, times: Any, dealt_times: Any) -> None:
     """Put each row in its group's next place. Unsigned indices spare Numba its test for negative ones."""
     for row in range(len(codes)):
@@ -83,7 +95,7 @@ def deal(
     """The rows in order of group (None if they are so), the groups' offsets, and the 8-byte times in that order."""
     codes, limit = groups
     rows = len(codes)
-    if is_sorted(codes):
+    if isinstance(groups, SortedGroups) or is_sorted(codes):
         return None, np.append(codes.searchsorted(np.arange(limit, dtype=codes.dtype)), rows), times
     offsets = np.zeros(limit + 1, np.int64)
     if not (jit and is_warm(rows)):
@@ -96,9 +108,7 @@ def deal(
     shares = [slice(rows * k // threads, rows * (k + 1) // threads) for k in range(threads)]
     counts = np.zeros((threads, limit + 8), np.int64)  # the padding keeps threads off each other's cache lines
     share(lambda k: _count.native(codes[shares[k]], counts[k]), range(threads), threads)
-    np.cumsum(counts[:, :limit].sum(axis=0), out=offsets[1:])
-    places = counts.cumsum(axis=0) - counts
-    places[:, :limit] += offsets[:-1]
+    _begin.native(places := counts, offsets)
     words = read_only(np.empty(0, np.int64) if times is None else times.view(np.int64))
     order, dealt = np.empty(rows, np.int64), np.empty_like(words)
 

@@ -7,7 +7,8 @@ schedule     `size`, `on`, `by`, `at` and `step`, turned into plans once for all
 eager        naming, running and delivering the aggregates of data in memory
 codes        integers in place of strings and dates, for aggregates that only compare them
 source       a column of any library: reading, grouping, and writing results of its kind
-typed        reading a library's columns with nulls, zones and strings, through Narwhals
+call         the arguments, as they were given
+libraries    which module handles some data
 
 numpy, pandas, polars, arrow, xarray    one library each, imported only when the data is theirs
 pandas_arrow pandas' columns of Arrow's types

@@ -8,14 +8,13 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pyarrow import types
 
+from twostack.aggregate import counts_as_records
 from twostack.aggregates import AnyAggregate
-from twostack.aggregates.order import MostCommon
 from twostack.batch.sorting import Groups
-from twostack.containers import typed
 from twostack.containers.call import Call
 from twostack.containers.eager import Eager, Named
 from twostack.containers.source import Source, not_a_column
-from twostack.data.column import Column, Flags, Indices, from_objects, zone_name
+from twostack.data.column import Column, Flags, Indices, from_objects, from_strings, zone_name, zone_of
 from twostack.errors import InvalidTypeError
 
 _DECLARED: dict[type | None, str] = {str: "string", bytes: "binary"}
@@ -23,11 +22,11 @@ _VIEWS = {pa.string_view(): pa.large_string(), pa.binary_view(): pa.large_binary
 
 
 def _is_number(kind: Any) -> bool:
-    return any(is_kind(kind) for is_kind in (types.is_floating, types.is_integer, types.is_boolean, types.is_null))
+    return bool(types.is_floating(kind) or types.is_integer(kind) or types.is_boolean(kind) or types.is_null(kind))
 
 
 def _is_time(kind: Any) -> bool:
-    return any(is_kind(kind) for is_kind in (types.is_timestamp, types.is_date, types.is_duration))
+    return bool(types.is_timestamp(kind) or types.is_date(kind) or types.is_duration(kind))
 
 
 def _stored(kind: Any) -> Any:
@@ -103,8 +102,15 @@ class ArrowSource(Source):
             return from_objects(self.array.to_pylist())  # UUIDs, say, and not their bytes
         values = self.array if kind == self.array.type else self.values
         if _is_time(kind) or types.is_floating(kind) or (types.is_integer(kind) and not values.null_count):
-            return Column(values.to_numpy(zero_copy_only=False), None, typed.zone_of(getattr(kind, "tz", None)))
-        return typed.read(self.values)
+            return Column(values.to_numpy(zero_copy_only=False), None, zone_of(getattr(kind, "tz", None)))
+        if types.is_integer(kind) or types.is_boolean(kind):  # with nulls, they would come as floats or objects
+            return Column(self.values.fill_null(pa.scalar(0).cast(kind)).to_numpy(), self._nulls())
+        if types.is_string(kind) or types.is_large_string(kind):
+            return from_strings(self.values.to_numpy(), self._nulls())
+        return from_objects(self.values.to_pylist())
+
+    def _nulls(self) -> Flags | None:
+        return self.values.is_null().to_numpy() if self.values.null_count else None
 
     def for_arithmetic(self) -> Column:
         if not types.is_decimal(_stored(self.array.type)):
@@ -118,15 +124,11 @@ class ArrowSource(Source):
         return [[label for label in dict.fromkeys(each) if label is not None] for each in labels]
 
     def absent(self) -> Flags | None:
-        return super().absent() if _is_number(self.values.type) else typed.nulls(self.values)
+        return super().absent() if _is_number(self.values.type) else self._nulls()
 
     def groups(self, jit: bool) -> Groups:
-        if (
-            _is_number(kind := _stored(self.array.type))
-            or _is_time(kind)
-            or types.is_nested(kind)
-            or not len(self.array)
-        ):
+        kind = _stored(self.array.type)
+        if _is_number(kind) or _is_time(kind) or types.is_nested(kind) or not len(self.array):
             return super().groups(jit)
         coded = self.values.dictionary_encode(null_encoding="encode").combine_chunks()
         return Groups(coded.indices.to_numpy(), len(coded.dictionary) + 1)
@@ -141,9 +143,9 @@ class ArrowSource(Source):
         return self.array.take(pa.array(rows, mask=missing))
 
     def write(self, results: Column, aggregate: AnyAggregate | None = None) -> Any:
-        if isinstance(aggregate, MostCommon):
+        if aggregate is not None and aggregate.lists_counts:
             pair = pa.struct({"value": self.values.type, "count": pa.int64()})
-            return pa.array(aggregate.records(results.to_list()), pa.list_(pair))
+            return pa.array(counts_as_records(results.to_list()), pa.list_(pair))
         array = to_array(results)
         if aggregate is not None and aggregate.picks and array.type != self.array.type:
             is_blank = array.null_count == len(array)  # then it may be of a type that Arrow cannot cast from

@@ -1,11 +1,15 @@
 """The arguments of `rolling`, as they were given."""
 
 from collections.abc import Sequence
+from dataclasses import fields
+from datetime import timedelta
+from functools import lru_cache
+from operator import attrgetter
 from typing import Any, NamedTuple, TypedDict
 
 from twostack.errors import InvalidValueError
 from twostack.query.options import Options
-from twostack.window import NANOSECONDS, Bounds, Calendar, Closed, Duration, Size, Span, TimeUnit, parse_size
+from twostack.window import NANOSECONDS, Bounds, Calendar, Closed, Duration, Expanding, Size, Span, TimeUnit, parse_size
 
 
 class CommonKeywords(TypedDict, total=False):
@@ -68,30 +72,29 @@ class Call(NamedTuple):
 
     def windows(self) -> dict[str | None, Options]:
         """The checked options for each size, by the label that its results get; None if there is no list of sizes."""
-        if not isinstance(self.size, list | tuple):
-            return {None: self._options(parse_size(self.size))}
+        settings = _SETTINGS(self)
+        if not isinstance(self.size, _SEVERAL):
+            return {None: _options(self.size, *settings)}
         labelled: dict[str | None, Options] = {
-            label_of(size, parsed := parse_size(size)): self._options(parsed) for size in self.size
+            label_of(size, (options := _options(size, *settings)).size): options for size in self.size
         }
         if not labelled or len(labelled) < len(self.size):
             raise InvalidValueError(f"size={self.size!r} must list at least one size, and none of them twice")
         return labelled
 
-    def _options(self, size: Size) -> Options:
-        return Options(
-            size,
-            self.min_periods,
-            self.closed,
-            self.center,
-            self.shift,
-            self.skipna,
-            self.time_unit,
-            self.threads,
-            self.jit,
-            self.resolution,
-        )
+
+def _checked(size: Any, *settings: Any) -> Options:
+    return Options(parse_size(size), *settings)
 
 
+def _options(*given: Any) -> Options:
+    return (_remembered if _SIMPLE.issuperset(map(type, given)) else _checked)(*given)
+
+
+_remembered = lru_cache(maxsize=256, typed=True)(_checked)
+_SETTINGS = attrgetter(*[field.name for field in fields(Options)[1:]])
+_SEVERAL = list, tuple
+_SIMPLE = {type(None), bool, int, float, str, timedelta, Span, Expanding}
 _UNITS: Sequence[tuple[str, str]] = [("D", "d"), ("h", "h"), ("m", "min"), ("s", "s"), ("ms", "ms"), ("us", "us")]
 
 

@@ -2,7 +2,7 @@
 
 import copy
 from collections import Counter
-from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Hashable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -14,7 +14,7 @@ from twostack.aggregates.matrices import Matrix, masked_if
 from twostack.aggregates.registry import Builtin, built_in
 from twostack.batch.matrices import matrices
 from twostack.batch.plan import Plan
-from twostack.batch.run import explain, run, run_one
+from twostack.batch.run import explain, run
 from twostack.containers.call import Call
 from twostack.containers.codes import StandIn, stand_ins, written
 from twostack.containers.methods import Result, Rolling, Table
@@ -51,6 +51,10 @@ def is_simple(aggregate: Any) -> bool:
     return isinstance(aggregate, Builtin) and not aggregate.timed and aggregate.for_columns(1) is aggregate
 
 
+def _resolved(aggregate: Any) -> AnyAggregate:
+    return built_in(aggregate) if type(aggregate) is str else resolve(aggregate)
+
+
 def joined(*parts: Hashable) -> Hashable:
     """A result's name, from those of its column, its field and its size. A name that stands alone stays as it is."""
     given = [part for part in parts if part is not None]
@@ -70,14 +74,6 @@ Named = Sequence[tuple[Hashable, Any]]
 """A table's columns. A name is repeated only if the data's is."""
 
 
-def _refuse_repeats(names: Iterable[tuple[Hashable, int]]) -> None:
-    for (name, _), count in Counter(names).items():
-        if count > 1:
-            raise InvalidValueError(
-                f"two columns of the result would be named {name!r}: rename one, as in agg(name=...)"
-            )
-
-
 class Eager(Rolling[Result, Table]):
     """Windows over a column or a table in memory. A library's subclass says how its results are put together."""
 
@@ -91,7 +87,7 @@ class Eager(Rolling[Result, Table]):
         self._data, self._only, self._rows, self._call = data, only, rows, call
         self._named: dict[Hashable, Source] = {}
         self._columns: list[tuple[Hashable, int, Source]] = []
-        self._counts: Counter[Hashable] | None = None
+        self._counts: dict[Hashable, int] | None = None
         self._stand_ins: dict[Any, StandIn] = {}
         if call.dim is not None:
             raise InvalidValueError(f"dim={call.dim!r} is for xarray objects: for an array, use axis=")
@@ -127,7 +123,7 @@ class Eager(Rolling[Result, Table]):
         return self._only is None
 
     @property
-    def _name_counts(self) -> Counter[Hashable]:
+    def _name_counts(self) -> dict[Hashable, int]:
         if self._counts is None:
             self._counts = name_counts(self._data)
         return self._counts
@@ -139,7 +135,7 @@ class Eager(Rolling[Result, Table]):
         return None
 
     def lookup(self, given: Any, argument: str) -> Source:
-        if isinstance(given, str) and not self.is_table and not level_names(self._data):
+        if isinstance(given, str) and self._only is not None and not level_names(self._data):
             raise InvalidTypeError(f"{argument} is the name {given!r}, but the data is not a table: pass the values")
         if isinstance(given, str) or self.has(given):
             if given not in self._named:
@@ -159,7 +155,7 @@ class Eager(Rolling[Result, Table]):
             return each.get(None, each)
         if only and not (others or named) and is_simple(aggregate) and None in plans and self._is_flat(only):
             options, plan = plans[None]  # most calls are like this, and a small one cannot afford the long way
-            found = run_one(plan, Aggregation(aggregate, [only.column], options, only.nullable or self._call.masked))
+            (found,) = run(plan, [Aggregation(aggregate, [only.column], options, only.nullable or self._call.masked)])
             return self._as_column(only.write(found, aggregate))
         entries = self._entries(aggregate, others, named)
         return self._with_times(entries)._answer(entries)
@@ -199,7 +195,11 @@ class Eager(Rolling[Result, Table]):
             name = own if entry.name is None and not isinstance(entry.aggregate, Joined) else entry.name
             for label, found in results.items():
                 columns += [(joined(part, label), entry.namesakes, each) for part, each in flattened(name, found[k])]
-        _refuse_repeats((name, namesakes) for name, namesakes, _ in columns)
+        if len(set(names := [column[:2] for column in columns])) < len(names):
+            name = Counter(names).most_common(1)[0][0][0]
+            raise InvalidValueError(
+                f"two columns of the result would be named {name!r}: rename one, as in agg(name=...)"
+            )
         return self._as_table([(name, column) for name, _, column in columns])
 
     def explain(self, aggregate: Any = None, /, *others: Any, **named: Any) -> str:
@@ -275,7 +275,7 @@ class Eager(Rolling[Result, Table]):
                 for name, wanted in aggregate.items()
                 for each in (wanted if isinstance(wanted, list) and wanted else [wanted])
             ]
-        aggregate = resolve(aggregate)
+        aggregate = _resolved(aggregate)
         if self._only is not None:
             return [Entry(None, aggregate, [self._only, *map(self._other, others)])]
         columns = self._numeric_columns([other for other in others if is_name(other)])
@@ -291,7 +291,7 @@ class Eager(Rolling[Result, Table]):
             return [self._other(other)] * len(columns)
         table = self._aligned(other, "the other table")
         ours, counts = self._name_counts, name_counts(table)
-        theirs = {(name, k): source for name, k, source in columns_of(table) if counts[name] == ours[name]}
+        theirs = {(name, k): source for name, k, source in columns_of(table) if counts[name] == ours.get(name)}
         found = [theirs.get((name, k)) or column_of(table, name, "the pairs", counts) for name, k, _ in columns]
         return [self._other(source.native) for source in found]
 
@@ -317,10 +317,10 @@ class Eager(Rolling[Result, Table]):
         if self._only is not None:
             is_own = not is_pair or (isinstance(wanted[0], str) and wanted[0] == self._only.name)
             sources = [self._only] if is_own else [self._only, self._other(wanted[0])]
-            return Entry(name, resolve(wanted[1] if is_pair else wanted), sources)
+            return Entry(name, _resolved(wanted[1] if is_pair else wanted), sources)
         if not is_pair:
             raise InvalidTypeError(f"{name}={wanted!r} must say which column: write {name}=(column, aggregate)")
         several = isinstance(wanted[0], list | tuple) and len(wanted[0]) and not self.has(wanted[0])
         columns = wanted[0] if several else [wanted[0]]
         first, *rest = [self._values(column, str(name)) for column in columns]
-        return Entry(name, resolve(wanted[1]), [self._own(first), *rest])
+        return Entry(name, _resolved(wanted[1]), [self._own(first), *rest])

@@ -9,17 +9,17 @@ from pandas.api.types import infer_dtype
 
 from twostack.aggregates import AnyAggregate
 from twostack.batch.sorting import Groups
-from twostack.containers import typed
 from twostack.containers.call import Call
 from twostack.containers.eager import Eager, Named, is_simple
 from twostack.containers.numpy import ArrayRolling, to_column
 from twostack.containers.source import Source, not_a_column
-from twostack.data.column import Column, Flags, Indices
+from twostack.data.column import Column, Flags, Indices, from_strings
 from twostack.data.kinds import NUMBERS
 from twostack.errors import InvalidValueError
 
 _NULLABLE = {"f": pd.arrays.FloatingArray, "i": pd.arrays.IntegerArray, "u": pd.arrays.IntegerArray}
 _NULLABLE["b"] = pd.arrays.BooleanArray
+_COLUMNS = pd.Series, pd.Index
 _SLOW_TO_READ = "string", "date", "datetime", "decimal"
 _SHORT = 20_000  # rows whose results take about as long as getting a column out of a table and into another
 
@@ -28,10 +28,10 @@ class PandasSource(Source):
     __slots__ = ("_dtype",)
 
     def __init__(self, native: Any, argument: str) -> None:
-        if isinstance(native.dtype, np.dtype) and not native.dtype.isnative:  # pandas can do little with such a column
-            native = native.astype(native.dtype.newbyteorder("="))
+        if isinstance(dtype := native.dtype, np.dtype) and not dtype.isnative:  # pandas can do little with it
+            native = native.astype(dtype := dtype.newbyteorder("="))
         super().__init__(native, argument)
-        self._dtype = native.dtype
+        self._dtype = dtype
 
     @property
     def _holds_objects(self) -> bool:
@@ -58,7 +58,7 @@ class PandasSource(Source):
 
     @property
     def is_time(self) -> bool:
-        return (self.column.values if self._holds_objects else self.native).dtype.kind in "mM"
+        return (self.column.values.dtype if self._holds_objects else self._dtype).kind in "mM"
 
     def read(self) -> Column:
         native, dtype = self.native, self._dtype
@@ -68,20 +68,24 @@ class PandasSource(Source):
             return Column(native.to_numpy(f"M8[{dtype.unit}]"), None, dtype.tz)
         if isinstance(dtype, pd.PeriodDtype):
             return Column(native.array.to_timestamp().to_numpy())
-        if self.nullable and dtype.kind in "fiub" and not native.array.isna().any():
-            return Column(native.array.to_numpy(dtype.numpy_dtype))
-        is_typed = self.nullable or isinstance(dtype, pd.StringDtype)
-        return typed.read(pd.Series(native, copy=False)) if is_typed else to_column(native.to_numpy(), self.argument)
+        if self.nullable and dtype.kind == "f":
+            return Column(native.array.to_numpy(dtype.numpy_dtype, na_value=np.nan))
+        if self.nullable and dtype.kind in "iub":
+            return Column(native.array.to_numpy(dtype.numpy_dtype, na_value=False), self._nulls())
+        if isinstance(dtype, pd.StringDtype):
+            return from_strings(native.to_numpy(object), self._nulls())
+        return to_column(native.to_numpy(), self.argument)
+
+    def _nulls(self) -> Flags | None:
+        missing = np.asarray(self.native.array.isna())
+        return missing if np.count_nonzero(missing) else None
 
     def orders(self) -> Sequence[Sequence[Any]]:
         is_ordered = isinstance(self._dtype, pd.CategoricalDtype) and self._dtype.ordered
         return [to_column(self._dtype.categories.to_numpy(), self.argument).to_list()] if is_ordered else ()
 
     def absent(self) -> Flags | None:
-        if self.is_number:
-            return super().absent()
-        missing = np.asarray(self.native.array.isna())
-        return missing if missing.any() else None
+        return super().absent() if self.is_number else self._nulls()
 
     def groups(self, jit: bool) -> Groups:
         if self._dtype.kind in "fiubmM":
@@ -118,12 +122,12 @@ def to_array(results: Column) -> Any:
 
 
 def source(native: Any, argument: str) -> Source:
-    if isinstance(native, pd.api.extensions.ExtensionArray):
-        native = pd.Series(native, copy=False)
-    elif isinstance(native, pd.MultiIndex):
+    if isinstance(native, pd.MultiIndex):
         native = native.to_flat_index()
-    elif not isinstance(native, pd.Series | pd.Index):
-        raise not_a_column(native, argument)
+    elif not isinstance(native, _COLUMNS):
+        if not isinstance(native, pd.api.extensions.ExtensionArray):
+            raise not_a_column(native, argument)
+        native = pd.Series(native, copy=False)
     if isinstance(native.dtype, pd.ArrowDtype):
         from twostack.containers.pandas_arrow import ArrowBackedSource
 
@@ -204,7 +208,7 @@ class PandasRolling(Eager[Any, Any]):
         return table
 
     def _own(self, source: Source) -> Source:
-        if isinstance(source.native, pd.Series | pd.Index):
+        if isinstance(source.native, _COLUMNS):
             return source
         return PandasSource(pd.Series(to_array(source.column), copy=False), source.argument)
 

@@ -2,24 +2,23 @@
 
 from collections.abc import Sequence
 from datetime import date, datetime, timedelta
+from types import NoneType
 from typing import Any
 
 import numpy as np
 import polars as pl
 
+from twostack.aggregate import counts_as_records
 from twostack.aggregates import AnyAggregate
-from twostack.aggregates.order import MostCommon
 from twostack.batch.sorting import Groups
-from twostack.containers import typed
 from twostack.containers.call import Call
 from twostack.containers.eager import Eager, Named
 from twostack.containers.methods import Rolling
 from twostack.containers.source import Source, not_a_column
-from twostack.data.column import Column, Flags, Indices, zone_name
+from twostack.data.column import Column, Flags, Indices, from_objects, from_strings, zone_name, zone_of
 from twostack.errors import InvalidValueError
 
-_FLOATS = {pl.Float32, pl.Float64}
-_PLAIN = _FLOATS | {pl.Int8, pl.Int16, pl.Int32, pl.Int64, pl.UInt8, pl.UInt16, pl.UInt32, pl.UInt64}
+_INTEGERS = {pl.Int8, pl.Int16, pl.Int32, pl.Int64, pl.UInt8, pl.UInt16, pl.UInt32, pl.UInt64}
 _TIMES = {pl.Datetime, pl.Date, pl.Duration}
 _DECLARED: dict[type | None, Any] = {
     str: pl.String,
@@ -31,6 +30,7 @@ _DECLARED: dict[type | None, Any] = {
     timedelta: pl.Duration("us"),
 }
 _SHORT = 20_000
+"""Most methods of a Series plan a query, which takes as long as NumPy does over about this many rows."""
 
 
 class PolarsSource(Source):
@@ -40,12 +40,13 @@ class PolarsSource(Source):
     def __init__(self, native: Any, argument: str) -> None:
         if not isinstance(native, pl.Series):
             raise not_a_column(native, argument)
-        super().__init__(native.ext.storage() if hasattr(native.dtype, "ext_storage") else native, argument)
-        self._kind = type(self.native.dtype)
+        if hasattr(dtype := native.dtype, "ext_storage"):
+            dtype = (native := native.ext.storage()).dtype
+        self.native, self.argument, self._column, self._kind = native, argument, None, type(dtype)
 
     @property
     def is_number(self) -> bool:
-        return self._kind in (pl.Boolean, pl.Null) or self._kind.is_float() or self._kind.is_integer()
+        return self._kind.is_float() or self._kind.is_integer() or self._kind in (pl.Boolean, pl.Null)
 
     @property
     def is_numeric(self) -> bool:
@@ -56,12 +57,25 @@ class PolarsSource(Source):
         return self._kind in _TIMES
 
     def read(self) -> Column:
-        native = self.native
-        if self._kind in _FLOATS or (self._kind in _PLAIN and not native.has_nulls()):
+        native, kind = self.native, self._kind
+        if kind in _TIMES:
+            return Column(native.to_numpy(), None, zone_of(getattr(native.dtype, "time_zone", None)))
+        if kind is pl.String:
+            return from_strings(native.to_numpy(), self._nulls())
+        if not (kind.is_float() or kind in _INTEGERS or kind is pl.Boolean):
+            return from_objects(native.to_list())
+        if not native.null_count():
             return Column(native.to_numpy())
-        if self.is_time:
-            return Column(native.to_numpy(), None, typed.zone_of(getattr(native.dtype, "time_zone", None)))
-        return typed.read(native)
+        if kind.is_float():
+            return Column((native if len(native) < _SHORT else native.fill_null(np.nan)).to_numpy())
+        if kind in _INTEGERS and len(native) < _SHORT:
+            missing = np.isnan(floats := native.to_numpy())
+            if np.abs(floats := np.where(missing, 0, floats)).max() < 2**53:
+                return Column(floats.astype(kind.__name__.lower()), missing)
+        return Column(native.fill_null(strategy="zero").to_numpy(), self._nulls())
+
+    def _nulls(self) -> Flags | None:
+        return self.native.is_null().to_numpy() if self.native.null_count() else None
 
     def for_arithmetic(self) -> Column:
         if self._kind is not pl.Decimal:
@@ -72,7 +86,7 @@ class PolarsSource(Source):
         return [self.native.dtype.categories.to_list()] if isinstance(self.native.dtype, pl.Enum) else ()
 
     def absent(self) -> Flags | None:
-        return super().absent() if self.is_number or self._kind is pl.Object else typed.nulls(self.native)
+        return super().absent() if self.is_number or self._kind is pl.Object else self._nulls()
 
     def groups(self, jit: bool) -> Groups:
         if self._kind is pl.String:
@@ -90,9 +104,9 @@ class PolarsSource(Source):
         return self.native.gather(_with_nulls(pl.Series(rows), missing))
 
     def write(self, results: Column, aggregate: AnyAggregate | None = None) -> pl.Series:
-        if isinstance(aggregate, MostCommon) and self._kind is not pl.Object:
+        if aggregate is not None and aggregate.lists_counts and self._kind is not pl.Object:
             pair = pl.Struct({"value": self.native.dtype, "count": pl.Int64})
-            return pl.Series(self.native.name, aggregate.records(results.to_list()), pl.List(pair))
+            return pl.Series(self.native.name, counts_as_records(results.to_list()), pl.List(pair))
         series = to_series(results, self.native.name)
         if aggregate is not None and aggregate.picks:
             return series if type(series.dtype) is self._kind else series.cast(self.native.dtype)
@@ -117,7 +131,9 @@ def _categorical(strings: pl.Series) -> pl.Series:
 
 
 def _with_nulls(series: pl.Series, missing: Flags | None) -> pl.Series:
-    return series if missing is None or not missing.any() else series.zip_with(pl.Series(~missing), series.clear(1))
+    if missing is None or not np.count_nonzero(missing):
+        return series
+    return series.zip_with(pl.Series("", ~missing), pl.Series("", [None], series.dtype))
 
 
 def to_series(results: Column, name: str) -> pl.Series:
@@ -195,6 +211,7 @@ def rolling(data: Any, call: Call) -> Rolling[Any, Any]:
         return lazy.rolling(data, call)
     if not isinstance(data, pl.DataFrame):
         raise not_a_column(data, "data")
-    call = call._replace(on=_named(call.on), by=_named(call.by), tiebreak=_named(call.tiebreak))
-    call = call._replace(at=_evaluated(data, call.at, "at"))
+    if not {str, NoneType}.issuperset(map(type, (call.on, call.by, call.tiebreak, call.at))):
+        on, by, tiebreak = map(_named, (call.on, call.by, call.tiebreak))
+        call = call._replace(on=on, by=by, tiebreak=tiebreak, at=_evaluated(data, call.at, "at"))
     return PolarsRolling(data, None, len(data), call)

@@ -22,6 +22,8 @@ from twostack.errors import InvalidTypeError, InvalidValueError
 from twostack.query.options import Options
 from twostack.window import Bounds, Expanding, Span
 
+_COUNTING = int, Expanding
+
 
 class Container(Protocol):
     @property
@@ -64,7 +66,7 @@ class Schedule:
 
 
 def schedule(container: Container, rows: int, call: Call) -> Schedule:
-    if type(call.size) is int and call.on is call.by is call.at is call.step is call.tiebreak is None:
+    if type(call.size) in _COUNTING and call.on is call.by is call.at is call.step is call.tiebreak is None:
         types: Any = type(call.min_periods), type(call.shift), type(call.threads)
         try:
             return _plain(rows, call, types)
@@ -77,11 +79,8 @@ def schedule(container: Container, rows: int, call: Call) -> Schedule:
     if step is not None and call.at is not None:
         raise InvalidValueError("step and at both say where the results are: give only one of them")
 
-    sizes = [each.size for each in windows.values()]
     wanted: Arrangement | Grid | Kept | None
-    made, data, wanted = arranged(
-        container, rows, call, options, sizes if isinstance(step, int | None) else [step, *sizes]
-    )
+    made, data, wanted = arranged(container, rows, call, options, [step or 1, *[x.size for x in windows.values()]])
     if isinstance(step, int):
         wanted = keep(data, step)
         made.kept = wanted.rows
@@ -100,7 +99,7 @@ def arranged(
     if call.on is not None:
         on = container.lookup(call.on, "on")
         made.on = _name(call.on, on, "on"), on
-    elif call.at is not None or not all(isinstance(length, int | Expanding) for length in lengths):
+    elif call.at is not None or not all(isinstance(length, _COUNTING) for length in lengths):
         made.on, made.on_index = _index(container, lengths), True
     keys = [_groups(key, call.jit) for _, key in made.by]
     tiebreak = None if call.tiebreak is None else sortable(container.lookup(call.tiebreak, "tiebreak"), call.jit)
@@ -115,9 +114,9 @@ def arranged(
 
 @lru_cache(maxsize=256)
 def _plain(rows: int, call: Call, types: Hashable) -> Schedule:
-    """N rows and nothing else. Planning would be much of a small call's time, and such a plan holds no data.
+    """N rows or all so far, and nothing else. Planning would be much of a small call's time.
 
-    The `types` keep 2.0, which is refused, from finding the plan for 2.
+    Such a plan holds no data. The `types` keep 2.0, which is refused, from finding the plan for 2.
     """
     options = call.windows()[None]
     return Schedule({None: (options, make_plan(options, arrange(options, rows)))})
@@ -140,7 +139,7 @@ def _explicit(options: Options, bounds: Bounds, rows: int, call: Call, step: obj
 def _name(given: Any, source: Source, default: str) -> Hashable:
     if isinstance(given, str) or (is_name(given) and source.name == given):
         return given  # type: ignore[no-any-return]
-    return default if source.name in (None, "") else source.name
+    return default if (name := source.name) in (None, "") else name
 
 
 def _index(container: Container, lengths: Sequence[object]) -> tuple[Hashable, Source]:
@@ -171,6 +170,8 @@ def _is_column(given: Any) -> bool:
 def _keys(container: Container, by: Any, rows: int) -> list[tuple[Hashable, Source]]:
     if by is None:
         return []
+    if isinstance(by, str):
+        return [(by, container.lookup(by, "by"))]
     if not isinstance(by, Mapping) and (names := column_names(by)) is not None:
         return [(name, container.lookup(by[name], "by")) for name in names]
     given = list(by) if _is_several(container, by, rows) else [by]

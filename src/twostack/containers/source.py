@@ -17,6 +17,8 @@ from twostack.data.column import Column, Flags, Indices
 from twostack.data.kinds import Categories
 from twostack.errors import InvalidTypeError, InvalidValueError, unknown_name
 
+_NAMES = str, int, np.integer
+
 
 class Source:
     """A column, and the library's own ways to work on it. It is read only if need be: strings seldom are."""
@@ -130,21 +132,22 @@ def column_names(table: Any) -> list[Hashable] | None:
 
 def is_name(value: Any) -> bool:
     """Whether an argument names a column, rather than being one."""
-    return isinstance(value, str | int | np.integer) or (isinstance(value, tuple) and all(map(is_name, value)))
+    return isinstance(value, _NAMES) or (isinstance(value, tuple) and all(map(is_name, value)))
 
 
-def name_counts(table: Any) -> Counter[Hashable]:
+def name_counts(table: Any) -> dict[Hashable, int]:
     """How many columns, or xarray coordinates, have each name."""
-    coordinates = getattr(table, "coords", ()) if isinstance(table, Mapping) else ()
-    return Counter([*(column_names(table) or ()), *coordinates])
+    names = [*(column_names(table) or ()), *(table.coords if hasattr(type(table), "coords") else ())]
+    once = dict.fromkeys(names, 1)
+    return once if len(once) == len(names) else Counter(names)
 
 
-def column_of(table: Any, name: Any, argument: str, counts: Counter[Hashable] | None = None) -> Source:
+def column_of(table: Any, name: Any, argument: str, counts: dict[Hashable, int] | None = None) -> Source:
     """A table's column, a level of its pandas index, or one of its xarray coordinates. `counts` saves counting."""
     counts = counts or name_counts(table)
-    if counts[name] > 1:
-        raise InvalidValueError(f"{argument} names {name!r}, but the table has several such columns: rename them")
     if name in counts:
+        if counts[name] > 1:
+            raise InvalidValueError(f"{argument} names {name!r}, but the table has several such columns: rename them")
         return source_of(table[name], f"column {name!r}")
     if name in (levels := level_names(table)):
         return source_of(table.index.get_level_values(name), f"index {name!r}")

@@ -38,7 +38,7 @@ def _attributes(variable: xr.DataArray, aggregate: AnyAggregate) -> dict[Any, An
     names = {cls: name for name, cls in BUILTINS.items()} | _FADING
     name = getattr(aggregate.function, "name", None) if isinstance(aggregate, Field) else names.get(type(aggregate))
     untrue = {"actual_range"}
-    if not (aggregate.picks or aggregate.lists_values) or name == "most_common":
+    if not (aggregate.picks or aggregate.lists_values) or aggregate.lists_counts:
         untrue |= _CODES
         if name not in _AVERAGES:
             untrue |= _RANGES if name in _IN_THE_SAME_UNITS else _RANGES | _UNITS

@@ -9,6 +9,7 @@ from datetime import UTC, date, datetime, timedelta, tzinfo
 from decimal import Decimal
 from itertools import compress
 from typing import Any
+from zoneinfo import ZoneInfo
 
 import numpy as np
 from numpy.typing import NDArray
@@ -23,9 +24,10 @@ Flags = NDArray[np.bool_]
 _FLOATS = {float, np.float64, type(None)}
 _NEVER_MISSING = {int, bool, date, datetime, timedelta, np.int64}
 _EPOCH = datetime(1970, 1, 1)
+_NOT_A_TIME = -(2**63)
 
 
-@dataclass(slots=True)
+@dataclass(slots=True, init=False)
 class Column:
     """Values of any shape, and which of them are missing. NaN and NaT are missing too, flagged or not.
 
@@ -33,17 +35,17 @@ class Column:
     """
 
     values: Array
-    missing: Flags | None = None
-    zone: tzinfo | None = None
+    missing: Flags | None
+    zone: tzinfo | None
 
-    def __post_init__(self) -> None:
-        if not self.values.dtype.isnative:
-            self.values = self.values.astype(self.values.dtype.newbyteorder("="))
+    def __init__(self, values: Array, missing: Flags | None = None, zone: tzinfo | None = None) -> None:
+        self.values = values if values.dtype.isnative else values.astype(values.dtype.newbyteorder("="))
+        self.missing, self.zone = missing, zone
 
     @property
     def kind(self) -> type:
         """Times and floats are of their kinds only in arrays of their own types."""
-        if self.values.dtype != object:
+        if self.values.dtype.kind != "O":
             return kind_of(self.values.dtype.type)
         present = self.values.ravel() if self.missing is None else self.values[~self.missing]
         kind = common_kind(set(map(type, present.tolist())))
@@ -51,14 +53,19 @@ class Column:
 
     def absent(self) -> Flags | None:
         """Which values are missing for any reason; None if none is."""
-        flags = self.missing
-        if self.values.dtype.kind in "fmM":
-            flags = np.isnan(self.values) if flags is None else flags | np.isnan(self.values)
-        return flags if flags is not None and flags.any() else None
+        flags, values = self.missing, self.values
+        if (kind := values.dtype.kind) in "fmM":
+            own = np.isnan(values) if kind == "f" else values.view(np.int64) == _NOT_A_TIME  # which is quicker
+            flags = own if flags is None else flags | own
+        return flags if flags is not None and np.count_nonzero(flags) else None
 
     def apply(self, rearrange: Callable[[Array], Array]) -> Column:
         """The column with its values and its flags rearranged alike."""
         return Column(rearrange(self.values), None if self.missing is None else rearrange(self.missing), self.zone)
+
+    def take(self, rows: Indices) -> Column:
+        """These rows of a flat column."""
+        return Column(self.values.take(rows), None if self.missing is None else self.missing.take(rows), self.zone)
 
     def to_list(self) -> list[Any]:
         """A flat column's Python values, with None for the missing ones."""
@@ -102,6 +109,13 @@ def is_incomplete(row: Any) -> bool:
     return isinstance(row, tuple) and len(row) > 1 and any(map(is_missing, row))
 
 
+def zone_of(name: str | None) -> tzinfo | None:
+    """A time zone from the name that Polars and Arrow give it."""
+    if name is None:
+        return None
+    return datetime.strptime(name, "%z").tzinfo if name[0] in "+-" else ZoneInfo(name)
+
+
 def zone_name(zone: tzinfo) -> str:
     """What Polars and Arrow call a time zone."""
     if name := getattr(zone, "key", None) or getattr(zone, "zone", None):
@@ -122,6 +136,13 @@ def runs(starts: Indices, sizes: Indices) -> Indices:
 def objects(items: Sequence[Any]) -> Array:
     """A flat array of these very objects, even if they are sequences."""
     return np.fromiter(items, object, len(items))
+
+
+def from_strings(strings: Array, missing: Flags | None) -> Column:
+    """A flat column of strings, even if there is none among them to show it."""
+    if not len(strings) or (missing is not None and missing.all()):
+        return Column(np.zeros(len(strings), "U1"), missing)
+    return Column(strings.astype(object, copy=False), missing)
 
 
 def from_objects(items: Sequence[Any]) -> Column:

@@ -19,8 +19,8 @@ class _TimeOverflowError(IntegerOverflowError, InvalidValueError):
 
 
 def rounding_of(*times: Column) -> float:
-    floats = [each.values for each in times if each.values.dtype.kind == "f" and len(each.values)]
-    return max([SINGLE if values.itemsize < 8 else DOUBLE for values in floats], default=0.0)
+    sizes = [each.values.itemsize for each in times if each.values.dtype.kind == "f" and len(each.values)]
+    return 0.0 if not sizes else SINGLE if min(sizes) < 8 else DOUBLE
 
 
 def slack(rounding: float, instant: Any, offset: float) -> Any:
@@ -40,7 +40,7 @@ def to_ticks(times: Column, time_unit: str | None, argument: str) -> tuple[Array
         if unit not in NANOSECONDS:
             unit, multiple = "D" if unit in "YM" else "ns", 1
             values = values.astype(f"{values.dtype.kind}8[{unit}]")
-        return values.astype(values.dtype.newbyteorder("="), copy=False).view(np.int64), NANOSECONDS[unit] * multiple
+        return values.view(np.int64), NANOSECONDS[unit] * multiple
     if values.dtype.kind not in "iuf":
         raise InvalidTypeError(f"{argument} holds {times.kind.__name__} values: convert them to datetimes or dates")
     if time_unit is None and len(values):

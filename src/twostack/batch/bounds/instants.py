@@ -82,7 +82,7 @@ class CalendarWindows(TimeWindows):
     def ranges(self, first: int, stop: int) -> Ranges:
         whole, per_micro = math.floor(self.shift), 1000 // self.tick
         if self.midnights is None:
-            ends = shifted((self.queries[0] if self.queries else self.times)[first:stop], whole)
+            ends = shifted(self.own(first, stop), whole)
             micros, rest = np.divmod(ends, per_micro)
             earlier = _finer(months_later(micros, self.zone, -self.months), per_micro) + rest
         else:

@@ -74,7 +74,7 @@ class CoarseWindows(TimeWindows):
         return cuts, replace(self, times=numbers[cuts[:-1]], offsets=cuts.searchsorted(self.offsets), queries=queries)
 
     def ranges(self, first: int, stop: int) -> Coarse:
-        own, (cuts, occupied) = (self.queries[0] if self.queries else self.times)[first:stop], self._occupied
+        own, (cuts, occupied) = self.own(first, stop), self._occupied
         oldest = self._intervals.of(own, math.floor(self.shift - self.size))
         line = np.maximum(self._intervals.line(shifted(own, math.floor(self.shift))), oldest)
         start, line = (cuts.take(occupied.search(first, edges, inclusive=False)) for edges in (oldest, line))

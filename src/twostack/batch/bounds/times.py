@@ -3,6 +3,7 @@
 import math
 from dataclasses import dataclass, field
 from fractions import Fraction
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -12,7 +13,7 @@ from twostack.compiler.bits import unsigned
 from twostack.compiler.kernel import Kernel, jitable, read_only
 from twostack.compiler.policy import is_warm
 from twostack.data.column import Array, Indices
-from twostack.data.ticks import MOST_SLACK, slack
+from twostack.data.edges import Extent, for_each, past
 
 LOWEST, HIGHEST = -(2**63), 2**63 - 1
 
@@ -46,20 +47,45 @@ def _step(search: Any, i: int, row: int) -> tuple[int, int]:
     return i + 1 - passed, row + passed
 
 
-@Kernel
-def _merge(times: Array, low: Any, high: Any, edges: Array, cuts: Indices, inclusive: bool, found: Indices) -> None:
-    """For the edges `cuts[g]:cuts[g + 1]`, the first of the rows `low[g]:high[g]` that is not before each.
+@jitable
+def _walk(search: Any, i: int, stop: int, row: int) -> None:
+    """Place the edges `i:stop` a step at a time, which is quicker if they have few rows between them."""
+    _, end, _, _, found = search
+    while i < stop and row < end:
+        i, row = _step(search, i, row)
+    for k in range(i, stop):
+        found[k] = row
 
-    Each step waits for the one before, so it merges four quarters of the edges side by side.
+
+@Kernel
+def _merge(
+    times: Array,
+    cuts: Indices,
+    lows: Indices,
+    highs: Indices,
+    first: int,
+    edges: Array,
+    inclusive: bool,
+    found: Indices,
+) -> None:
+    """For each edge, the first row of its group that is not before it. The edges are those of results from `first` on.
+
+    Group g has the results `cuts[g]:cuts[g + 1]` and the rows `lows[g]:highs[g]`.
+
+    Each step waits for the one before, so it merges four quarters of a group's edges side by side.
     """
-    for group in range(len(cuts) - 1):
-        first, stop, end = cuts[group], cuts[group + 1], high[group]
-        search, quarter = (times, end, edges, inclusive, found), (stop - first) // 4
+    for group in range(np.searchsorted(cuts, first, "right") - 1, np.searchsorted(cuts, first + len(edges))):
+        begin, stop = max(cuts[group] - first, 0), min(cuts[group + 1] - first, len(edges))
+        low, end, quarter = lows[group], highs[group], (stop - begin) // 4
+        search = times, end, edges, inclusive, found
         if quarter < 8:
-            _gallop(search, first, stop, low[group])
+            if end - low < 64:
+                _walk(search, begin, stop, low)
+            else:
+                _gallop(search, begin, stop, low)
             continue
-        a, b, c, d = starts = first, first + quarter, first + 2 * quarter, first + 3 * quarter
-        row_a = _gallop(search, a, a + 1, low[group])
+        a, b, c, d = starts = begin, begin + quarter, begin + 2 * quarter, begin + 3 * quarter
+        row_a = _gallop(search, a, a + 1, low)
         row_b = _gallop(search, b, b + 1, row_a)
         row_c = _gallop(search, c, c + 1, row_b)
         row_d = _gallop(search, d, d + 1, row_c)
@@ -69,19 +95,28 @@ def _merge(times: Array, low: Any, high: Any, edges: Array, cuts: Indices, inclu
             for _ in range(steps):
                 (a, row_a), (b, row_b) = _step(search, a, row_a), _step(search, b, row_b)
                 (c, row_c), (d, row_d) = _step(search, c, row_c), _step(search, d, row_d)
-        _gallop(search, a, starts[1], row_a)
-        _gallop(search, b, starts[2], row_b)
-        _gallop(search, c, starts[3], row_c)
-        _gallop(search, d, stop, row_d)
+        _walk(search, a, starts[1], row_a)
+        _walk(search, b, starts[2], row_b)
+        _walk(search, c, starts[3], row_c)
+        _walk(search, d, stop, row_d)
 
 
 @Kernel
-def _place_lines(times: Array, lines: Array, start: Indices, end: Indices, found: Indices) -> None:
-    """The first row of each window that is not before its line. Most windows have the line of the one before."""
-    row = 0
-    for i in range(len(lines)):
+def _place_lines(times: Array, instants: Array, size: int, start: Indices, end: Indices, found: Indices) -> None:
+    """The first row of each window that is not before its line, which most windows share with the one before.
+
+    That is the last multiple of `size` that its instant has reached; or with a size of 0, the instant itself.
+    """
+    row, line, last = 0, instants[0], instants[0]
+    for i in range(len(instants)):
+        if not size:
+            line = instants[i]
+        elif not (i and line <= instants[i] <= last):
+            behind = instants[i] % size
+            line = max(instants[i], LOWEST + behind) - behind
+            last = min(instants[i], HIGHEST - (size - 1 - behind)) + (size - 1 - behind)
         row = max(row, start[i])
-        while row < end[i] and times[unsigned(row)] < lines[i]:
+        while row < end[i] and times[unsigned(row)] < line:
             row += 1
         found[i] = row
 
@@ -96,7 +131,7 @@ def shifted(times: Array, by: int) -> Array:
     return held
 
 
-def _grid_lines(times: Array, size: Fraction) -> Array:
+def _grid_lines(times: Array, size: int | Fraction) -> Array:
     """The first tick at or after the last multiple of `size` that each time has reached."""
     ticks, parts = size.as_integer_ratio()
     if max(-int(times.min()), int(times.max()), 1) * parts + ticks > HIGHEST:
@@ -110,13 +145,13 @@ def _grid_lines(times: Array, size: Fraction) -> Array:
 class TimeWindows:
     """The rows whose times are within `size` before an instant, the instant being `shift` past the result's own time.
 
-    Times are int64, and then `size` and `shift` are exact fractions of their tick; or all three are floats.
+    Times are int64, and then `size` and `shift` are integers or fractions of their tick; or all three are floats.
     """
 
     times: Array
     offsets: Indices
-    size: Fraction | float
-    shift: Fraction | float
+    size: Any
+    shift: Any
     closed: tuple[bool, bool]
     jit: bool
     queries: tuple[Array, Indices] | None = None
@@ -128,21 +163,25 @@ class TimeWindows:
     def results(self) -> int:
         return len(self.queries[0] if self.queries else self.times)
 
+    def own(self, first: int, stop: int) -> Array:
+        """The times of these results."""
+        return (self.queries[0] if self.queries else self.times)[first:stop]
+
     def ranges(self, first: int, stop: int) -> Ranges:
-        own = (self.queries[0] if self.queries else self.times)[first:stop]
-        start, end = (
-            self.search(first, *self.edge(own, self.shift - self.size, not self.closed[0])),
-            self.ends(first, stop),
-        )
+        own, size, is_compiled = self.own(first, stop), self.size, self.jit and is_warm()
+        start, end = self.search(first, *self.edge(own, self.shift - size, not self.closed[0])), self.ends(first, stop)
         if not self.closed[1] or self.shift or self.queries:
             np.minimum(start, end, out=start)
-        if isinstance(self.size, Fraction):
-            lines = _grid_lines(shifted(own, math.floor(self.shift)), self.size)
-        else:
+        if own.dtype.kind == "f":
             with np.errstate(over="ignore"):
-                lines = np.minimum(np.floor((own + self.shift) / self.size) * self.size, own + self.shift)
-        if self.jit and is_warm():
-            _place_lines.native(read_only(self.times), lines, start, end, line := np.empty_like(start))
+                lines, size = np.minimum(np.floor((own + self.shift) / size) * size, own + self.shift), 0
+        else:
+            lines = shifted(own, math.floor(self.shift))
+            if not is_compiled or size.denominator > 1 or size > HIGHEST:
+                lines, size = _grid_lines(lines, size), 0
+        if is_compiled:
+            line = np.empty_like(start)
+            _place_lines.native(read_only(self.times), read_only(lines), int(size), start, end, line)
             return Ranges(start, line, end)
         line = self.search(first, lines, inclusive=False)
         return Ranges(start, np.minimum(np.maximum(line, start, out=line), end, out=line), end)
@@ -150,36 +189,35 @@ class TimeWindows:
     def ends(self, first: int, stop: int) -> Indices:
         if self.closed[1] and not self.shift and not self.queries:
             return np.arange(first + 1, stop + 1)  # as it would live, a row sees no later row of its time
-        own = (self.queries[0] if self.queries else self.times)[first:stop]
-        return self.search(first, *self.edge(own, self.shift, self.closed[1]))
+        return self.search(first, *self.edge(self.own(first, stop), self.shift, self.closed[1]))
 
     def edge(self, own: Array, offset: Any, inclusive: bool) -> tuple[Array, bool]:
         """`own + offset`, in a form that stays right where that is between two ticks or outside int64."""
-        near: Any = 0
-        if self.rounding:  # move the edge past the rows that are on it
-            near = np.minimum(slack(self.rounding, own, float(offset)), MOST_SLACK * float(self.size))
-        if not isinstance(offset, Fraction):
-            return own + (offset + near if inclusive else offset - near), inclusive
-        if self.rounding:
-            near = np.minimum(near, HIGHEST // 2).astype(np.int64)
-            own = np.minimum(own, HIGHEST - near) + near if inclusive else np.maximum(own, LOWEST + near) - near
-        first_after = math.floor(offset) + 1 if inclusive else math.ceil(offset)
-        return (shifted(own, first_after - 1), True) if first_after > 0 else (shifted(own, first_after), False)
+        is_whole = own.dtype.kind == "i"
+        if is_whole:
+            offset = math.floor(offset) if inclusive else math.ceil(offset)
+        if self.rounding or not is_whole:
+            extent = Extent(self.size, 0, abs(offset), self.rounding, *self.closed)
+            edges = for_each(partial(past, offset=offset, inclusive=inclusive), extent, own)
+            return edges.clip(LOWEST, HIGHEST).astype(np.int64) if edges.dtype == object else edges, False
+        after = offset + inclusive
+        return (shifted(own, after - 1), True) if after > 0 else (shifted(own, after), False)
 
     def search(self, first: int, edges: Array, inclusive: bool, falls: Indices | None = None) -> Indices:
         """For results from `first` on, the first row of each one's group that is after its edge, or also at it.
 
         Within a group the edges must not decrease, but at the `falls`.
         """
-        group, cuts = groups_between(self.queries[1] if self.queries else self.offsets, first, first + len(edges))
-        lows, highs, found = self.offsets[group:], self.offsets[group + 1 :], np.empty(len(edges), np.int64)
+        offsets, found = read_only(self.offsets), np.empty(len(edges), np.int64)
+        cuts, lows, highs = read_only(self.queries[1]) if self.queries else offsets, offsets, offsets[1:]
         if falls is not None:  # search the group afresh from each
-            cuts, groups = (finer := np.union1d(cuts, falls)), cuts.searchsorted(finer[:-1], "right") - 1
-            lows, highs = lows[groups], highs[groups]
+            group, among = groups_between(cuts, first, first + len(edges))
+            groups = among.searchsorted((cuts := np.union1d(among, falls))[:-1], "right") + (group - 1)
+            first, (cuts, lows, highs) = 0, map(read_only, (cuts, lows[groups], highs[groups]))
         if self.jit and is_warm():
-            times, lows, highs, edges = map(read_only, (self.times, lows, highs, edges))
-            _merge.native(times, lows, highs, edges, cuts, inclusive, found)
+            _merge.native(read_only(self.times), cuts, lows, highs, first, read_only(edges), inclusive, found)
             return found
-        for low, high, a, b in zip(lows, highs, cuts, cuts[1:], strict=False):
+        group, cuts = groups_between(cuts, first, first + len(edges))
+        for low, high, a, b in zip(lows[group:], highs[group:], cuts, cuts[1:], strict=False):
             found[a:b] = low + self.times[low:high].searchsorted(edges[a:b], "right" if inclusive else "left")
         return found
