@@ -3,7 +3,6 @@
 from collections.abc import Mapping, Sequence
 from datetime import datetime, tzinfo
 from functools import cached_property, reduce
-from itertools import repeat
 from typing import Any
 
 import numpy as np
@@ -15,7 +14,7 @@ from twostack.batch.threads import share, threads_for
 from twostack.compiler import policy
 from twostack.compiler.tracing.nodes import Code, Graph
 from twostack.containers.source import Source
-from twostack.data.column import Array, Column
+from twostack.data.column import Array, Column, objects
 from twostack.data.kinds import NUMBERS
 from twostack.data.ticks import to_ticks
 from twostack.errors import IntegerOverflowError, InvalidTypeError
@@ -161,6 +160,8 @@ def _as_kind(results: Column, kind: type, zone: tzinfo | None) -> Column:
 def _in_python(operation: Operation, values: Mapping[Node, Source]) -> Source:
     sources = {node: values[node] for node in _varying(operation.node)}
     (node, first), kinds = next(iter(sources.items())), dict(zip(operation.node.inputs, operation.kinds, strict=True))
+    if operation.node.operator == "is_missing":
+        return Held(Column(np.zeros(first.shape, bool) if (absent := first.absent()) is None else absent.copy()))
     if len(sources) == 1 and kinds[node] not in (*NUMBERS, *TIMES, object) and first.shape[0]:
         groups = first.groups(True)  # text has few distinct values, and is slow to read
         distinct = _row_by_row(operation, {node: taken(first, np.maximum(members(groups), 0))}, kinds)
@@ -173,9 +174,15 @@ def _row_by_row(operation: Operation, sources: Mapping[Node, Source], kinds: Map
     if operation.counts_ticks:
         zone = _zone(operation, {node: column.zone for node, column in columns.items()})
         columns |= {node: in_nanoseconds(column) for node, column in columns.items() if kinds[node] in TIMES}
-    lists = {node: column.to_list() for node, column in columns.items()}
-    operands = [repeat(each.value) if isinstance(each, Constant) else lists[each] for each in operation.node.inputs]
-    results = list(map(operation, *operands))
+    gaps = [flags for x in columns.values() if operation.needs_every_value and (flags := x.absent()) is not None]
+    if gaps:
+        is_complete = ~np.logical_or.reduce(gaps)
+        columns = {node: column.apply(lambda array: array[is_complete]) for node, column in columns.items()}
+    results = operation.of_rows({node: column.to_list() for node, column in columns.items()})
+    if gaps:
+        spread = np.full(len(is_complete), None)
+        spread[is_complete] = objects(results)
+        results = spread.tolist()
     if operation.counts_ticks and operation.kind in TIMES:
         return Held(_as_kind(from_scalars(results, int), operation.kind, zone))
     return Held(from_scalars(results, operation.kind), operation.kind)

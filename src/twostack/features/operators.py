@@ -10,6 +10,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from functools import cached_property, lru_cache, partial, reduce
+from itertools import repeat
 from types import NoneType
 from typing import Any, NamedTuple
 
@@ -25,7 +26,7 @@ from twostack.data.column import Column, from_objects, plain
 from twostack.data.kinds import NUMBERS, Categories, Kinds, kind_of, wider
 from twostack.data.ticks import to_ticks
 from twostack.errors import IntegerOverflowError, InvalidTypeError
-from twostack.features.nodes import Apply, Constant
+from twostack.features.nodes import Apply, Constant, Node
 
 Function = Callable[..., Any]
 TIMES: Kinds = datetime, timedelta
@@ -301,15 +302,31 @@ class Operation:
         if self._reads_ticks:
             values = tuple([nanoseconds(x) if kind in TIMES else x for x, kind in zip(values, self.kinds, strict=True)])
         try:
-            result = None if self._skips(values) else self._operator.function(*values)
-            return self._conformed(result if type(result) in NUMBERS else plain(result))
+            return self._conformed(None if self._skips(values) else self._operator.function(*values))
         except (TypeError, AttributeError) as error:
             if self.node.operator == "apply" or object not in self.kinds or isinstance(error, InvalidTypeError):
                 raise
             raise InvalidTypeError(f"{self.node.operator!r} cannot take {values!r}") from error
 
+    @property
+    def needs_every_value(self) -> bool:
+        return self._operator.sees != "all"
+
+    def of_rows(self, columns: Mapping[Node, list[Any]]) -> list[Any]:
+        """The same for many rows, given each input but the constants. If it `needs_every_value`, they have them."""
+        pairs = zip(self.node.inputs, self.kinds, strict=True)
+        operands = [repeat(self._value(x, kind)) if isinstance(x, Constant) else columns[x] for x, kind in pairs]
+        if (self.node.operator != "apply" and object in self.kinds) or Constant(None) in self.node.inputs:
+            return list(map(self, *operands))
+        results = list(map(self._operator.function, *operands))
+        is_conformed = self.kind in (bool, str, float) and {*map(type, results)} <= {self.kind}
+        return results if is_conformed else list(map(self._conformed, results))
+
+    def _value(self, constant: Constant, kind: type) -> Any:
+        return nanoseconds(constant.value) if kind in TIMES and self.counts_ticks else constant.value
+
     def _conformed(self, result: Any) -> Any:
-        kind = self.kind
+        kind, result = self.kind, result if type(result) in NUMBERS else plain(result)
         if result is None or (type(result) is float and result != result):
             return math.nan if kind is float else None
         if kind is object:  # so that what reads it does not depend on whether its neighbours are whole too
@@ -352,7 +369,7 @@ class Operation:
 
         def operand(path: Path, k: int) -> Any:
             if isinstance(node := self.node.inputs[k], Constant):
-                return nanoseconds(node.value) if self.kinds[k] in TIMES else node.value
+                return self._value(node, self.kinds[k])
             return Symbol(path, inputs[k][0]) if kinds[k] is float or Symbol(path, inputs[k][1]) else None
 
         def run(path: Path) -> Any:

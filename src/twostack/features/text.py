@@ -42,7 +42,7 @@ def coded(operation: Operation, values: Mapping[Node, Source]) -> Coded | None:
         if kinds[k] is str
     }
     found = {label for _, distinct in texts.values() for label in distinct} - {None}
-    if not all(isinstance(label, str) for label in found):
+    if not all(issubclass(kind, str) for kind in set(map(type, found))):
         return None
     places = {label: place for place, label in enumerate(sorted(found))} | {None: -1}
     for k, (codes, distinct) in texts.items():

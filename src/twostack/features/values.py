@@ -146,8 +146,11 @@ def repeated(value: Any, count: int) -> Source:
 def from_scalars(items: Sequence[Any], kind: Any) -> Column:
     """None is missing."""
     if kind in (float, NoneType):
-        return Column(np.array(items, np.float64))
+        values = np.array(items, np.float64)
+        return Column(np.where(np.isnan(values), np.nan, values))  # a NaN's sign depends on how it came about
+    if kind in NUMBERS and None not in items:
+        return Column(np.array(items, kind))
     missing = np.fromiter((item is None for item in items), bool, len(items))
     if kind in NUMBERS:
-        return Column(np.array([item or 0 for item in items], kind), missing if missing.any() else None)
+        return Column(np.array([item or 0 for item in items], kind), missing)
     return conformed(Column(objects(items), missing), kind) if missing.all() else from_objects(items)
