@@ -159,3 +159,19 @@ def test_a_dataset_is_a_panel():
     features = ts.Features({"m": 'mean(x, "3d")'}, on="time")
     served = features.live(data.isel(time=slice(9))).extend(data.isel(time=slice(9, None)))
     assert served.identical(features.batch(data).isel(time=slice(9, None)))
+
+
+def test_a_peek_at_keys_that_no_grouping_has_seen():
+    features = {"a": 'count(x, "1h")', "b": 'nunique(card, "1d", by="device")', "c": 'sum(x, "1h", by="device")'}
+    live = ts.Features(features, on="t", by="card", time_unit="s").live()
+    live.update({"t": 0, "card": "c", "device": "d", "x": 1.0})
+    for t in range(1, 50):
+        assert live.peek({"t": t, "card": f"c{t}", "device": f"d{t}"}) == {"a": 0, "b": None, "c": None}
+
+
+def test_times_may_be_as_early_as_in_batch():
+    rows = {"t": np.arange("1700-01", "1702-01", dtype="M8[M]").astype("M8[D]"), "x": np.arange(24.0)}
+    features = ts.Features({"a": 'mean(x, "365d")', "b": "lag(x, 1)"}, on="t")
+    live = features.live(part(rows, slice(12)))
+    live.restore(live.snapshot())
+    assert_same(live.extend(part(rows, slice(12, None))), part(features.batch(rows), slice(12, None)), "the rest")

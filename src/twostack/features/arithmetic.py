@@ -144,9 +144,6 @@ def in_nanoseconds(times: Column) -> Column:
     return Column(scaled(ticks if missing is None else np.where(missing, 0, ticks), tick), missing)
 
 
-_ticks = in_nanoseconds
-
-
 def _as_kind(results: Column, kind: type, zone: tzinfo | None) -> Column:
     """Nanoseconds become times."""
     if kind not in TIMES:

@@ -19,7 +19,6 @@ from twostack.query.options import Options
 
 KEY, _ROW = " key", " row"
 """The columns that a panel gains, of each value's place across and down."""
-_KEY = KEY
 
 
 def is_panel(data: Any) -> bool:

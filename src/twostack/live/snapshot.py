@@ -97,9 +97,6 @@ def saved_key(key: Any) -> Any:
     return key
 
 
-_saved_key = saved_key
-
-
 def write(rules: Rules, saved: Saved) -> bytes:
     clock, kinds, history, rounding = saved
     notes = {

@@ -4,16 +4,20 @@ The raw rows, each stored once, are the truth. Beside each lie the values that w
 *track* for each key, which lists its rows in order of time. A row is placed in its tracks and then goes through the
 set's *steps*. A late one also sends the rows after it through them again, if windows read windows.
 
-live      `LiveFeatures`: each call, all or nothing
-timing    the set's clock, and what live refuses
-intake    the columns of a table or a panel, and the results as one
-single    the same for one row
-rows      rows in columns, on their way in, or between stores and snapshots
-cells     a node's value as words
-plan      the steps, compiled for columns of known kinds
-layout    the words that Python and compiled code share
-driver    taking rows through the steps, in machine code
-twins     each step in Python, for what has no machine code or faults in it
-store     the rows, the tracks and their memory; letting go of what no window can reach
-snapshot  what a snapshot holds
+live        `LiveFeatures`: each call, all or nothing
+timing      the set's clock, and what live refuses
+intake      the columns of a table or a panel, and the results as one
+single      the same for one row
+rows        rows in columns, on their way in, or between stores and snapshots
+cells       a node's value as words
+plan        the steps, for columns of known kinds
+assembly    a plan as machine code
+compiled    taking rows through the steps
+twins       each step in Python, for what has no machine code or faults in it
+store       the rows, the tracks and their memory
+states      what stands for the older rows of an endless window
+sweeping    letting go of what no window can reach
+thinning    the same for sketches
+snapshot    what a snapshot holds
+restoring   going on from one
 """

@@ -3,6 +3,7 @@
 A time is its nanoseconds. Any other value that no word can hold is *boxed*: its integer is its place in a vocabulary.
 """
 
+from array import array
 from collections.abc import Iterable
 from datetime import datetime
 from typing import Any, NamedTuple
@@ -13,11 +14,12 @@ from twostack.containers.source import Source
 from twostack.data.column import Array, Column, objects
 from twostack.data.kinds import NUMBERS
 from twostack.errors import IntegerOverflowError
-from twostack.features.arithmetic import _ticks
+from twostack.features.arithmetic import in_nanoseconds
 from twostack.features.operators import TIMES, nanoseconds
-from twostack.features.serving.layout import NAN, NO_TIME
+from twostack.features.serving.compiled.layout import NAN, NO_TIME
 from twostack.features.serving.rows import Form, distinct
 from twostack.features.values import from_scalars, is_blank
+from twostack.structures.hashing import word_of
 
 
 class Vocabulary(list[Any]):
@@ -26,6 +28,7 @@ class Vocabulary(list[Any]):
     def __init__(self, items: Iterable[Any]) -> None:
         super().__init__(items)
         self.texts = {item: place for place, item in enumerate(self) if type(item) is str}
+        self._hashes = array("Q")
 
     def place(self, item: Any) -> int:
         if isinstance(item, str) and (place := self.texts.get(item)) is not None:
@@ -39,6 +42,13 @@ class Vocabulary(list[Any]):
         while len(self) > size:
             if isinstance(item := self.pop(), str):
                 del self.texts[item]
+        del self._hashes[size:]
+
+    def hashes(self) -> int:
+        """The address of each text's `word_of`, which holds until the next call."""
+        if len(self._hashes) < len(self):
+            self._hashes.extend([word_of(item) if isinstance(item, str) else 0 for item in self[len(self._hashes) :]])
+        return self._hashes.buffer_info()[0]
 
 
 class Cell(NamedTuple):
@@ -48,6 +58,10 @@ class Cell(NamedTuple):
     @property
     def kind(self) -> Any:
         return self.form.kind
+
+    @property
+    def width(self) -> int:
+        return 1 if self.form.kind is float else 2
 
     @property
     def is_boxed(self) -> bool:
@@ -95,7 +109,7 @@ class Cell(NamedTuple):
         elif self.is_boxed:
             words = np.array([0 if item is None else vocabulary.place(item) for item in source.column.to_list()])
         else:
-            column = _ticks(source.column) if self.kind in TIMES else source.column
+            column = in_nanoseconds(source.column) if self.kind in TIMES else source.column
             words = column.values if absent is None else np.where(absent, 0, column.values)
             words = words.astype(float).view(np.int64) if self.kind is float else words
         if self.kind is float:

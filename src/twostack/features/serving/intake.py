@@ -11,8 +11,7 @@ from twostack.data.column import Array, Column
 from twostack.errors import InvalidTypeError, InvalidValueError
 from twostack.features.frames import is_lazy
 from twostack.features.nodes import Node
-from twostack.features.panels import _KEY as KEY
-from twostack.features.panels import Panel, is_panel
+from twostack.features.panels import KEY, Panel, is_panel
 from twostack.features.serving.timing import Timing
 from twostack.features.tables import Table
 from twostack.features.values import Held, normal, refuse_long_decimals, taken
@@ -21,7 +20,7 @@ from twostack.features.values import Held, normal, refuse_long_decimals, taken
 class Intake:
     """A panel's rows are taken a time at a time. Its keys are the numbers of its columns, unless it has labels."""
 
-    def __init__(self, timing: Timing, data: Any, is_first: bool) -> None:
+    def __init__(self, timing: Timing, data: Any, is_first: bool, to_peek: bool = False) -> None:
         if is_lazy(data):
             raise InvalidTypeError("a live set takes rows that are in memory: collect() the LazyFrame first")
         self.is_panel, lowered = is_panel(data), timing.lowered
@@ -37,14 +36,14 @@ class Intake:
             self._order = np.arange(self._table.rows).reshape(keys, self.length).T.ravel() if self.length > 1 else None
         self.values: dict[Hashable, Source] = {}
         self._nullable = set[Node]()
-        for node in timing.inputs:
+        for node in timing.outer_inputs if to_peek else timing.inputs:
             with lowered.blaming(node):
                 source = self._column(node.name, "data")
                 if node.name in lowered.told_apart:
                     refuse_long_decimals(node.name, source)
             self.values[node.name] = normal(source)
             self._nullable.update([node] * source.nullable)
-        if lowered.tiebreak is not None:
+        if lowered.tiebreak is not None and not to_peek:
             self.values[lowered.tiebreak] = normal(self._column(lowered.tiebreak, "tiebreak"))
         self.keys = {name: self._key(name, data) for name in timing.key_columns}
         self.times = self._times(data)

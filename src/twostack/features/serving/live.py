@@ -16,9 +16,9 @@ from twostack.data.times import rounding_in
 from twostack.errors import InvalidTypeError, InvalidValueError, LateEventError, unknown_name
 from twostack.features.frames import of_dataset
 from twostack.features.lowering import Lowered
-from twostack.features.nodes import Input, Window, in_order
-from twostack.features.serving import layout as at
+from twostack.features.nodes import Window
 from twostack.features.serving import snapshot
+from twostack.features.serving.compiled import layout as at
 from twostack.features.serving.intake import Intake
 from twostack.features.serving.rows import Form, Rows, distinct, in_time_order
 from twostack.features.serving.single import UnlikeError
@@ -27,7 +27,6 @@ from twostack.features.serving.timing import ARRIVAL, Timing, is_number, refuse_
 from twostack.features.values import Held, normal
 from twostack.live.blocks import unhashable
 from twostack.live.clock import Clock, shown
-from twostack.live.compiled.layout import REACH
 from twostack.live.locks import new_lock
 
 if TYPE_CHECKING:
@@ -72,7 +71,15 @@ class LiveFeatures:
 
     def peek(self, row: Mapping[Any, Any], /) -> dict[str, Any]:
         """The features of a row that joins no window, as `batch(at=)` gives them. Nothing changes."""
-        return self._do(self._peek, row)
+        return self._do(self._peeking, self._one, row, at.PEEK)
+
+    @overload
+    def peek_all(self, data: dict[str, Any], /) -> dict[str, Array]: ...
+    @overload
+    def peek_all(self, data: T, /) -> T: ...
+    def peek_all(self, data: Any, /) -> Any:
+        """`peek` for each row of a table, as a table of the same kind."""
+        return self._do(self._peeking, self._on_table, self._peek_all, data)
 
     @overload
     def extend(self, data: dict[str, Any], /) -> dict[str, Array]: ...
@@ -138,39 +145,36 @@ class LiveFeatures:
                     return action(*arguments)
                 except BaseException:
                     intact = size if store and store.size != size else None
-                    self._clock, self._store, self._timing, self._forms, self._intact = (
-                        clock,
-                        store,
-                        timing,
-                        forms,
-                        intact,
-                    )
+                    self._clock, self._store, self._timing, self._forms = clock, store, timing, forms
+                    self._intact = intact
                     raise
             finally:
                 self._is_busy = False
 
-    def _horizon(self, clock: Clock | None = None, timing: Timing | None = None) -> int:
-        """No row that is taken, and no peek, is before this time."""
-        clock, timing = clock or self._clock, timing or self._timing
-        if clock.now is None or (lateness := timing.rules.lateness) is None:
-            first: Position = -REACH + 1
-        else:
-            first = max(timing.rules.back(clock.now, lateness), -REACH + 1)
-        return timing.word(first if clock.whole_from is None else max(first, clock.whole_from))
+    def _horizon(self) -> int:
+        return self._timing.horizon(self._clock)
+
+    def _swept(self, room: int = 0, horizon: int | None = None) -> Store:
+        from twostack.features.serving.sweeping import swept
+
+        assert self._store
+        return swept(self._store, self._horizon() if horizon is None else horizon, room)
 
     def _rebuild(self, timing: Timing, forms: dict[Hashable, Form]) -> None:
         """Make a new store of the raw rows, for these types."""
+        from twostack.features.serving.assembly import Assembly
         from twostack.features.serving.plan import Plan
         from twostack.features.serving.store import Store
+        from twostack.features.serving.sweeping import derive
 
         old = self._store
-        plan = old.plan if old and (old.plan.timing, old.plan.forms) == (timing, forms) else None
-        plan = plan or Plan(timing.lowered, forms, timing)
+        is_same = old and (old.plan.timing, old.plan.forms) == (timing, forms)
+        assembly = old.assembly if old and is_same else Assembly(Plan(timing.lowered, forms, timing))
         if old is None:
-            store = Store(plan)
+            store = Store(assembly)
         else:
             rows = snapshot.with_times(old.rows(self._intact), old.plan.timing.rules.on_floats, timing)
-            store = Store.of(plan, rows, self._horizon(None, timing))
+            derive(store := Store.of(assembly, rows), timing.horizon(self._clock))
         self._store, self._timing, self._forms, self._intact = store, timing, forms, None
 
     def _ready(self, timing: Timing, values: Mapping[Hashable, Source]) -> Store:
@@ -184,22 +188,36 @@ class LiveFeatures:
     def _room(self, rows: int, horizon: int | None = None) -> Store:
         assert self._store
         if self._store.size + rows > self._store.capacity:
-            self._store = self._store.swept(self._horizon() if horizon is None else horizon, rows)
+            self._store = self._swept(rows, horizon)
         return self._store
 
-    def _peek(self, row: Mapping[Any, Any]) -> dict[str, Any]:
-        before = self._clock.copy(), self._timing, self._forms, self._store
-        words = len(self._store.vocabulary) if self._store else 0
-        results = self._one(row, at.PEEK)
-        self._clock, self._timing, self._forms, self._store = before
-        if self._store:
-            self._store.vocabulary.cut(words)
+    def _peeking(self, action: Callable[..., T], *arguments: Any) -> T:
+        """What a row that joins no window shows of types and zones is forgotten too."""
+        clock, timing, forms, store = self._clock.copy(), self._timing, self._forms, self._store
+        words = len(store.vocabulary) if store else 0
+        results = action(*arguments)
+        if store:
+            store.vocabulary.cut(words)
+        if not store or timing is not self._timing or forms is not self._forms:
+            self._timing, self._forms, self._store = timing, forms, store
+        self._clock = clock
         return results
 
-    def _one(self, row: Mapping[Any, Any], mode: int) -> dict[str, Any]:
+    def _refuse_across(self) -> None:
         if self._across:
             with self._given.blaming(self._across):
                 raise InvalidValueError("across needs all the rows of a time at once: pass them to extend()")
+
+    def _refuse_if_gone(self, position: Position) -> None:
+        clock, rules = self._clock, self._timing.rules
+        if clock.is_late(rules, position) or (clock.whole_from is not None and position < clock.whole_from):
+            raise LateEventError(
+                f"the windows that end at {shown(rules, position)} are gone, as the clock is at"
+                f" {shown(rules, clock.now)}: ask for a later time, or raise lateness"
+            )
+
+    def _one(self, row: Mapping[Any, Any], mode: int) -> dict[str, Any]:
+        self._refuse_across()
         try:
             return self._typed_one(row, mode)
         except UnlikeError:
@@ -208,7 +226,7 @@ class LiveFeatures:
         if not hasattr(row, "keys"):
             raise InvalidTypeError(f"a row must be a dict from the names of columns to values, not {row!r}")
         values = [name for name in (*[node.name for node in timing.inputs], lowered.tiebreak) if name is not None]
-        outer = [node.name for node in lowered.at.theirs if isinstance(node, Input)]
+        outer = [node.name for node in timing.outer_inputs]
         for name in (lowered.on, *timing.key_columns, *(outer if mode == at.PEEK else values)):
             if name is not None and name not in row:
                 raise unknown_name("column", name, row.keys())
@@ -239,11 +257,7 @@ class LiveFeatures:
         if position is None:
             pass
         elif mode == at.PEEK:
-            if clock.is_late(timing.rules, position) or (clock.whole_from is not None and position < clock.whole_from):
-                raise LateEventError(
-                    f"the windows that end at {shown(timing.rules, position)} are gone, as the clock is at"
-                    f" {shown(timing.rules, clock.now)}: ask for a later time, or raise lateness"
-                )
+            self._refuse_if_gone(position)
         elif not clock.admits(timing.rules, position, clock.whole_from is not None and position < clock.whole_from):
             return dict.fromkeys(self._names)
         if mode == at.ADD and store.size == store.capacity:
@@ -257,7 +271,7 @@ class LiveFeatures:
         if None in found:
             pairs = zip(store.slots, map(plain, keys), strict=True)
             found = [x.get(key, -1) if mode == at.PEEK else x.setdefault(key, len(x)) for x, key in pairs]
-        words[at.SLOT : store.plan.first_flag : 2] = found
+        words[at.SLOT : store.plan.first_note : 2] = found
         single.pack(store.pool_words, single.row_bytes * (index := store.size), *words)
         store.size, clock.events = index + 1, clock.events + 1  # a peek that fails leaves the store suspect too
         store.run(index, index + 1, mode)
@@ -283,9 +297,9 @@ class LiveFeatures:
             return of_dataset(self._given, data, None, lambda _, arrays, at: action(arrays) or {})
         return action(data)
 
-    def _read(self, data: Any) -> tuple[Intake, Rows, Array, Flags | None]:
+    def _read(self, data: Any, to_peek: bool = False) -> tuple[Intake, Rows, Array, Flags | None]:
         """A table's rows, which have yet to be given their times; their positions; and which have none."""
-        intake = Intake(self._timing, data, self._store is None)
+        intake = Intake(self._timing, data, self._store is None, to_peek)
         timing, clock = intake.timing, self._clock
         if intake.times is None:
             timing, untimed = timing.on(ARRIVAL, 0.0), None
@@ -310,14 +324,25 @@ class LiveFeatures:
         if len(order):
             assert self._store
             self._clock.now = positions[order[-1:]].item()
-            needs_all = bool(self._store.plan.stateful)
+            from twostack.features.serving.sweeping import derive
+
+            steps = (
+                self._store.plan.inner_steps if self._store.plan.identities else 0
+            )  # what settles must be worked out
             is_sorted = len(order) == len(rows) and bool((order[1:] > order[:-1]).all())
-            self._feed(rows if is_sorted else rows.take(order), None, self._horizon(), None if needs_all else 0)
-            self._store = self._store.swept(self._horizon())
-            if not needs_all:
-                self._store.derive(self._horizon())
+            self._feed(rows if is_sorted else rows.take(order), None, self._horizon(), steps)
+            self._store = self._swept()
+            if not steps:
+                derive(self._store, self._horizon())
             if not self._across:
                 self._store.prime()
+
+    def _peek_all(self, data: Any) -> Any:
+        self._refuse_across()
+        intake, rows, positions, untimed = self._read(data, to_peek=True)
+        if len(timed := positions if untimed is None else positions[~untimed]):
+            self._refuse_if_gone(timed[[timed.argmin()]].item())
+        return intake.written(self._feed(rows, len(rows), self._horizon(), mode=at.PEEK))
 
     def _extend(self, data: Any) -> Any:
         intake, rows, positions, untimed = self._read(data)
@@ -350,11 +375,19 @@ class LiveFeatures:
         self._last_dropped = dropped
         return written
 
-    def _feed(self, rows: Rows, count: int | None, horizon: int, steps: int | None, order: Any = None) -> Any:
+    def _feed(
+        self,
+        rows: Rows,
+        count: int | None,
+        horizon: int,
+        steps: int | None = None,
+        order: Any = None,
+        mode: int = at.ADD,
+    ) -> Any:
         """Add rows that the clock has taken. If they are in that `order` among `count`, give the outputs' columns."""
         assert self._store
-        plan, done, times = self._store.plan, 0, rows.times
-        cells, flagged = plan.output_cells, np.flatnonzero(plan.outputs[:, 1]).tolist()
+        assembly, done, times = self._store.assembly, 0, rows.times
+        cells, flagged = assembly.output_cells, np.flatnonzero(assembly.outputs[:, 1]).tolist()
         out = None if count is None else np.empty((len(cells) + len(flagged), len(rows) | 8), np.int64)[:, : len(rows)]
         boxed = {k: [None] for k in flagged if cells[k].is_boxed and out is not None}
         while done < len(rows):
@@ -364,8 +397,9 @@ class LiveFeatures:
                 coming = times[done:]
                 horizon = int(coming.min(where=coming != at.NO_TIME, initial=self._horizon()))
             store = self._room(stop - done, horizon)
-            store.write(rows if stop - done == len(rows) else rows.take(slice(done, stop)))
-            store.add(stop - done, None if out is None else out[:, done:], at.ADD, steps)
+            store.write(rows if stop - done == len(rows) else rows.take(slice(done, stop)), to_peek=mode == at.PEEK)
+            store.add(stop - done, None if out is None else out[:, done:], mode, steps)
+            store.size -= (stop - done) * (mode == at.PEEK)
             for k, items in boxed.items():  # their places last only until the next sweep
                 assert out is not None
                 places, out[k, done:stop] = out[k, done:stop].tolist(), np.arange(done, stop) + 1
@@ -385,54 +419,39 @@ class LiveFeatures:
     def _keys(self) -> list[Any]:
         if not self._store:
             return []
-        rows, by = self._store.swept(self._horizon()).rows(), self._timing.lowered.by
+        rows, by = self._swept().rows(), self._timing.lowered.by
         return distinct([rows.keys[name] for name in by], len(rows))[0] if rows.keys.keys() >= {*by} else []
 
     def _saved(self) -> Saved:
-        timing, store = self._timing, self._store
-        rows = store.swept(self._horizon()).rows() if store else Rows(*[np.empty(0, np.int64)] * 2, {}, {})  # type: ignore[call-arg,arg-type]
-        reaches = frozenset().union(*store.plan.reaches.values()) if store else frozenset()
+        timing, rows, reaches = self._timing, Rows(np.empty(0, np.int64), np.empty(0, np.int64), {}, {}), set[str]()
+        if self._store:
+            from twostack.features.serving.restoring import witnesses
+
+            rows, plan = (store := self._swept()).rows(), self._store.plan
+            reaches.update(*plan.reaches(thinned=True).values())
+            for node, witness in witnesses(store).items():
+                rows.settled[plan.identities[node]] = rows.settled[plan.identities[node]]._replace(witness=witness)
         horizon = timing.positions(np.array([self._horizon()])).item()
         placing = timing.lowered.on, timing.lowered.by, timing.lowered.tiebreak, timing.lowered.time_unit
         axis = timing.axis, timing.rounding, timing.rules.on_floats
-        return Saved(placing, axis, self._clock.copy(), horizon, self._forms, reaches, rows)
+        return Saved(placing, axis, self._clock.copy(), horizon, self._forms, frozenset(reaches), rows)
 
     def _load(self, saved: Saved) -> None:
-        from twostack.features.serving.plan import Plan
-        from twostack.features.serving.store import Store
+        timing, clock, store = (
+            snapshot.timing_for(saved, replace(self._timing, lowered=self._given)),
+            saved.clock.copy(),
+            None,
+        )
+        if clock.events:
+            from twostack.features.serving.restoring import restored
 
-        timing = snapshot.timing_for(saved, replace(self._timing, lowered=self._given))
-        lowered, clock = timing.lowered, saved.clock.copy()
-        if not clock.events:
-            self._clock, self._timing, self._forms, self._store = clock, timing, {}, None
-            return
-        rows = snapshot.rows_for(saved, timing)
-        forms = {name: saved.forms.get(name) or Form().widened(x, name) for name, x in rows.values.items()}
-        plan = Plan(lowered, forms, timing)
-        store = Store.of(plan, rows, None)
-        wanted = self._horizon(replace(clock, whole_from=None), timing)
-        held, now = timing.word(saved.horizon), wanted if clock.now is None else timing.word(clock.now)
-        for horizon in dict.fromkeys([wanted, max(held, wanted), max(now, wanted)]):
-            problems = (self._lack(store, saved, rows, name, horizon, horizon >= held) for name in lowered.outputs)
-            if not (problem := next(filter(None, problems), None)):
-                break
-        else:
-            raise InvalidValueError(f"{problem}: restore it into the set it came from, or start from a history")
-        store.derive(horizon)
-        clock.whole_from = timing.positions(np.array([horizon])).item() if horizon > wanted else None
-        self._clock, self._timing, self._forms, self._store = clock, timing, forms, store
-
-    def _lack(self, store: Store, saved: Saved, rows: Rows, name: str, horizon: int, trusts: bool) -> str | None:
-        """What a feature needs from that horizon on, that a snapshot does not hold."""
-        plan, node = store.plan, store.plan.lowered.outputs[name]
-        is_vouched_for = trusts and (saved.reaches is None or plan.reaches[node] <= saved.reaches)
-        absent = [x for x in in_order([node]) if isinstance(x, Input) and x.name not in rows.values]
-        if is_vouched_for and not absent:
-            return None
-        needs, lacks = store.needs(horizon, [node])
-        if column := next((x for x in absent if x in plan.inner and (needs[x].any() or lacks)), None):
-            return f"feature {name!r} needs the column {column.name!r}, which the snapshot does not hold"
-        return f"feature {name!r} needs older rows than the snapshot holds" if lacks and not is_vouched_for else None
+            store = restored(saved, timing, clock)
+        self._clock, self._timing, self._forms, self._store = (
+            clock,
+            timing,
+            dict(store.plan.forms if store else {}),
+            store,
+        )
 
 
 def _revived(lowered: Lowered, lateness: Any, on_late: str, max_ahead: Any, saved: Saved) -> LiveFeatures:

@@ -1,4 +1,4 @@
-"""A set's steps, compiled for columns of known kinds."""
+"""A set's steps, and the place of each node's value, for columns of known kinds."""
 
 import hashlib
 from collections.abc import Hashable, Iterator, Mapping, Sequence
@@ -9,17 +9,12 @@ from itertools import groupby
 from types import NoneType
 from typing import Any
 
-import numpy as np
-
-from twostack.aggregate import TIME, Need
+from twostack.aggregate import Need
 from twostack.aggregates import AnyAggregate
 from twostack.aggregates.adapting import adapted
 from twostack.aggregates.decay import EwmSumNow
-from twostack.aggregates.order import Median, NUnique, Quantile, Rank
-from twostack.aggregates.sketches import ApproxQuantile
-from twostack.compiler.llvm.cells import folds_loop, operators_loop
+from twostack.aggregates.sketches import ApproxNUnique, ApproxQuantile
 from twostack.compiler.tracing.admission import Admission
-from twostack.compiler.tracing.fusion import fused
 from twostack.compiler.tracing.memo import trace_admitted, traced
 from twostack.compiler.tracing.nodes import Code
 from twostack.compiler.tracing.program import Program
@@ -29,18 +24,17 @@ from twostack.features.lowering import Lowered
 from twostack.features.nodes import Apply, Constant, Input, Lag, Node, Window, in_order
 from twostack.features.operators import TIMES, Operation
 from twostack.features.printing import printed
-from twostack.features.serving import layout as at
 from twostack.features.serving.cells import Cell, Vocabulary
+from twostack.features.serving.compiled import layout as at
 from twostack.features.serving.rows import By, Form
 from twostack.features.serving.timing import Extent, Timing
-from twostack.live.compiled.events import address
+from twostack.live.compiled import readings
 from twostack.query.options import keeper
-from twostack.structures.interpolation import LOWER
 
 _ON_PLACES = {"==", "!=", "is_in", "where", "filter", "is_missing", "fill_missing"}
 """The operators that can take a text's place in the vocabulary for the text."""
-_STATISTICS = {Median: at.QUANTILE, Quantile: at.QUANTILE, Rank: at.RANK, NUnique: at.NUNIQUE}
-_STATISTICS[ApproxQuantile] = at.QUANTILE
+_OF_TEXT = Need.PRESENCE, Need.EQUALITY, Need.HASH
+"""What that place serves for. A time's nanoseconds serve for its order too."""
 
 
 @dataclass(eq=False)
@@ -48,21 +42,6 @@ class Step:
     kind: int
     nodes: list[Any] = field(default_factory=list)
     grouping: int = 0
-    cache: int = 0
-    settled: int = 0
-    programs: Sequence[Program] = ()
-    held: Any = None
-    """The code and the arrays that its words point to."""
-
-
-def as_words(kinds: Sequence[type], values: Sequence[Any]) -> list[int]:
-    """The fields of a state, in which a true bool has all its bits set."""
-    pairs = zip(kinds, values, strict=True)
-    return [_bits(x) if kind is float else -int(x) if kind is bool else int(x) for kind, x in pairs]
-
-
-def _bits(x: float) -> int:
-    return int(np.float64(x).view(np.int64))
 
 
 class Plan:
@@ -76,11 +55,16 @@ class Plan:
         except InvalidTypeError:  # a column with no values yet may be meant as any kind
             self.typed = lowered.typed(lambda node: self._form(node.name, NoneType).kind)
         moved = [node for node in lowered.nodes if isinstance(node, Window | Lag)]
-        self.extents: dict[Node, Extent] = {node: timing.extent(node) for node in moved if not is_across(node)}
+        self.extents: dict[Node, Extent] = {node: timing.extent(node) for node in moved if not _is_across(node)}
         self.groupings = list(dict.fromkeys([lowered.keys_of(node) for node in self.extents]))
         self.key_sets = list(dict.fromkeys([*self.groupings, *map(lowered.keys_of, moved)]))
         """The groupings, and then those that only `across` has."""
-        self.stateful = [node for node in self.extents if self._has_states(node)]
+        windows = [node for node in self.extents if isinstance(node, Window)]
+        self.stateful: list[Node] = [node for node in windows if self._has_states(node)]
+        self.thinned: list[Node] = [node for node in windows if self._can_thin(node)]
+        """The sketches, which need only some of their older rows. See `thinning`."""
+        self.identities = {node: self._identity(node) for node in (*self.stateful, *self.thinned)}
+        """What a snapshot calls the states of each, or the rows that it has kept."""
         self.levels: dict[Node, int] = dict.fromkeys(self.inputs.values(), 0)
         for node in lowered.nodes:
             deepest = max([self.levels[each] for each in node.inputs], default=0)
@@ -88,22 +72,36 @@ class Plan:
         self.has_across = len(moved) > len(self.extents)
         self.texts = Vocabulary([None])
         """Those of the formulas, which keep their places."""
+        self._codes: dict[Node, Code | None] = {}
         self._lay_out(moved)
-        self.track_words = [at.CACHES + at.CACHE_WORDS] * len(self.groupings)  # lags share the first cache
         self.steps = list(self._steps())
-        self.words = np.array([self._compiled(step) for step in self.steps] or [[0] * at.STEP_WORDS], np.int64)
         self.inner_steps = max([k + 1 for k, step in enumerate(self.steps) if step.kind == at.KEEP], default=0)
-        outputs = self.output_cells = [self.cells[node] for node in lowered.outputs.values()]
-        self.outputs = np.array([(cell.word, (cell.word + 1) * (cell.kind is not float)) for cell in outputs])
+        """How many steps it takes to work out all that windows read."""
 
     def _form(self, name: Hashable, blank: type) -> Form:
         form = self.forms.get(name, Form())
         return Form(blank) if form.kind is NoneType else form
 
-    def _has_states(self, node: Node) -> bool:
+    def _has_states(self, node: Window) -> bool:
         extent = self.extents[node]
         is_endless = extent.measure == at.EXPANDING or extent.resolution
-        return bool(isinstance(node, Window) and is_endless and not (keeper(node.aggregate) or node.aggregate.slides))
+        return bool(is_endless and not (keeper(node.aggregate) or node.aggregate.slides))
+
+    def _can_thin(self, node: Window) -> bool:
+        extent, kind = self.extents[node], type(node.aggregate)
+        is_worth_it = extent.measure != at.BY_ROWS if kind is ApproxNUnique else extent.resolution
+        return bool(kind in (ApproxNUnique, ApproxQuantile) and is_worth_it and not is_vague(node))
+
+    def _identity(self, node: Any) -> str:
+        if isinstance(node.aggregate, ApproxQuantile):  # every quantile needs the same rows
+            frame = self.lowered.keys_of(node), tuple(self.extents[node])
+            return repr((printed(node.inputs[0]), frame, node.aggregate.accuracy))
+        text, origins = printed(node), self.lowered.origins
+        if not is_vague(node):
+            return repr((text, self.lowered.by))
+        feature = origins[node].feature
+        twins = [each for each in self.stateful if origins[each].feature == feature and printed(each) == text]
+        return repr((text, self.lowered.by, feature, twins.index(node)))
 
     def _lay_out(self, moved: Sequence[Node]) -> None:
         """Give each node a cell: in the pool, if anything reads it once its row has left the hand."""
@@ -111,7 +109,7 @@ class Plan:
         kept = [*self.inputs.values(), *[each for node in moved for each in node.inputs]]
         if self.has_across:
             kept += [x for node in lowered.nodes for x in node.inputs if self.levels[x] != self.levels[node]]
-            kept += [*filter(is_across, moved), *lowered.outputs.values()]
+            kept += [*filter(_is_across, moved), *lowered.outputs.values()]
         self.kept = dict.fromkeys(kept)
         forms: dict[Node, Form] = {node: self._form(name, kinds.get(node, float)) for name, node in self.inputs.items()}
         for node in lowered.nodes:
@@ -123,19 +121,26 @@ class Plan:
             elif kind is datetime:
                 form = form._replace(zone=zones[0] if zones else getattr(getattr(node, "value", 0), "tzinfo", None))
             forms.setdefault(node, form)
-        self.first_flag = at.SLOT + 2 * len(self.key_sets)
-        word = self.width = self.first_flag + len(self.stateful)
+        self.first_note = at.SLOT + 2 * len(self.key_sets)
+        noted = [node for node in self.identities if not isinstance(node.aggregate, ApproxNUnique)]  # type: ignore[attr-defined]
+        self.notes = {x: self.first_note + k for k, x in enumerate(dict.fromkeys([self.identities[x] for x in noted]))}
+        """For an identity, the word that says whether a row has settled, or how many more it stands for."""
+        word = self.width = self.first_note + len(self.notes)
         self.cells: dict[Node, Cell] = {}
         for node in dict.fromkeys([*kept, *lowered.nodes]):
             self.cells[node] = Cell(word, forms[node])
-            word += 1 if forms[node].kind is float else 2
+            word += self.cells[node].width
             self.width = word if node in self.kept else self.width
         self.hand_width = word
+
+    def note_of(self, node: Node) -> int:
+        """0 if it has none."""
+        return self.notes.get(self.identities.get(node, ""), 0)
 
     def _steps(self) -> Iterator[Step]:
         for level, group in groupby(sorted(self.lowered.nodes, key=self.levels.__getitem__), self.levels.__getitem__):
             nodes, alike = list(group), dict[Hashable, Step]()
-            yield from [Step(at.ACROSS, [node]) for node in nodes if is_across(node)]
+            yield from [Step(at.ACROSS, [node]) for node in nodes if _is_across(node)]
             for node in filter(self.extents.__contains__, nodes):
                 kind, shared = self._way(node)
                 grouping = self.groupings.index(self.lowered.keys_of(node))
@@ -143,7 +148,7 @@ class Plan:
                 alike.setdefault(key, Step(kind, [], grouping)).nodes.append(node)
             yield from alike.values()
             operators = [node for node in nodes if isinstance(node, Apply)]
-            for _, run in groupby(operators, lambda node: self._code(node) is None):
+            for _, run in groupby(operators, lambda node: self.code(node) is None):
                 yield Step(at.OPERATORS, list(run))
             if any(node in self.kept and node.inputs for node in nodes) or (level and self.has_across):
                 yield Step(at.KEEP)
@@ -153,38 +158,43 @@ class Plan:
         if isinstance(node, Lag):
             return at.LAG, node
         options = self.lowered.options(node)
-        if (options.interval and self.timing.rounding) or not options.jit or not (kinds := self._word_kinds(node)):
+        if not options.jit or not self._word_kinds(node):
             return at.OTHER, node
-        statistic = _STATISTICS.get(type(node.aggregate))
-        if statistic is not None and self.cells[node].kind is (int if statistic == at.NUNIQUE else float):
-            return at.SORTED, (node.inputs, options.skipna)
-        if options.interval or node.aggregate.slides or not self._program(node, kinds):
+        if (reading := readings.reading_of(node.aggregate)) and self._is_word(node):
+            precision = reading[readings.METHOD] * (reading[readings.STATISTIC] == readings.ESTIMATE)
+            return at.SORTED, (node.inputs, options.skipna, precision, reading[readings.SPLITTER], self.note_of(node))
+        if node.aggregate.slides or not self.program(node):
             return at.OTHER, node
-        return at.FOLDS, node if node in self.stateful else None
+        return (at.SETTLING, node) if node in self.stateful else (at.OTHER, node) if options.interval else (at.FOLDS, 0)
+
+    def _is_word(self, node: Window) -> bool:
+        """Whether its result is the number or the time that compiled code takes it for."""
+        return self.cells[node].kind in NUMBERS or (node.aggregate.picks and not self.cells[node].is_boxed)
 
     def _word_kinds(self, node: Window) -> tuple[type, ...]:
         """What it can take the words of its inputs for; nothing if it needs their values."""
         kinds = []
         for place, cell in enumerate(map(self.cells.__getitem__, node.inputs)):
             need = node.aggregate.need_of(place)
-            is_text = cell.kind is str and need in (Need.PRESENCE, Need.EQUALITY)
-            is_time = cell.kind in TIMES and need in (Need.PRESENCE, Need.EQUALITY, Need.ORDER)
+            is_text = cell.kind is str and need in _OF_TEXT
+            is_time = cell.kind in TIMES and need in (*_OF_TEXT, Need.ORDER)
             if (is_text or is_time) and node not in self.stateful:
                 kinds.append(int)
             elif cell.kind in NUMBERS and not cell.is_boxed:
                 kinds.append(cell.kind)
             else:
                 return ()
-        return tuple(kinds)
+        return tuple(kinds) * (2 if isinstance(node.aggregate, EwmSumNow) else 1)
 
     def aggregate(self, node: Window) -> AnyAggregate:
         """For the values of its inputs."""
         return adapted(node.aggregate, [self.cells[each].kind for each in node.inputs])
 
-    def _program(self, node: Window, kinds: tuple[type, ...]) -> Program | None:
-        skipna = self.lowered.options(node).skipna
-        if isinstance(node.aggregate, EwmSumNow):
-            return None
+    def least(self, node: Window) -> float:
+        return self.lowered.options(node).least(node.aggregate.needs_values)
+
+    def program(self, node: Window) -> Program | None:
+        kinds, skipna = self._word_kinds(node), self.lowered.options(node).skipna
         if node in self.stateful:
             program = trace_admitted(Admission(), node.aggregate, kinds, skipna, None, True).program
         else:
@@ -192,17 +202,13 @@ class Plan:
         wanted = kinds[0] if node.aggregate.picks else self.cells[node].kind
         return program if not isinstance(program, str) and program.shape is wanted else None
 
-    def _code(self, node: Apply) -> Code | None:
+    def code(self, node: Apply) -> Code | None:
         if node not in self._codes:
             operation, cells = self.typed.operations[node], [self.cells[each] for each in (*node.inputs, node)]
             if node.operator in _ON_PLACES and str in operation.kinds and {*operation.kinds} <= {str, bool, NoneType}:
                 operation = self._on_places(operation)
             self._codes[node] = None if any(cell.form.is_wide for cell in cells) else operation.code
         return self._codes[node]
-
-    @cached_property
-    def _codes(self) -> dict[Node, Code | None]:
-        return {}
 
     def _on_places(self, operation: Operation) -> Operation:
         def place(value: Any) -> Any:
@@ -213,66 +219,6 @@ class Plan:
         detail = node.detail and tuple(map(place, node.detail))
         kinds = tuple([int if kind is str else kind for kind in operation.kinds])
         return Operation(replace(node, detail=detail, inputs=inputs), kinds)
-
-    def _compiled(self, step: Step) -> list[int]:
-        words, cells, table, empty, loop = [0] * at.STEP_WORDS, self.cells, [], [], None
-        if step.kind == at.OPERATORS and self._code(step.nodes[0]):
-            varying = [
-                tuple([cells[x].word for x in each.inputs if not isinstance(x, Constant)]) for each in step.nodes
-            ]
-            codes: Any = map(self._code, step.nodes)
-            loop = operators_loop(list(zip(codes, varying, [cells[each].word for each in step.nodes], strict=True)))
-        elif step.kind == at.LAG:
-            table = [cells[step.nodes[0].inputs[0]].word, cells[step.nodes[0]].word]
-            words[at.FIELDS] = 1 if cells[step.nodes[0]].kind is float else 2
-        elif step.kind == at.SORTED:
-            table = self._sorted_table(step.nodes)
-        elif step.kind == at.FOLDS:
-            step.programs, table = self._folds(step.nodes)
-            empty = [word for program in step.programs for word in as_words(program.fields, program.empty)]
-            loop, words[at.FIELDS] = folds_loop(tuple(step.programs)), len(empty)
-        if step.kind >= at.LAG:
-            step.cache = self.track_words[step.grouping] if step.kind > at.LAG else at.CACHES
-            self.track_words[step.grouping] += at.CACHE_WORDS * (step.kind > at.LAG)
-            step.settled = (
-                self.first_flag + self.stateful.index(node) if (node := step.nodes[0]) in self.stateful else 0
-            )
-            words[at.MEASURE :] = self._extent_words(self.extents[node])
-        step.held = loop, np.array(table, np.int64), np.array(empty, np.int64)
-        words[: at.FIELDS] = step.kind, loop.address if loop else 0, address(step.held[1]), step.grouping, step.cache
-        words[at.EMPTY], words[at.SETTLED] = address(step.held[2]), step.settled
-        return words
-
-    def _extent_words(self, extent: Extent) -> list[int]:
-        if extent.measure == at.BY_TIME and self.timing.rules.on_floats:
-            extent = extent._replace(length=_bits(extent.length), shift=_bits(extent.shift))
-        return list(map(int, extent))
-
-    def least(self, node: Window) -> float:
-        return self.lowered.options(node).least(node.aggregate.needs_values)
-
-    def _sorted_table(self, nodes: Sequence[Any]) -> list[int]:
-        source = self.cells[nodes[0].inputs[0]]
-        table = [source.word, source.kind is float, self.lowered.options(nodes[0]).skipna, len(nodes)]
-        for node in nodes:
-            aggregate = node.aggregate
-            method = getattr(aggregate, "_method", getattr(aggregate, "pct", LOWER))
-            table += [_STATISTICS[type(aggregate)], self.cells[node].word, int(self.least(node))]
-            table += [_bits(getattr(aggregate, "q", 0.0)), method, _bits(getattr(aggregate, "_splitter", 0.0))]
-        return table
-
-    def _folds(self, nodes: Sequence[Any]) -> tuple[list[Program], list[int]]:
-        """Those of the same columns keep what their states have in common once."""
-        alike: dict[Any, list[Window]] = {}
-        for node in nodes:
-            alike.setdefault((node.inputs, self.least(node)), []).append(node)
-        programs, table = [], []
-        for (inputs, least), same in alike.items():
-            own: Any = tuple([self._program(node, self._word_kinds(node)) for node in same])
-            programs.append(fused(own) if len(own) > 1 else own[0])  # an equal one may lack the slots of its states
-            tags = [at.TIME if tag == TIME else at.NUMBER for tag in programs[-1].tags]
-            table += [_bits(least), *[self.cells[x].word for x in inputs], *tags, *[self.cells[x].word for x in same]]
-        return programs, table
 
     def is_counted(self, by: By) -> bool:
         """Whether the grouping has a window that counts rows, and so forgets no key."""
@@ -296,29 +242,23 @@ class Plan:
             operands.update(node.inputs if node in operands and isinstance(node, Apply) else ())
         return operands
 
-    def identity(self, node: Node) -> str:
-        """What a snapshot calls the node's states. A formula does not tell one user's function from another."""
-        text = printed(node)
-        is_vague = "agg(" in text or "apply(" in text or text.endswith("...")
-        twins = [each for each in self.stateful if is_vague and printed(each) == text]
-        feature = self.lowered.origins[node].feature
-        rank = [each for each in twins if self.lowered.origins[each].feature == feature].index(node) if twins else 0
-        return repr((text, self.lowered.by, *((feature, rank) if is_vague else ())))
-
-    @cached_property
-    def reaches(self) -> dict[Node, frozenset[str]]:
+    def reaches(self, *, thinned: bool) -> dict[Node, frozenset[str]]:
         """For each node, a digest of each chain of windows in it. Equal chains read the same rows."""
         found: dict[Node, frozenset[str]] = {}
         for node in self.lowered.nodes:
             found[node] = frozenset().union(*[found[each] for each in node.inputs])
             if isinstance(node, Window | Lag):
-                states = self.identity(node) if node in self.stateful else None
-                text = repr(
-                    (self.lowered.keys_of(node), tuple(self.extents.get(node, ())), states, sorted(found[node]))
-                )
-                found[node] = frozenset([hashlib.sha256(text.encode()).hexdigest()[:16]])
+                identity = self.identities.get(node) if thinned or node in self.stateful else None
+                parts = self.lowered.keys_of(node), tuple(self.extents.get(node, ())), identity, sorted(found[node])
+                found[node] = frozenset([hashlib.sha256(repr(parts).encode()).hexdigest()[:16]])
         return found
 
 
-def is_across(node: Node) -> bool:
+def _is_across(node: Node) -> bool:
     return isinstance(node, Window) and node.frame.is_across
+
+
+def is_vague(node: Node) -> bool:
+    """Whether its formula could be another's, as it does not tell one user's function from the next."""
+    text = printed(node)
+    return "agg(" in text or "apply(" in text or text.endswith("...")

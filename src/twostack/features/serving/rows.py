@@ -12,7 +12,7 @@ from twostack.batch.keys import group_together, members
 from twostack.batch.plan import Rows as Chosen
 from twostack.containers.schedule import sortable
 from twostack.containers.source import Source
-from twostack.data.column import Array, Flags, Indices
+from twostack.data.column import Array, Indices
 from twostack.data.kinds import NUMBERS, wider
 from twostack.errors import InvalidTypeError
 from twostack.features.values import Held, is_blank, kind_of, taken
@@ -50,12 +50,14 @@ class Form(NamedTuple):
 
 
 class Settled(NamedTuple):
-    """What stands for the rows that a window with states has given up."""
+    """What stands for the rows that a window has given up."""
 
-    flags: Flags
-    """Which of the rows that are held are in the states already."""
+    notes: Array
+    """Which of the rows that are held are in the states already. For a sketch, how many more each stands for."""
     states: Mapping[Any, Mapping[int, Any]]
     """For each key, the state of each interval. An expanding window has the one interval 0."""
+    witness: bytes | None = None
+    """See `restoring.witnesses`."""
 
 
 @dataclass

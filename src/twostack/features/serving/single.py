@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 from twostack.data.column import plain
 from twostack.data.kinds import NUMBERS, kind_of
 from twostack.features.operators import TIMES
-from twostack.features.serving import layout as at
+from twostack.features.serving.compiled import layout as at
 from twostack.features.serving.rows import Form
 from twostack.features.values import refuse_long_decimal
 
@@ -36,7 +36,7 @@ class Single:
         layout = struct.Struct("".join("d" if word in floats else "q" for word in range(plan.width)))
         self.pack, self._blank = layout.pack_into, list(layout.unpack(store.blank.tobytes()))
         self._names = list(plan.lowered.outputs)
-        cells = plan.output_cells
+        cells = store.assembly.output_cells
         codes = [{float: "d", bool: "?7x"}.get(cell.kind, "q") for cell in cells]
         self._unpack, self._one = struct.Struct("<" + "".join(codes) + "q").unpack_from, store.one.data
         self._others = [

@@ -1,4 +1,4 @@
-"""What a snapshot of a set holds, and what another set can take from it. docs/serving.md specifies it."""
+"""What a snapshot of a set holds, and what another set can take from it. docs/snapshots.md specifies it."""
 
 import hashlib
 import struct
@@ -15,8 +15,8 @@ from twostack.containers.source import Source
 from twostack.data.column import Column, from_objects, objects
 from twostack.data.kinds import KINDS, Categories
 from twostack.errors import InvalidTypeError, InvalidValueError
-from twostack.features.panels import _KEY as KEY
-from twostack.features.serving.layout import NO_TIME
+from twostack.features.panels import KEY
+from twostack.features.serving.compiled.layout import NO_TIME
 from twostack.features.serving.rows import Form, Rows, Settled, distinct
 from twostack.features.serving.timing import ARRIVAL, DATES, LATEST, NUMBERS, Timing, flipped
 from twostack.features.values import Held, normal
@@ -24,10 +24,11 @@ from twostack.live.clock import Clock
 from twostack.live.coarse import stored
 from twostack.live.codec import decode, encode
 from twostack.live.compiled.layout import REACH
-from twostack.live.snapshot import _saved_key
+from twostack.live.snapshot import saved_key
 
 MAGIC = b"TWOSTSET"
-VERSION = 1
+VERSION = 2
+"""Version 1 is the same, but has no witnesses, and no notes of sketches."""
 
 _HEAD = struct.Struct("<8sI")
 _CHECKSUM = hashlib.sha256().digest_size
@@ -53,7 +54,8 @@ def _array(array: Any) -> tuple[str, bytes]:
     return little.str, array.astype(little).tobytes()
 
 
-def _from_array(dtype: str, data: bytes, count: int, kinds: str) -> Any:
+def _from_array(fields: tuple[str, bytes], count: int, kinds: str) -> Any:
+    dtype, data = fields
     _require(np.dtype(dtype).kind in kinds and len(array := np.frombuffer(data, dtype)) == count, "column")
     return array.astype(array.dtype.newbyteorder("="))
 
@@ -66,36 +68,39 @@ def _column(source: Source, is_key: bool) -> tuple[Any, ...]:
     items, places = distinct([source], count) if is_key or column.kind is str else (column.to_list(), np.arange(count))
     _, firsts, places = np.unique(places, return_index=True, return_inverse=True)
     order = firsts.argsort()  # so that the bytes depend only on the rows
-    items = [_saved_key(items[k]) if is_key else items[k] for k in order.tolist()]
+    items = [saved_key(items[k]) if is_key else items[k] for k in order.tolist()]
     return _array(order.argsort().take(places).astype(np.min_scalar_type(len(items)))), None, tuple(items)
 
 
 def _source(fields: tuple[Any, ...], count: int, zone: Any = None) -> Source:
     values, flags, items = fields
     if items is None:
-        missing = flags and _from_array(*flags, count, "b")  # type: ignore[call-arg]
-        return Held(Column(_from_array(*values, count, "fiubmM"), missing, zone))  # type: ignore[call-arg]
-    places, missing = _from_array(*values, count, "u"), np.array([item is None for item in items], bool)  # type: ignore[call-arg]
+        missing = flags and _from_array(flags, count, "b")
+        return Held(Column(_from_array(values, count, "fiubmM"), missing, zone))
+    places, missing = _from_array(values, count, "u"), np.array([item is None for item in items], bool)
     return Held(Column(objects(items).take(places), missing.take(places)))
 
 
 def _states(settled: Settled) -> tuple[Any, ...]:
-    parts, outlines = stored._Parts(), dict[Any, int]()
+    parts, outlines = stored.Parts(), dict[Any, int]()
     states = [state for each in settled.states.values() for state in each.values()]
     chosen = tuple([outlines.setdefault(parts.outline(state), len(outlines)) for state in states])
-    intervals = tuple([(_saved_key(key), *each) for key, each in settled.states.items()])
+    intervals = tuple([(saved_key(key), *each) for key, each in settled.states.items()])
     floats = _array(np.array(parts.floats))
-    return stored.VERSION, _array(settled.flags), intervals, tuple(outlines), chosen, floats, tuple(parts.others)
+    fields = _array(settled.notes), intervals, tuple(outlines), chosen, floats, tuple(parts.others), settled.witness
+    return stored.VERSION, *fields
 
 
 def _settled(fields: tuple[Any, ...], count: int) -> Settled:
-    version, flags, intervals, outlines, chosen, floats, others = fields
+    version, notes, intervals, outlines, chosen, floats, others, *witness = fields
     _require(version == stored.VERSION, "version of states")
     leaves = iter(np.frombuffer(floats[1], "<f8").tolist()), iter(others)
     classes = {("Weighted", *Weighted._fields): Weighted}
-    states: Iterator[Any] = iter([stored._built(outlines[k], *leaves, classes) for k in chosen])
+    states: Iterator[Any] = iter([stored.built(outlines[k], *leaves, classes) for k in chosen])
     found = {key: {number: next(states) for number in numbers} for key, *numbers in intervals}
-    return Settled(_from_array(*flags, count, "b"), found)  # type: ignore[call-arg]
+    notes = _from_array(notes, count, "bi")
+    _require(notes.dtype == bool or ((notes >= -1) & (notes < REACH // max(count, 1))).all(), "weights")
+    return Settled(notes, found, *witness)
 
 
 def _form(form: Form) -> tuple[Any, ...]:
@@ -128,7 +133,7 @@ def read(snapshot: Any) -> Saved:
         raise InvalidValueError("these bytes are not a whole snapshot of a set: restore from what its snapshot() gave")
     if hashlib.sha256(memoryview(data)[:-_CHECKSUM]).digest() != data[-_CHECKSUM:]:
         raise InvalidValueError("the snapshot is damaged, as its checksum is wrong: restore from another copy")
-    if (version := _HEAD.unpack_from(data)[1]) != VERSION:
+    if not 1 <= (version := _HEAD.unpack_from(data)[1]) <= VERSION:
         raise InvalidValueError(f"the snapshot has format version {version}, not {VERSION}: upgrade twostack")
     try:
         return _checked(*decode(data[_HEAD.size : -_CHECKSUM]))
@@ -145,11 +150,12 @@ def _checked(placing: Any, axis: Any, ticking: Any, reaches: Any, *parts: Any) -
     """A checksum shows only that nothing was damaged. Compiled code relies on the rest."""
     (count, times, numbers), values, keys, skipped, settled = parts
     now, zoned, events, dropped, horizon, whole_from = ticking
-    rows = Rows(*[_from_array(*each, count, "i").astype(np.int64) for each in (times, numbers)], {}, {})  # type: ignore[call-arg]
+    times, numbers = (_from_array(each, count, "i").astype(np.int64) for each in (times, numbers))
+    rows = Rows(times, numbers, {}, {})
     _require(len(placing) == 4 and axis[0] in (None, DATES, NUMBERS, ARRIVAL) and 0 <= axis[1] < 1, "axis")
     _require(all(type(n) is int and 0 <= n < REACH for n in (events, dropped)), "count")
     _require({type(now), type(horizon), type(whole_from)} <= {int, float, NoneType}, "clock")
-    low, high = (-0x7FF << 52, 0x7FF << 52) if axis[2] else (-REACH, LATEST)
+    low, high = (-0x7FF << 52, 0x7FF << 52) if axis[2] else (-LATEST, LATEST)
     _require((rows.times[1:] >= rows.times[:-1]).all() and ((low < rows.times) & (rows.times < high)).all(), "times")
     _require(not count or (now is not None and rows.times[0] != NO_TIME), "times")
     forms = {}
@@ -159,7 +165,7 @@ def _checked(placing: Any, axis: Any, ticking: Any, reaches: Any, *parts: Any) -
         )
         rows.values[name] = _source(column, count, forms[name].zone)
     rows.keys = {name: _source(column, count) for name, column in keys}
-    rows.skipped = {by: _from_array(*array, count, "i") for by, array in skipped}  # type: ignore[call-arg]
+    rows.skipped = {by: _from_array(array, count, "i") for by, array in skipped}
     _require(all(((each >= 0) & (each < REACH)).all() for each in rows.skipped.values()), "counts of rows")
     rows.settled, rows.whole_from = {name: _settled(fields, count) for name, fields in settled}, whole_from
     return Saved(placing, axis, Clock(now, zoned, events, dropped), horizon, forms, frozenset(reaches), rows)
@@ -183,6 +189,7 @@ def timing_for(saved: Saved, timing: Timing) -> Timing:
 def rows_for(saved: Saved, timing: Timing) -> Rows:
     """The rows with the columns that a set reads, as far as the snapshot has them in any role."""
     lowered, rows = timing.lowered, with_times(saved.rows, saved.axis[2], timing)
+    timing.words(timing.positions(rows.times[:1]))  # longer windows need more room before their times
     names = [*[node.name for node in timing.inputs], lowered.tiebreak]
     values = {name: normal(Held(from_objects(x.column.to_list()))) for name, x in rows.keys.items() if name in names}
     values |= {name: source for name, source in rows.values.items() if name in names}

@@ -13,7 +13,8 @@ from twostack.data.edges import Position
 from twostack.errors import IntegerOverflowError, InvalidValueError
 from twostack.features.lowering import Lowered
 from twostack.features.nodes import Input, Lag, Node, Window
-from twostack.features.serving import layout as at
+from twostack.features.serving.compiled import layout as at
+from twostack.live.clock import Clock
 from twostack.live.compiled.layout import REACH
 from twostack.live.rules import Arguments, Rules
 from twostack.window import (
@@ -33,7 +34,7 @@ DATES, NUMBERS, ARRIVAL = "dates", "numbers", "arrival"
 """The axes: nanoseconds since the epoch, plain numbers with no unit, or a count of the rows (or a panel's) so far."""
 
 LATEST = 2**63 - 2**50
-"""No window looks ahead, so later times need less room for their edges than earlier ones, which end at -REACH."""
+"""No window looks ahead, so later times need less room for their edges than earlier ones."""
 
 
 class Extent(NamedTuple):
@@ -90,6 +91,11 @@ class Timing:
         return [node for node in self.lowered.nodes if isinstance(node, Input)]
 
     @cached_property
+    def outer_inputs(self) -> list[Input]:
+        """Those that are read outside every window, which is all that a peek needs."""
+        return [Input(node.name) for node in self.lowered.at.theirs if isinstance(node, Input)]
+
+    @cached_property
     def key_columns(self) -> list[Hashable]:
         return list(dict.fromkeys([name for node in self.lowered.nodes for name in self.lowered.keys_of(node)]))
 
@@ -139,6 +145,19 @@ class Timing:
             rules.leap = max(rules.leap, rules.length)
         return rules.rounded(self.rounding)
 
+    @cached_property
+    def earliest(self) -> int:
+        """A time after this leaves room in an int64 for the edges of its windows."""
+        extents = [x for x in map(self.extent, self._windows) if x.measure == at.BY_TIME]
+        return min(int(2 * max([x.length - x.shift + x.resolution for x in extents], default=0)) - LATEST, -REACH)
+
+    def horizon(self, clock: Clock) -> int:
+        """No row that is taken, and no peek, is before this word."""
+        first: Position = self.earliest + 1
+        if clock.now is not None and self.rules.lateness is not None:
+            first = max(self.rules.back(clock.now, self.rules.lateness), first)
+        return self.word(first if clock.whole_from is None else max(first, clock.whole_from))
+
     def extent(self, node: Node) -> Extent:
         return self._extent(node, self.axis)
 
@@ -175,12 +194,14 @@ class Timing:
         """Positions as the pool holds them."""
         if self.rules.on_floats:
             return flipped((positions.astype(float) + 0.0).view(np.int64))
-        if len(positions) and not -REACH < positions.min() <= positions.max() < LATEST:
-            raise IntegerOverflowError("a time is outside the years 1824 to 2261: correct it, or its time_unit")
+        if len(positions) and not self.earliest < positions.min() <= positions.max() < LATEST:
+            raise IntegerOverflowError(
+                "a time or its window is outside the years 1678 to 2261: correct it, or its unit"
+            )
         return positions.astype(np.int64, copy=False)
 
     def word(self, position: Position) -> int:
-        if type(position) is int and -REACH < position < LATEST and not self.rules.on_floats:
+        if type(position) is int and self.earliest < position < LATEST and not self.rules.on_floats:
             return position
         return int(self.words(np.array([position]))[0])
 

@@ -77,9 +77,6 @@ def built(outline: Any, floats: Iterator[float], others: Iterator[Any], classes:
     return record
 
 
-_Parts, _built = Parts, built
-
-
 def _joined(tag: bytes, arrays: list[Any], dtype: Any) -> Packed:
     return Packed(tag, np.concatenate([np.empty(0, dtype), *arrays], dtype=dtype, casting="unsafe"))
 

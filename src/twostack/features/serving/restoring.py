@@ -1,0 +1,78 @@
+"""Going on from a snapshot, which may be that of another set."""
+
+import hashlib
+from dataclasses import replace
+from numbers import Real
+from typing import Any
+
+import numpy as np
+
+from twostack.errors import InvalidValueError
+from twostack.features.nodes import Input, Node, in_order
+from twostack.features.serving import snapshot
+from twostack.features.serving.assembly import Assembly
+from twostack.features.serving.compiled import layout as at
+from twostack.features.serving.plan import Plan, is_vague
+from twostack.features.serving.rows import Form, Rows
+from twostack.features.serving.snapshot import Saved
+from twostack.features.serving.store import Store
+from twostack.features.serving.sweeping import Needs, derive
+from twostack.features.serving.timing import Timing
+from twostack.live.clock import Clock
+
+_WITNESSES = 16
+_ADVICE = "restore it into the set it came from, or start from a history"
+
+
+def restored(saved: Saved, timing: Timing, clock: Clock) -> Store:
+    """If the set would take late rows that the snapshot holds too little for, the clock is told to refuse them."""
+    rows = snapshot.rows_for(saved, timing)
+    forms = {name: saved.forms.get(name) or Form().widened(x, name) for name, x in rows.values.items()}
+    store = Store.of(Assembly(plan := Plan(timing.lowered, forms, timing)), rows)
+    wanted, held = timing.horizon(replace(clock, whole_from=None)), timing.word(saved.horizon)
+    reaches = plan.reaches(thinned=True), plan.reaches(thinned=False)
+    outputs = plan.lowered.outputs.items()
+    alike = {name for name, node in outputs if saved.reaches is None or any(x[node] <= saved.reaches for x in reaches)}
+    for horizon in dict.fromkeys([wanted, max(held, wanted), wanted if clock.now is None else timing.word(clock.now)]):
+        problems = (_lack(store, rows, name, horizon, name in alike and horizon >= held) for name, _ in outputs)
+        if not (problem := next(filter(None, problems), None)):
+            break
+    else:
+        raise InvalidValueError(f"{problem}: {_ADVICE}")
+    derive(store, horizon)
+    for node, witness in witnesses(store).items():
+        if (settled := rows.settled.get(plan.identities[node])) and settled.witness not in (None, witness):
+            feature = plan.lowered.origins[node].feature
+            raise InvalidValueError(
+                f"feature {feature!r} has another function than made the snapshot's states: {_ADVICE}"
+            )
+    clock.whole_from = timing.positions(np.array([horizon])).item() if horizon > wanted else None
+    return store
+
+
+def _lack(store: Store, rows: Rows, name: str, horizon: int, is_vouched_for: bool) -> str | None:
+    """What a feature needs from that horizon on, that a snapshot does not hold."""
+    plan, node = store.plan, store.plan.lowered.outputs[name]
+    absent = [x for x in in_order([node]) if isinstance(x, Input) and x.name not in rows.values]
+    if is_vouched_for and not absent:
+        return None
+    needs = Needs(store, horizon, [node])
+    if column := next((x for x in absent if x in plan.inner and (needs.rows[x].any() or needs.lacks)), None):
+        return f"feature {name!r} needs the column {column.name!r}, which the snapshot does not hold"
+    return f"feature {name!r} needs older rows than the snapshot holds" if needs.lacks and not is_vouched_for else None
+
+
+def witnesses(store: Store) -> dict[Node, bytes]:
+    """For states that a user's function made, a digest of what it makes of the newest rows. Another's would differ."""
+    plan, found = store.plan, {}
+    for step in [step for step in plan.steps if step.nodes and step.nodes[0] in plan.stateful]:
+        if not is_vague(node := step.nodes[0]):
+            continue
+        times, extent = store.pool[: store.size, at.TIME], plan.extents[node]
+        is_read = store.pool[: store.size, plan.note_of(node)] == 0
+        if extent.resolution and store.size:
+            is_read &= times > int(times[-1]) - extent.length
+        twin: Any = store.twin(step, node)
+        results = twin.results_of(np.flatnonzero(is_read)[-_WITNESSES:].tolist())
+        found[node] = hashlib.sha256(repr([float(x) for x in results if isinstance(x, Real)]).encode()).digest()[:8]
+    return found
