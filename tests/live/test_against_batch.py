@@ -55,10 +55,13 @@ class Model:
 
     def __init__(self, aggregate, size, keyed, options):
         self.aggregate, self.size, self.keyed = aggregate, size, keyed
-        self.options = {name: options[name] for name in ("closed", "min_periods", "skipna") if name in options}
+        self.options = {
+            name: options[name] for name in ("closed", "min_periods", "skipna", "resolution") if name in options
+        }
+        self.resolution = int(options.get("resolution", "0s")[:-1])
         self.by_rows = isinstance(size, int)
         self.length = None if self.by_rows else getattr(size, "length", None) or int(size[:-1])
-        self.lateness = options.get("lateness", self.length)
+        self.lateness = options.get("lateness", self.resolution or self.length)
         self.lateness = int(self.lateness[:-1]) if isinstance(self.lateness, str) else self.lateness
         self.events, self.clock = [], None
 
@@ -69,7 +72,7 @@ class Model:
         """Whether `eval` can no longer answer for that time."""
         newest = max([t for k, _, t in self.events if k == key and t is not None], default=None)
         behind = self.length if self.lateness is None else self.lateness
-        behind = 0 if isinstance(self.aggregate, ts.ApproxNUnique) else behind
+        behind = 0 if isinstance(self.aggregate, ts.ApproxNUnique) and not self.resolution else behind
         return self.is_late(time) or (None not in (time, newest) and round(newest - time, 3) > behind)
 
     def tick(self, time):
@@ -79,6 +82,8 @@ class Model:
         times = [time for k, _, time in self.events if k == key]
         if self.by_rows or not self.keyed or self.lateness is None or not times:
             return not times
+        if self.resolution:
+            return max(times) // self.resolution < (self.clock - self.lateness - self.length) // self.resolution
         return round(self.clock - max(times) - self.length, 3) > self.lateness
 
     def add(self, key, value, time):
@@ -264,6 +269,28 @@ def test_compiled(name, compiled, monkeypatch):
     monkeypatch.setattr(arena, "SWEEP_EVENTS", 8)
     paths = [vary(seed, *COMPILED[name], steps=60).explain() for seed in range(12)]
     assert sum(": compiled" in path for path in paths) > 9
+
+
+COARSE = {name: COMPILED[name] for name in ("std", "quantile", "sketch", "bools")} | {
+    "join": (ts.join(spread="std", at="argmax", n="count", area="integral"), floats),
+    "integers": (ts.join(total="sum", low="min", p10=ts.ApproxQuantile(0.1), p90=ts.ApproxQuantile(0.9)), integers),
+    "sketches": (ts.join(tail=ts.ApproxQuantile(0.9), kinds=ts.ApproxNUnique(4)), floats),
+    "words": (ts.ApproxNUnique(4), words),
+}
+
+
+@pytest.mark.parametrize("name", COARSE)
+def test_with_a_resolution(name, jit, monkeypatch):
+    monkeypatch.setattr("twostack.live.coarse.store.FEW_EVENTS", 2)
+    monkeypatch.setattr("twostack.live.compiled.coarse.FEW_ROWS", 1)
+    monkeypatch.setattr("twostack.live.compiled.arena.SPARE_ROWS", 4)
+    for seed in range(6):
+        rng = random.Random(f"{name}{seed}")
+        options = {"closed": rng.choice([None, "left"]), "skipna": rng.random() < 0.85, "jit": jit}
+        options |= {"resolution": rng.choice(["1s", "2s", "7s"]), "on_late": rng.choice(["raise", "drop"])}
+        options |= rng.choice([{}, {"lateness": "0s"}, {"lateness": "5s"}])
+        window = exercise(seed, *COARSE[name], rng.choice(["1s", "6s", "40s"]), seed % 2, steps=50, **options)
+        assert window.explain().endswith(": compiled") == jit
 
 
 @pytest.mark.parametrize("name", ["join", "sliding join", "words", "sketch"])

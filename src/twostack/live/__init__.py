@@ -12,7 +12,7 @@ digests    the same for `approx_nunique`, which can drop most of them
 store      every key's rows in Python
 compiled   the same in arrays and machine code
 split      both, for a `join` that is compiled only in part
-coarse     the same as states, for a window with a resolution
+coarse     what differs for a window with a resolution
 history    rows on their way between stores, batch and snapshots
 blocks     the arguments and results of `extend`
 batched    a long block, by way of the batch engine

@@ -9,6 +9,9 @@ from twostack.data.column import Array, Column, Flags, Indices, runs
 from twostack.data.edges import first_kept, for_each, oldest
 from twostack.live.rules import Position, Rules
 
+SETTLED = -1
+"""Any negative number marks a settled row: see `live.coarse`."""
+
 
 def first_needed(rules: Rules, positions: Array, begins: Indices, ends: Indices, horizon: Position = None) -> Indices:
     """The first of each key's rows that a later result can hold. A `horizon` rules out more of them."""
@@ -33,6 +36,14 @@ class History:
     numbers: Indices | None
     """Each row's number among all the window's events. It may be None if the aggregate is not `numbered`."""
     columns: list[Column]
+    states: Array | None = None
+    """With a resolution, the fold of each row's interval. Only those of settled rows need be right."""
+    tallies: Array | None = None
+    """And with sketches too, a column of tallies for each. They are empty but for settled rows."""
+
+    @property
+    def is_settled(self) -> Flags:
+        return self.numbered() < 0
 
     @property
     def ends(self) -> Indices:
@@ -45,8 +56,8 @@ class History:
         """Some of its rows, `sizes` of them for each key."""
         columns = [column.apply(lambda array: array[rows]) for column in self.columns]
         keys = self.keys if sizes.all() else [key for key, size in zip(self.keys, sizes, strict=True) if size]
-        numbers = None if self.numbers is None else self.numbers[rows]
-        return History(keys, sizes[sizes > 0], self.positions[rows], numbers, columns)
+        numbers, states, tallies = (x if x is None else x[rows] for x in (self.numbers, self.states, self.tallies))
+        return History(keys, sizes[sizes > 0], self.positions[rows], numbers, columns, states, tallies)
 
     def where(self, kept: Flags) -> "History":
         if kept.all():
@@ -56,6 +67,8 @@ class History:
 
     def needed(self, rules: Rules, horizon: Position | None = None) -> "History":
         """Without the rows that have left their key's windows for good."""
+        if rules.resolution:  # settling sees to it
+            return self
         firsts = first_needed(rules, self.positions, (ends := self.ends) - self.sizes, ends, horizon)
         return self if (ends - firsts == self.sizes).all() else self.take(runs(firsts, ends - firsts), ends - firsts)
 

@@ -6,7 +6,7 @@ from functools import cached_property, partial
 from typing import Any
 
 from twostack.aggregate import Joined, Need, leaves, together
-from twostack.aggregates import AnyAggregate
+from twostack.aggregates import AnyAggregate, resolve
 from twostack.aggregates.adapting import adapted, comparing_times, skipping_incomplete
 from twostack.compiler.numba.switch import is_supported
 from twostack.compiler.tracing.admission import Admission
@@ -14,7 +14,8 @@ from twostack.compiler.tracing.memo import Traced, trace_admitted, traced
 from twostack.compiler.tracing.program import Shape
 from twostack.counted import Counted
 from twostack.data.kinds import Kinds
-from twostack.live.compiled.plan import Plan, planned, ways
+from twostack.live.coarse.largest import with_top_k_folded
+from twostack.live.compiled.plan import Plan, planned, planned_whole, ways
 from twostack.live.rules import Rules
 from twostack.query.graph import Aggregation
 from twostack.query.lowering import Part, typed
@@ -32,10 +33,11 @@ class Lowered:
         self.digest = digest(rules.aggregate)
         self.stored: Kinds = (int,) if self.digest else kinds
         """The kinds of the rows that are kept, which a digest makes integers."""
-        self.thins = bool(self.digest) and not rules.by_rows
+        self.thins = bool(self.digest) and not rules.by_rows and not rules.resolution
         aggregate = self.digest.aggregate if self.digest else adapted(rules.aggregate, kinds)
         aggregate = skipping_incomplete(aggregate) if kinds == (object,) else aggregate
         aggregate = aggregate.for_columns(len(kinds))
+        aggregate = with_top_k_folded(aggregate) if rules.resolution else aggregate
         self.daba = rules.daba and not aggregate.slides
         self._admissions: dict[int, Admission] = dict(earlier._admissions) if earlier else {}
         fields = Aggregation(aggregate, range(len(kinds)), rules.options).fields()
@@ -54,10 +56,11 @@ class Lowered:
         self.takes_any_line = not rules.by_rows and Need.VALUE not in needs and object not in self.kinds
         frozen, self.shape = self._frozen(aggregate, iter(parts))
         frozen = comparing_times(frozen, self.kinds)
-        for name in "reasons", "compiled":
+        for name in "reasons", "compiled", "_whole":
             vars(self).pop(name, None)
         self.slider: Any = Slider(frozen) if aggregate.slides else None
         folded = self.slider.folded if self.slider else frozen
+        folded = folded or (resolve("count") if rules.resolution else None)  # a tally may let rows go uncounted
         self.counted: Any = folded and Counted(folded, rules.given.skipna)
 
     def _typed(self, at: int, field: Aggregation) -> Part:
@@ -102,7 +105,17 @@ class Lowered:
         if not is_supported():
             return ["this build of Python has no GIL, or another layout of objects"] * len(self.parts)
         found = ways(self.parts, self.stored, isinstance(self.aggregate, Joined))
-        return [way if isinstance(way, str) else "" for way in found]
+        reasons = [way if isinstance(way, str) else "" for way in found]
+        if self.rules.resolution:  # its parts share their states, so they are all compiled or none is
+            reason = next(filter(None, reasons), "") or (self._whole if isinstance(self._whole, str) else "")
+            return [reason] * len(reasons)
+        return reasons
+
+    @cached_property
+    def _whole(self) -> Plan | str:
+        if not self.is_current:
+            return "its globals have changed"
+        return planned_whole(self.aggregate, self.parts, self.stored, self.rules.given.skipna)
 
     @cached_property
     def compiled(self) -> Plan | str:
@@ -111,7 +124,11 @@ class Lowered:
             return reason
         if type(self.shape) is tuple and tuple in map(type, self.shape):
             return "its results are tuples of tuples"
-        return planned(self.parts, self.stored, isinstance(self.aggregate, Joined))
+        return (
+            self._whole
+            if self.rules.resolution
+            else planned(self.parts, self.stored, isinstance(self.aggregate, Joined))
+        )
 
     def finish(self, state: Any) -> Any:
         """The result for a state of `counted`."""

@@ -3,6 +3,7 @@
 import copy
 import math
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -13,11 +14,10 @@ from twostack.data import edges
 from twostack.data.edges import Position as Position
 from twostack.errors import InvalidTypeError, InvalidValueError, unknown_name
 from twostack.live.values import parse_dtype
-from twostack.query.options import Options, keeper
+from twostack.query.options import Options
 from twostack.structures import digest
 from twostack.window import (
     Duration,
-    Expanding,
     Span,
     is_integer,
     parse_closed,
@@ -26,9 +26,6 @@ from twostack.window import (
     parse_time_unit,
     row_extent,
 )
-
-_EXPANDING = Duration(2**60)
-"""An expanding window takes times as one of a duration does. No edge is drawn at this length."""
 
 
 @dataclass(frozen=True)
@@ -59,8 +56,7 @@ class Rules:
     def __init__(self, given: Arguments, keyed: bool = False) -> None:
         self.given, self.keyed = given, keyed
         self.aggregate = resolve(given.aggregate)
-        self.expands = isinstance(size := parse_size(given.size), Expanding)
-        self.size = size = _EXPANDING if self.expands else size
+        self.size = size = parse_size(given.size)
         if not isinstance(size, int | Duration | Span):
             raise InvalidValueError(
                 f"size={given.size!r} is for batch only: give rows, a Span or a duration like '30d'"
@@ -68,10 +64,9 @@ class Rules:
         if TIME in self.aggregate.tags and not isinstance(size, Duration):
             raise InvalidValueError(f"{self.aggregate!r} needs each event's time: give a duration as the size")
         settings = {name: getattr(given, name) for name in ("skipna", "time_unit", "jit", "resolution")}
-        self.options = Options(Expanding() if self.expands else size, given.min_periods, given.closed, **settings)
+        self.options = Options(size, given.min_periods, given.closed, **settings)
         self.resolution = self.options.interval
-        self.is_coarse = bool(self.resolution) or self.expands
-        """Whether it gives up its rows for states: see `live.coarse`."""
+        """In nanoseconds; 0 for none. See `live.coarse`."""
         self.least = self.options.least(self.aggregate.needs_values)
         self.by_rows = isinstance(size, int)
         older, self.holds_newer = parse_closed(given.closed)
@@ -81,21 +76,19 @@ class Rules:
         self.drops = _choice("on_late", given.on_late, "raise", "drop") == "drop"
         self.daba = _choice("algorithm", given.algorithm, "two-stacks", "daba") == "daba"
         self.max_ahead = None if given.max_ahead is ... else self._distance(given.max_ahead, "max_ahead")
-        usual = None if self.by_rows else 0 if self.daba else self.resolution if self.is_coarse else self.length
+        usual = None if self.by_rows else 0 if self.daba else self.resolution or self.length
         self.lateness = usual if given.lateness is ... else self._distance(given.lateness, "lateness")
         if self.daba and self.lateness != usual:
             raise InvalidValueError(f"algorithm='daba' takes no late events: leave out lateness={given.lateness!r}")
         behind = self.length if self.lateness is None else self.lateness
         self.leap = behind if given.max_ahead is ... and isinstance(size, Duration) else None
         """A time further than this past the clock is checked against the machine's. None if none is."""
-        self.look_back = 0 if self.by_rows or (digest(self.aggregate) and not self.is_coarse) else behind
-        if self.is_coarse:
+        self.look_back = 0 if self.by_rows or (digest(self.aggregate) and not self.resolution) else behind
+        if self.resolution:
             self._check_coarse()
 
     def _check_coarse(self) -> None:
         self.options.check(self.aggregate)
-        if self.expands and (part := keeper(self.aggregate)):
-            raise InvalidValueError(f"{part!r} would keep every value for ever: give it a window of a fixed size")
         if self.lateness is None:
             raise InvalidValueError(
                 "lateness=None would keep every row, which a resolution is to avoid: give a duration"
@@ -104,6 +97,11 @@ class Rules:
             raise InvalidValueError(
                 "algorithm='daba' keeps every row, so it takes no resolution: leave out one of them"
             )
+
+    @cached_property
+    def period(self) -> int:
+        """As `coarse.intervals.Grid` has it."""
+        return int(-(-self.length // self.resolution) * self.resolution)
 
     def rounded(self, rounding: float) -> "Rules":
         rules = copy.copy(self)
@@ -140,18 +138,18 @@ class Rules:
     def horizon(self, clock: Position | None) -> Position | None:
         """A key with no row as new as this is forgotten. None if keys are kept."""
         forgets = self.keyed and clock is not None and self.lateness is not None
-        return self.coarsened(edges.horizon(self, clock, self.lateness)) if forgets else None
-
-    def coarsened(self, horizon: Position | None) -> Position | None:
-        """Moved back, as the older edge is, to the first position of its interval."""
-        if horizon is None or not self.is_coarse:
-            return horizon
-        return None if self.expands else self.back(horizon - horizon % self.resolution + 1, 1)
+        return horizon_at(self, clock, self.lateness) if forgets else None
 
     @property
     def rows_kept(self) -> int:
         """How many of a key's newest rows a window of rows needs."""
         return int(self.length + self.lag)
+
+
+def horizon_at(rules: Rules, clock: Position, lateness: Any) -> Position:
+    """As the older edge does, it moves back to the first position of its interval."""
+    horizon = edges.horizon(rules, clock, lateness)
+    return rules.back(horizon - horizon % rules.resolution + 1, 1) if rules.resolution else horizon
 
 
 def _width(aggregate: Any) -> int:

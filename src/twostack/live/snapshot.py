@@ -16,7 +16,6 @@ from twostack.data.ticks import DOUBLE, SINGLE
 from twostack.errors import InvalidTypeError, InvalidValueError
 from twostack.live.clock import Clock
 from twostack.live.coarse import stored
-from twostack.live.coarse.store import CoarseHistory
 from twostack.live.codec import LONG, Packed, Writer, decode, encode
 from twostack.live.history import History
 from twostack.live.lowered import Lowered
@@ -62,7 +61,7 @@ def _arguments(rules: Rules) -> dict[str, Any]:
     return {
         "keyed": rules.keyed,
         "agg": _described(rules.aggregate),
-        "size": (0, "all") if rules.expands else (rules.size if rules.by_rows else rules.length, unit),
+        "size": (rules.size if rules.by_rows else rules.length, unit),
         "min_periods": int(rules.least),
         "closed": str(rules.given.closed or "right"),
         "skipna": bool(rules.given.skipna),
@@ -79,7 +78,7 @@ def _implied(clock: Clock, rows: int) -> dict[str, Any]:
     """The notes that a snapshot can leave out. One that has none may lack the rows that `eval` looks back to."""
     whole_from = clock.now if rows < clock.events else None
     rounding = DOUBLE if type(clock.now) is float else 0.0
-    return {"rounding": rounding, "on_wall": False, "whole_from": whole_from, "keys_from": None}
+    return {"rounding": rounding, "on_wall": False, "whole_from": whole_from, "keys_from": None, "sample": None}
 
 
 def _packed(array: Array) -> Any:
@@ -99,19 +98,24 @@ def saved_key(key: Any) -> Any:
 
 def write(rules: Rules, saved: Saved) -> bytes:
     clock, kinds, history, rounding = saved
-    notes = {
+    notes: dict[str, Any] = {
         "rounding": rounding,
         "on_wall": clock.on_wall,
         "whole_from": clock.whole_from,
         "keys_from": clock.keys_from,
     }
-    implied = _implied(clock, len(history.positions))
-    settled = history.settled if isinstance(history, CoarseHistory) else None
     keys = history.keys if PLAIN_KEYS.issuperset(map(type, history.keys)) else list(map(saved_key, history.keys))
     if len(keys) > 1:  # so that the bytes do not depend on when idle keys were cleared away
         names = keys if len(keys) >= LONG and set(map(type, keys)) in ({str}, {int}) else list(map(encode, keys))
         history = replace(history, keys=keys).in_order(sorted(range(len(names)), key=names.__getitem__))
         keys = history.keys
+    writer, states = Writer(), []
+    if rules.resolution:
+        lowered, writer.version = Lowered(rules, kinds), 2
+        states.append(stored.pack(lowered, history))
+        whole, history = history, history.where(~history.is_settled)
+        notes["sample"] = None if whole is history else stored.sample(lowered, history)
+    implied = _implied(clock, len(history.positions))
     positions = history.positions if history.keys else np.empty(0, np.int64)
     absent = history.columns[0].absent()
     present = slice(None) if absent is None else ~absent
@@ -126,11 +130,8 @@ def write(rules: Rules, saved: Saved) -> bytes:
         None if absent is None else _packed(absent),
         _packed(history.numbered()[present]) if rules.aggregate.numbered else None,
         tuple([_packed(each.astype(np.int32) if digest(rules.aggregate) else each) for each in values]),
+        *states,
     )
-    writer = Writer()
-    if settled is not None:
-        body += (stored.pack(Lowered(rules, kinds), [settled[key] for key in keys]),)  # type: ignore[assignment]
-        writer.version = 2
     encoded = writer.value(body)
     signed = _HEAD.pack(MAGIC, writer.version) + encoded
     return signed + hashlib.sha256(signed).digest()
@@ -154,12 +155,12 @@ def read(rules: Rules, snapshot: Any) -> Saved:
         )
         fixed = [(name, ours) for name, ours in own.items() if name not in _MAY_DIFFER]
         other = [(name, ours) for name, ours in fixed if encode(theirs[name]) != encode(ours)]
-        if not other and not rules.is_coarse:
+        if not other and not rules.resolution:
             return _checked(rules, theirs, *state)
         if not other:
             saved = _checked(rules, theirs, *state[:-1])
             lowered = Lowered(rules.rounded(saved.rounding), saved.kinds)
-            return saved._replace(history=stored.unpack(lowered, saved.history, state[-1]))
+            return saved._replace(history=stored.unpack(lowered, saved.history, state[-1], theirs.get("sample")))
     except stored.OtherStateError as error:
         raise InvalidValueError(str(error)) from None
     except Exception as error:

@@ -1,7 +1,7 @@
 """Every key's rows, in Python. `Arena` has the same methods."""
 
 from copy import copy
-from itertools import chain, repeat
+from itertools import chain, pairwise, repeat
 from typing import Any
 
 import numpy as np
@@ -44,6 +44,10 @@ class Store:
             self._added, self._places = [], []
         return True
 
+    def hand_over(self, clock: Clock) -> bool:
+        """Whether compiled code can take the next calls, going on from this clock."""
+        return False
+
     def _unshelve(self, history: History) -> None:
         rows: Any
         if self.lowered.thins:  # lists would be several times the size of the window
@@ -51,9 +55,12 @@ class Store:
         else:
             tags = [Column(history.positions if tag == TIME else history.numbered()) for tag in self.lowered.tags]
             positions, rows = history.positions.tolist(), python_rows(history.columns + tags, len(tags))
-        ends = history.ends.tolist()
-        tracks = [self._track(positions[a:b], rows[a:b]) for a, b in zip([0, *ends], ends, strict=False)]
+        cuts = [slice(a, b) for a, b in pairwise([0, *history.ends.tolist()])]
+        tracks = [self._track_of(history, own, positions[own], rows[own]) for own in cuts]
         self._tracks, self._shelved = dict(zip(history.keys, tracks, strict=True)), None
+
+    def _track_of(self, history: History, rows: slice, positions: Any, values: Any) -> Any:
+        return self._track(positions, values)
 
     def add(self, key: Any, position: Position | None, row: Any, number: int) -> Any:
         """Returns the result at the key's newest position."""
@@ -145,10 +152,16 @@ class Store:
 
     def history(self, horizon: Position | None, keys: list[Any] | None = None) -> History:
         """The rows of all keys, or at least of these."""
+        return self._shelved.alive(horizon) if self._shelved else self._history_of(self._tracks_of(horizon, keys))
+
+    def _tracks_of(self, horizon: Position | None, keys: list[Any] | None) -> dict[Any, Any]:
         if self._shelved:
-            return self._shelved.alive(horizon)
+            self._unshelve(self._shelved)
         tracks = self._tracks if keys is None else {key: self._tracks[key] for key in keys if key in self._tracks}
-        held = {key: track.needed(self.lowered) for key, track in tracks.items() if _is_alive(track, horizon)}
+        return {key: track for key, track in tracks.items() if _is_alive(track, horizon)}
+
+    def _history_of(self, tracks: dict[Any, Any]) -> History:
+        held = {key: track.needed(self.lowered) for key, track in tracks.items()}
         positions, rows = (list(chain.from_iterable(each[side] for each in held.values())) for side in (0, 1))
         numbers = None
         if self.lowered.numbered:

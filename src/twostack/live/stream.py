@@ -25,7 +25,7 @@ from twostack.live.digests import thinned
 from twostack.live.history import Block, History
 from twostack.live.locks import new_lock
 from twostack.live.lowered import Lowered
-from twostack.live.rules import Position, Rules
+from twostack.live.rules import Position, Rules, horizon_at
 from twostack.live.snapshot import Saved
 from twostack.live.store import Store
 from twostack.live.values import converted, to_columns, to_row, widened
@@ -44,11 +44,13 @@ their tracks and back. The second is paid once for each *streak* of blocks with 
 class Stream:
     """The rows of all keys and their one clock. A plain window has the one key None."""
 
+    _Store = Store
+
     def __init__(self, rules: Rules) -> None:
         self.clock = Clock()
         if rules.dtype:
             rules.aggregate.check(rules.dtype)
-        self.store: Any = Store(Lowered(rules, rules.dtype or ()))
+        self.store: Any = self._Store(Lowered(rules, rules.dtype or ()))
         self._lock, self._is_busy = new_lock(), False
         self._wait = self._streak = 0
         self._switch = Switch()
@@ -88,7 +90,7 @@ class Stream:
                 raise InvalidValueError("a window was called from inside one of its own calls: wait until that returns")
             try:
                 self._is_busy = True
-                if type(self.store) is not Store:
+                if type(self.store) is not self._Store:
                     self._switch.pause()
                 if not self.store.begin(self.clock):
                     self._to_python()
@@ -101,7 +103,7 @@ class Stream:
                     self.store.rollback()
                     raise
                 self.store.commit(self._horizon)
-                if type(self.store) is not Store and self.store.hand_over(self.clock):
+                if self.store.hand_over(self.clock):
                     self._switch.resume(self.store.entries, self.store.address)
                 return result
             finally:
@@ -110,26 +112,29 @@ class Stream:
     def _weigh(self, events: int, at_once: bool = False) -> None:
         """Move to compiled code if the process has. `update` does so `at_once`, or it would pause in a later burst."""
         store, lowered = self.store, self.store.lowered
-        if type(store) is not Store or all(lowered.reasons):
+        if type(store) is not self._Store or all(lowered.reasons):
             return
         at_once = at_once or (lowered.daba and events > 0)  # its bits depend on when its queue was begun
         self._wait = max(self._wait - events, 0)
         if at_once or events:
             policy.count(policy.WARM_UP_ROWS if at_once else events)
         if not self._wait and policy.is_warm():
-            from twostack.live.compiled.arena import Arena
-            from twostack.live.split import Split
-
             history = store.history(None)
             try:
-                kind = Split if isinstance(lowered.compiled, str) else Arena
-                self.store = kind(lowered, history, replace(self.clock, events=self._events))
+                self.store = self._compiled(history, replace(self.clock, events=self._events))
             except FaultError:
                 self._wait_for(history)
 
+    def _compiled(self, history: History, clock: Clock) -> Any:
+        from twostack.live.compiled.arena import Arena
+        from twostack.live.split import Split
+
+        lowered = self.store.lowered
+        return (Split if isinstance(lowered.compiled, str) else Arena)(lowered, history, clock)
+
     def _to_python(self) -> None:
         history = self.store.history(None)
-        self.store = Store(self.store.lowered, history)
+        self.store = self._Store(self.store.lowered, history)
         self._wait_for(history)
 
     def _wait_for(self, history: History) -> None:
@@ -140,7 +145,7 @@ class Stream:
         if lowered.rules.on_floats and self.clock.now is not None:
             self.clock.now = float(self.clock.now)
             history = replace(history, positions=history.positions.astype(float, copy=False))
-        self.store, self._is_replaced, self._wait = Store(lowered, history), True, 0
+        self.store, self._is_replaced, self._wait = self._Store(lowered, history), True, 0
 
     def _ask(self, method: str, *arguments: Any) -> Any:
         try:
@@ -171,9 +176,12 @@ class Stream:
     def _widen(self, kinds: Kinds, horizon: Any) -> None:
         old = self.store.lowered
         if kinds != old.kinds:
-            history, lowered = self.store.history(horizon), Lowered(self.rules, kinds, old)
-            rows = [converted(row, lowered.stored) for row in python_rows(history.columns)]
-            self._replace(lowered, replace(history, columns=to_columns(rows, lowered.stored)))
+            lowered = Lowered(self.rules, kinds, old)
+            self._replace(lowered, self._widened(self.store.history(horizon), lowered))
+
+    def _widened(self, history: History, lowered: Lowered) -> History:
+        rows = [converted(row, lowered.stored) for row in python_rows(history.columns)]
+        return replace(history, columns=to_columns(rows, lowered.stored))
 
     def _round(self, rounding: float) -> None:
         """The first time that is a float widens the axis, as the first such value widens the values."""
@@ -250,7 +258,7 @@ class Stream:
         keys, rules, horizon, ask = list(map(self._key, keys)), self.rules, self._horizon, self._ask
         if rounding_in(time) > rules.rounding:  # these rows alone go on the coarser axis
             old, rules = self.store.lowered, rules.rounded(rounding_in(time))
-            store = Store(Lowered(rules, old.kinds, old), self.store.history(horizon, keys))
+            store = self._Store(Lowered(rules, old.kinds, old), self.store.history(horizon, keys))
             ask = lambda _, *question: store.peek(*question)  # noqa: E731
         if (instant := self._instant(rules, self.clock.copy(), time)) is not None:
             for key in keys:
@@ -354,7 +362,7 @@ class Stream:
             if block.dropped is not None:
                 block.numbers = block.numbered() - np.cumsum(block.dropped) + block.dropped
                 forgets = rules.keyed and rules.lateness is not None
-                block.horizons = edges.for_each(edges.horizon, rules, clocks, rules.lateness) if forgets else None
+                block.horizons = edges.for_each(horizon_at, rules, clocks, rules.lateness) if forgets else None
                 clock.events -= int(block.dropped.sum())
         return block, untimed
 
@@ -374,9 +382,12 @@ class Stream:
         self.store.delete(self._key(key))
 
     def save(self) -> Saved:
-        history = self.store.history(horizon := self._horizon)
-        history = history if horizon is None else history.needed(self.rules, horizon)
-        return Saved(replace(self.clock, lead=0, booted=None), self.store.lowered.kinds, history, self.rules.rounding)
+        clock = replace(self.clock, lead=0, booted=None)
+        return Saved(clock, self.store.lowered.kinds, self._fewest_rows(self._horizon), self.rules.rounding)
+
+    def _fewest_rows(self, horizon: Position | None) -> History:
+        history: History = self.store.history(horizon)
+        return history if horizon is None else history.needed(self.rules, horizon)
 
     def load(self, saved: Saved) -> None:
         self.clock, self._events = saved.clock.copy(), saved.clock.events

@@ -22,11 +22,10 @@ from twostack.queues.daba import Daba
 from twostack.stacks import NO_LINE, any_line, make_way, shift, total
 
 
-def edges(rules: Rules, positions: Any, instant: Position) -> tuple[int, int]:
-    """Where the window that ends at `instant` starts and ends."""
+def end_of(rules: Rules, positions: Any, instant: Position) -> int:
+    """The first row after the window that ends at `instant`."""
     holds_all = rules.holds_newer and instant >= positions[-1]
-    end = len(positions) if holds_all else bisect_left(positions, rules.beyond(instant))
-    return bisect_left(positions, rules.oldest(instant), 0, end), end
+    return len(positions) if holds_all else bisect_left(positions, rules.beyond(instant))
 
 
 def first_needed(rules: Rules, positions: Any) -> int:
@@ -39,6 +38,7 @@ class Track:
 
     __slots__ = ("marks", "positions", "rows", "stack")
     stack: Any
+    marks: Any
 
     def __init__(self, positions: list[Position], rows: list[Any]) -> None:
         self.positions: Any = positions
@@ -68,11 +68,15 @@ class Track:
         del self.positions[at], self.rows[at]
 
     def result(self, lowered: Lowered, instant: Position) -> Any:
-        return lowered.finish(self._total(lowered, instant, *edges(lowered.rules, self.positions, instant)))
+        return lowered.finish(self._total(lowered, instant, *self._edges(lowered, instant)))
+
+    def _edges(self, lowered: Lowered, instant: Position) -> tuple[int, int]:
+        end = end_of(lowered.rules, self.positions, instant)
+        return bisect_left(self.positions, lowered.rules.oldest(instant), 0, end), end
 
     def _total(self, lowered: Lowered, instant: Position, start: int, end: int) -> Any:
         if not self.marks:
-            self.stack, self.marks = [None] * len(self.rows), [0, NO_LINE, 0]  # type: ignore[assignment]
+            self.stack, self.marks = [None] * len(self.rows), [0, NO_LINE, 0]
         if lowered.takes_any_line:
             line = any_line(self.marks, start, end)
         else:
@@ -123,7 +127,7 @@ class SlidingTrack(Track):
                 if at <= self.low:
                     self.low += 1
                 else:
-                    self._push(lowered, (at,))
+                    self._push(lowered, range(at, at + 1))
 
     def _push(self, lowered: Lowered, rows: Iterable[int]) -> None:
         for row in rows:
@@ -155,7 +159,7 @@ class SlidingTrack(Track):
         self.low, self.high = start, end
 
     def result(self, lowered: Lowered, instant: Position) -> Any:
-        start, end = edges(lowered.rules, self.positions, instant)
+        start, end = self._edges(lowered, instant)
         self._slide(lowered, start, end)
         state = lowered.counted and self._total(lowered, instant, start, end)
         spare, skipna = self.present - lowered.least, lowered.rules.given.skipna

@@ -23,7 +23,7 @@ class _Core:
 
     def __init__(self, given: Arguments, keyed: bool, saved: Saved | None = None) -> None:
         rules = Rules(given, keyed)
-        self.stream = (CoarseStream if rules.is_coarse else Stream)(rules)
+        self.stream = (CoarseStream if rules.resolution else Stream)(rules)
         if saved is not None:
             self.stream.do(self.stream.load, saved)
 

@@ -1,15 +1,13 @@
-"""Windows with a resolution. A row that no late event can come before is *settled*: only its interval's state stays.
+"""Windows with a resolution.
 
-folder   the aggregate over one interval's rows, in Python or compiled
-track    one key's intervals, and two stacks over them
-tallies  the same with the counts that the two sketches need
-pages    many states in little memory
-store    every key's track, and blocks of events
-stream   the calls
-stored   settled states as a snapshot holds them
+Beside each row is the fold of its interval as far as that row. A row that no late event can come before is *due*, and
+of an interval's due rows only the last is needed: it stays as a *settled* row, which has that state and no value.
 
-Inside the library, a window of the size `Expanding()` is one of these with a single interval. It holds one state a key
-and the rows within `lateness`, which is 0 unless given, and has the bits of `ts.expanding` over the rows in time order.
-Rows that have no times can all be given the time 0. To embed any window in a larger snapshot, store the bytes of its
-`snapshot()`, which carry their own versions.
+intervals  the folds, and two stacks of whole intervals; Python and compiled code both run it
+tallies    what a settled row holds for a sketch
+settling   giving up the due rows of a `History`
+store      every key's rows in Python; `compiled.coarse` has them in machine code
+stream     the calls
+stored     settled rows as a snapshot holds them
+largest    `top_k` as a state of fixed size
 """

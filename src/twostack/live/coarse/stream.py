@@ -7,17 +7,14 @@ from typing import Any
 import numpy as np
 
 from twostack.aggregate import rejoined
-from twostack.compiler import policy
-from twostack.data.column import Array
-from twostack.data.kinds import Categories
-from twostack.data.times import rounding_in
+from twostack.data.column import Array, objects
+from twostack.data.kinds import Categories, Kinds
 from twostack.errors import InvalidTypeError
-from twostack.live.coarse.folder import Folder
-from twostack.live.coarse.store import CoarseHistory, CoarseStore
-from twostack.live.history import Block
+from twostack.live.clock import Clock
+from twostack.live.coarse.store import CoarseStore
+from twostack.live.history import Block, History
 from twostack.live.lowered import Lowered
-from twostack.live.rules import Position, Rules
-from twostack.live.snapshot import Saved
+from twostack.live.rules import Position
 from twostack.live.stream import Stream
 
 SLICE = 1 << 15
@@ -25,21 +22,31 @@ SLICE = 1 << 15
 
 
 class CoarseStream(Stream):
-    def __init__(self, rules: Rules) -> None:
-        super().__init__(rules)
-        self.store = CoarseStore(self.store.lowered)
+    _Store = CoarseStore
 
-    def _weigh(self, events: int, at_once: bool = False) -> None:
-        if events > 1 and not policy.is_warm() and not any(part.reason for part in self.store.lowered.parts):
-            policy.count(events)
+    def _compiled(self, history: History, clock: Clock) -> Any:
+        from twostack.live.compiled.coarse import CoarseArena
 
-    def _through_batch(self, block: Block, horizon: Any, masked: bool) -> None:
-        """Batch needs the rows."""
+        return CoarseArena(self.store.lowered, history, clock)
 
-    def _replace(self, lowered: Lowered, history: Any) -> None:
-        if lowered.kinds != self.store.lowered.kinds:
-            history = _widened(self.store.folder, Folder(lowered), history)
-        self.store, self._is_replaced = CoarseStore(lowered, history), True
+    def _suits_batch(self, block: Block) -> bool:
+        return False  # it needs the rows
+
+    def _fewest_rows(self, horizon: Position | None) -> History:
+        return self.store.settled(horizon)  # type: ignore[no-any-return]
+
+    def _widened(self, history: History, lowered: Lowered) -> History:
+        """Settled rows stay of their own type, so the aggregate's states must mean the same for the new one."""
+        old, new = self.store.lowered, lowered.counted
+        is_alike = repr(old.counted.empty()) == repr(new.empty())
+        if not old.kinds:  # they were all missing
+            gaps = objects([new.combine(new.empty(), new.unit(None))] * len(history.positions))
+            history = replace(history, states=gaps)
+        elif history.is_settled.any() and (not is_alike or _has_ranks(old.kinds + lowered.kinds)):
+            raise InvalidTypeError(
+                f"{old.rules.aggregate!r} holds its older values as states, which these cannot join: keep to one type"
+            )
+        return super()._widened(history, lowered)
 
     def _is_lost(self, key: Any, position: Position) -> bool:
         """Whether a snapshot with a shorter lateness may have settled rows that belong after it."""
@@ -48,62 +55,28 @@ class CoarseStream(Stream):
     def _lost_among(self, block: Block, positions: Any) -> Any:
         return None if self.clock.whole_from is None else positions < self.clock.whole_from
 
-    def peek(self, keys: list[Any], time: Any) -> list[Any]:
-        store = self.store
-        try:
-            if rounding_in(time) > self.rules.rounding:
-                self.store = store.on_coarser_axis(rounding_in(time))
-            return super().peek(keys, time)
-        finally:
-            self.store = store
-
     def extend(self, keys: Any, values: Any, times: Any, masked: bool) -> Any:
         columns = values if type(values) is tuple else (values,)
         given = [*columns, *[each for each in (keys, times) if each is not None]]
         are_arrays = bool(columns) and all(hasattr(each, "__array__") for each in columns) and all(map(_is_long, given))
         if not are_arrays or len(set(map(len, given))) > 1:
             return super().extend(keys, values, times, masked)
+        # Each slice is committed, so that its rows can be settled. The old store is there to go back to.
+        self.store, self._is_replaced = self.store.twin(self._horizon), True
         outputs: list[_Output] = []
         for low in range(0, count := len(columns[0]), SLICE):
-            self.store.spare()
             results = super().extend(*[_sliced(each, low) for each in (keys, values, times)], masked)  # type: ignore[call-arg]
-            self.store.settle(self._horizon)
-            fields = list(_fields(results))
+            self.store.commit(self._horizon)
+            self.store.hand_over(self.clock)
+            self._events, fields = self.clock.events, list(_fields(results))
             outputs = outputs or [_Output(count, field) for field in fields]
             for output, field in zip(outputs, fields, strict=True):
                 output.put(low, field)
         return rejoined(self.store.lowered.aggregate, (output.finished() for output in outputs))
 
-    def save(self) -> Saved:
-        clock = replace(self.clock, lead=0, booted=None)
-        return Saved(clock, self.store.lowered.kinds, self.store.history(self._horizon), self.rules.rounding)
 
-    def load(self, saved: Saved) -> None:
-        lowered = Lowered(self.rules.rounded(saved.rounding), saved.kinds, self.store.lowered)
-        assert isinstance(saved.history, CoarseHistory)
-        self.clock, self.store, self._is_replaced = saved.clock.copy(), CoarseStore(lowered, saved.history), True
-
-    def explain(self) -> str:
-        program = self.store.folder.program
-        if isinstance(program, str):
-            return f"{self.rules.aggregate!r}: runs in Python, because {program}"
-        return f"{self.rules.aggregate!r}: compiled for blocks; with a resolution, an event alone is folded in Python"
-
-
-def _widened(old: Folder, new: Folder, history: CoarseHistory) -> CoarseHistory:
-    """Settled rows stay of their own type, so the aggregate's states must mean the same for the new one."""
-    kinds = old.lowered.kinds + new.lowered.kinds
-    is_alike = repr(old.counted.empty()) == repr(new.counted.empty())
-    if not old.lowered.kinds and not is_alike:  # they were all missing
-        gap = new.counted.combine(new.counted.empty(), new.counted.unit(None))
-        settled = {key: each._replace(states=[gap] * len(each.states)) for key, each in history.settled.items()}
-        return replace(history, settled=settled)
-    has_ranks = any(isinstance(kind, Categories) for kind in kinds)
-    if old.lowered.kinds and (has_ranks or not is_alike) and any(each.states for each in history.settled.values()):
-        raise InvalidTypeError(
-            f"{old.rules.aggregate!r} holds its older values as states, which these cannot join: keep to one type"
-        )
-    return history
+def _has_ranks(kinds: Kinds) -> bool:
+    return any(isinstance(kind, Categories) for kind in kinds)
 
 
 def _is_long(data: Any) -> bool:

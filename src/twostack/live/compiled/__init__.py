@@ -12,6 +12,8 @@ driver      adding a row, and answering
 sliding     order statistics, distinct counts and sketches
 tree        the sorted multiset that they are read from
 daba        DABA in place of the two stacks
+folds       intervals in place of rows, for a window with a resolution
+coarse      the arena for that
 objects     reading and making Python's objects
 entry       `update` and `peek` themselves
 short       `extend` itself, for a short block

@@ -41,17 +41,24 @@ def _flip_negatives(words: Indices) -> Indices:
     return np.where(words < 0, at.NEWEST - words, words)
 
 
+def _records_of(plan: Plan) -> int:
+    return len(plan.readings) + (len(plan.program.results) if plan.program else 0)
+
+
 class Arena:
     def __init__(self, lowered: Lowered, history: History, clock: Clock, *, has_entries: bool = True) -> None:
         assert isinstance(lowered.compiled, Plan)
         self.lowered, self._plan, rules = lowered, lowered.compiled, lowered.rules
         distances = rules.length, rules.lateness, rules.max_ahead, rules.look_back, rules.leap
         self._on_floats = rules.on_floats or float in map(type, distances)
-        if rules.length + rules.look_back >= (2**53 if self._on_floats else at.REACH) and type(rules.length) is int:
+        if (
+            rules.length + rules.look_back + rules.resolution >= (2**53 if self._on_floats else at.REACH)
+            and type(rules.length) is int
+        ):
             raise FaultError
         self._record = lowered.shape[0] if type(lowered.shape) is tuple else None
         self._results = at.COLUMNS + (len(lowered.kinds) + 2) * at.PLANE_WORDS
-        self._header = np.zeros(self._results + len(self._plan.results) * at.PLANE_WORDS, np.int64)
+        self._header = np.zeros(self._results + _records_of(self._plan) * at.PLANE_WORDS, np.int64)
         self._words: Any = self._header.data
         self._floats: Any = self._header.view(float).data
         self.address = address(self._header)
@@ -95,7 +102,8 @@ class Arena:
                 if reading.source == at.ESTIMATE:
                     h[at.PRECISION], h[at.TERMS] = reading.method, address(empty_terms(reading.method))
                 h[at.SORTS] |= reading.source != at.ESTIMATE
-        track_words = at.OWN
+        splitters = {reading.splitter for reading in readings.values() if reading.source != at.ESTIMATE}
+        self._floats[at.SPLITTER_OF_ROWS], track_words = splitters.pop() if len(splitters) == 1 else 0.0, at.OWN
         if readings:
             h[at.SLIDE], h[at.DIGESTS] = address_of(sliding.slide), bool(lowered.digest)
             h[at.OWN_ROWS], track_words = at.VALUES - at.OWN, at.SLIDING_WORDS
@@ -105,7 +113,7 @@ class Arena:
         self._empty_track = np.where(np.arange(track_words) == at.MARKS + LINE, NO_LINE, 0)
         if program:
             columns, out = ("".join(np.dtype(x).char for x in kinds) for kinds in (program.kinds, program.results))
-            emit = operation_loop if lowered.daba else answer_loop
+            emit = operation_loop if lowered.daba or lowered.rules.resolution else answer_loop
             self._loop = emit(program.general, Storage(columns + "?", out, (True,) * len(out)))
             h[at.LOOP], self._parameters = self._loop.address, parameters_of(program, lowered.least)
 
@@ -167,8 +175,9 @@ class Arena:
             h[at.FUTURE] = min(clock.future(self.lowered.rules), at.REACH)
         if h[at.TAKES_DATES] and not h[at.TIMESTAMP] and hasattr(pandas := sys.modules.get("pandas"), "Timestamp"):
             h[at.TIMESTAMP] = id(pandas.Timestamp)  # type: ignore[union-attr]
+        first = clock.whole_from if self.lowered.rules.resolution else clock.keys_from
         try:
-            h[at.NOW], h[at.KEYS_FROM] = self._word(clock.now), self._word(clock.keys_from)
+            h[at.NOW], h[at.KEYS_FROM] = self._word(clock.now), self._word(first)
         except FaultError:
             return False
         return clock.now is not None or self.lowered.rules.by_rows
@@ -188,10 +197,15 @@ class Arena:
         texts = [column for column, kind in zip(history.columns, lowered.stored, strict=True) if kind is str]
         vocabulary: Any = Vocabulary(needs, texts) if texts else Hashes()
         sizes, keyed, columns = history.sizes, lowered.rules.keyed, self._as_words(history.columns, vocabulary)
-        rooms = (3 * sizes if lowered.daba and not keyed else sizes + sizes // 2) + h[at.SLACK]
+        if keyed:
+            rooms, count_held = sizes + sizes // 2, len(history.positions)
+            growth = int(rooms.sum()) // 2 + 3 * (count_held - len(sizes)) + (2 + lowered.daba) * more_rows
+        else:
+            needed = len(history.positions) + more_rows
+            room = needed + driver.spare_rows(h, needed) + SPARE_ROWS
+            rooms, growth = np.full(len(sizes), room), 0 if len(sizes) else room
         begins, top = np.cumsum(rooms) - rooms, int(rooms.sum())
-        growth = keyed * (top // 2 + 3 * (len(history.positions) - len(sizes)))
-        capacity = top + growth + (2 + lowered.daba) * more_rows + h[at.SLACK] + SPARE_ROWS // 4
+        capacity = top + growth + SPARE_ROWS // 4
         slot_count = (len(sizes) + more_keys) * 3 // 2 + 16 if keyed else 1
         tracks = np.tile(self._empty_track, (slot_count + 1, 1))
         tracks[: len(sizes), :3] = np.column_stack([begins, begins + sizes, begins + rooms])
@@ -202,10 +216,7 @@ class Arena:
         planes: list[Array] = [np.empty(capacity, kind) for kind in (int, bool, *as_words(lowered.stored), int)]
         for plane, values in zip(planes, held, strict=True):
             plane[rows] = values
-        if lowered.daba:
-            tracks[:, at.TOTALS] = capacity + 1 + 2 * np.arange(len(tracks))
-        states = capacity + lowered.daba * (1 + 2 * len(tracks))
-        planes.append(stack := np.empty((states, len(program.fields) if program else 0)))
+        planes.append(stack := self._new_stack(capacity, tracks))
         frame: tuple[Array, ...] = ()
         if program:
             tags = [planes[0] if tag == TIME else planes[-2] for tag in program.tags]
@@ -224,48 +235,61 @@ class Arena:
         header[[at.WORD_OF, at.TEXT_OF, at.LEARN]] = id(vocabulary.word_of), id(vocabulary.text_of), id(learn)
         header[at.OWN_SLOTS] = slot_count * PLAIN_KEYS.issuperset(map(type, slots))
         header[at.SWEEP_AT] = h[at.EVENTS] + max(SWEEP_EVENTS, len(slots)) if keyed or texts else 2**63 - 1
+        derived = self._derive(history, header, planes, rows)
         # In one statement, so that Ctrl-C leaves all or none of them.
-        whole = header, planes, tracks, slots, vocabulary, (frame, pool, learn)
-        self._header[:], self._planes, self._tracks, self._slots, self._vocabulary, self._kept = whole
+        whole = header, planes, tracks, slots, vocabulary, derived, (frame, pool, learn)
+        self._header[:], self._planes, self._tracks, self._slots, self._vocabulary, self._derived, self._kept = whole
+
+    def _new_stack(self, capacity: int, tracks: Array) -> Array:
+        if self.lowered.daba:
+            tracks[:, at.TOTALS] = capacity + 1 + 2 * np.arange(len(tracks))
+            capacity += 1 + 2 * len(tracks)
+        return np.empty((capacity, len(self._plan.program.fields) if self._plan.program else 0))
+
+    def _derive(self, history: History, header: Array, planes: list[Array], rows: Indices) -> Any:
+        """Fill in whatever else new planes need, and return what must be kept with them."""
 
     def history(self, horizon: Position | None, keys: list[Any] | None = None) -> History:
         """The committed rows of all keys, or at least of these."""
+        return self._committed(horizon, keys)
+
+    def _committed(self, horizon: Position | None, keys: list[Any] | None = None) -> History:
         return self._before or self._rows(horizon, self._words[at.EVENTS], keys)
 
     def _rows(self, horizon: Position | None, events: int, keys: list[Any] | None = None) -> History:
         slots = self._slots if keys is None else {key: self._slots[key] for key in keys if key in self._slots}
         rules, tracks = self.lowered.rules, self._tracks[slice(len(slots)) if keys is None else list(slots.values())]
-        positions, flags, *planes, numbers = self._planes[:-1]
-        columns = [Column(values, flags) for values in planes]
         sizes = tracks[:, at.HIGH] - tracks[:, at.BEGIN]
-        held = History(list(slots), sizes, positions, numbers, columns).take(runs(tracks[:, at.BEGIN], sizes), sizes)
+        held = self._all_rows(list(slots), sizes).take(runs(tracks[:, at.BEGIN], sizes), sizes)
         held = held.where(held.numbered() < events)
         held = replace(held, positions=self._unpacked(held.positions)).needed(rules).alive(horizon)
         held.columns = list(map(self._as_given, held.columns, self.lowered.stored))
         return held
+
+    def _all_rows(self, keys: list[Any], sizes: Indices) -> History:
+        """The planes themselves, to take rows from."""
+        positions, flags, *planes, numbers = self._planes[:-1]
+        return History(keys, sizes, positions, numbers, [Column(values, flags) for values in planes])
 
     def _as_given(self, column: Column, kind: type) -> Column:
         return Column(self._vocabulary.texts(column.values), column.missing) if kind is str else column
 
     def _repack(self, more_rows: int, more_keys: int, moving: int = 0) -> None:
         """With room for more rows, and for so many of those it holds to move."""
-        history, tracks, stack, slots = (
-            self._rows(self._horizon, 2**63 - 1),
-            self._tracks,
-            self._planes[-1],
-            self._slots,
-        )
-        history = thinned(self.lowered, history) if self.lowered.thins else history
-        self._load(history, more_rows + min(moving, len(history.positions)), more_keys)
+        tracks, stack, slots = self._tracks, self._planes[-1], self._slots
+        history, to_repay = self._compacted(self._rows(self._horizon, 2**63 - 1))
+        moving = min(moving, len(history.positions)) if self.lowered.rules.keyed else 0
+        self._load(history, more_rows + moving + to_repay, more_keys)
         if self.lowered.daba:  # its bits depend on how far its flip has come
-            old, new, sizes = (
-                tracks[[slots[key] for key in history.keys]],
-                self._tracks[: len(history.keys)],
-                history.sizes,
-            )
+            sizes = history.sizes
+            old, new = tracks[[slots[key] for key in history.keys]], self._tracks[: len(sizes)]
             for word, first, length in (at.HIGH, -sizes, sizes), (at.TOTALS, 0, np.full(len(sizes), 2)):
                 self._planes[-1][runs(new[:, word] + first, length)] = stack[runs(old[:, word] + first, length)]
             new[:, at.DONE : at.TOTALS] = old[:, at.DONE : at.TOTALS] + (new - old)[:, at.HIGH, None]
+
+    def _compacted(self, history: History) -> tuple[History, int]:
+        """With the fewest rows; and how many more must fit, to repay doing this again."""
+        return thinned(self.lowered, history) if self.lowered.thins else history, 0
 
     def _slots_of(self, keys: list[Any]) -> list[int]:
         if None not in (known := list(map(self._slots.get, keys))):
@@ -334,8 +358,9 @@ class Arena:
             times = np.where(block.dropped, at.NEWEST, times)
             horizons = np.full(size, at.NEWEST) if block.horizons is None else self._packed(block.horizons, 2)
         # A copy is cheaper than keeping every row until the end. Text would get new words if the planes filled midway.
-        if size > max(SWEEP_EVENTS // 8, self._words[at.TOP]) and str not in self.lowered.stored:
-            self._before = self.history(self._horizon)
+        is_long = size > max(SWEEP_EVENTS // 8, driver.spare_rows(self._words, self._words[at.TOP]))
+        if is_long and str not in self.lowered.stored:
+            self._before = self._committed(self._horizon)
         else:
             wanted = np.array([size]) if codes is None else np.bincount(codes, minlength=len(block.keys))
         arrays = {at.CODES: codes, at.WANTED: wanted, at.TIMES: times, at.HORIZONS: horizons}
@@ -361,7 +386,7 @@ class Arena:
 
     def rollback(self) -> None:
         if self._is_changed or self._words[at.FAULT]:
-            self._load(self.history(self._horizon))
+            self._load(self._committed(self._horizon))
         self._before = None
 
     def _alive(self, horizon: Position | None) -> Array:

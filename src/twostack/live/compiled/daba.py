@@ -9,13 +9,14 @@ from twostack.compiler.kernel import jitable
 from twostack.compiler.llvm.states import COMBINE, EMPTY, FINALIZE, UNIT
 from twostack.compiler.numba.words import allocate, call, move, release, words
 from twostack.live.compiled import layout as at
+from twostack.live.compiled.driver import stack_of
 
 
 @jitable
 def _state(h: Any, place: int) -> tuple[int, int]:
     """Its address and its size."""
-    stack = at.COLUMNS + (h[at.WIDTH] + 1) * at.PLANE_WORDS
-    return h[stack + at.ADDRESS] + place * h[stack + at.ITEM_BYTES], h[stack + at.ITEM_BYTES]
+    address, size = stack_of(h)
+    return address + place * size, size
 
 
 @jitable

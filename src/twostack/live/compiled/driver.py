@@ -12,6 +12,7 @@ from twostack.stacks import any_line, cover, make_way, shift
 _MAGNITUDE = 2**63 - 1
 CREEP = 16
 """How many rows an event moves, where none may pay for moving them all."""
+SOME_ROWS = 4096
 
 for shared in slack, edges.past, edges.oldest, edges.line, edges.beyond, edges.back, edges.first_kept:
     jitable(shared)
@@ -33,7 +34,7 @@ def to_float(position: int) -> Any:
 
 
 @jitable
-def _extent(h: Any, length: Any, look_back: Any) -> Any:
+def extent(h: Any, length: Any, look_back: Any) -> Any:
     return edges.Extent(length, h[at.LAG], look_back, as_float(h[at.ROUNDING]), h[at.OLDER] != 0, h[at.NEWER] != 0)
 
 
@@ -41,8 +42,8 @@ def _extent(h: Any, length: Any, look_back: Any) -> Any:
 def edge_at(h: Any, edge: Any, instant: int) -> Any:
     """One of the functions of `edges`, for a position as the planes hold it."""
     if h[at.ON_FLOATS]:
-        return to_position(edge(_extent(h, as_float(h[at.LENGTH]), as_float(h[at.LOOK_BACK])), to_float(instant)))
-    return edge(_extent(h, h[at.LENGTH], h[at.LOOK_BACK]), instant)
+        return to_position(edge(extent(h, as_float(h[at.LENGTH]), as_float(h[at.LOOK_BACK])), to_float(instant)))
+    return edge(extent(h, h[at.LENGTH], h[at.LOOK_BACK]), instant)
 
 
 @jitable
@@ -59,9 +60,22 @@ def _find(h: Any, low: int, near: int, high: int, edge: int) -> int:
 
 
 @jitable
-def _move(h: Any, planes: int, source: int, target: int, count: int) -> None:
+def numbers_of(h: Any) -> Any:
+    return words(h[at.COLUMNS + h[at.WIDTH] * at.PLANE_WORDS])
+
+
+@jitable
+def stack_of(h: Any) -> tuple[int, int]:
+    """Its address, and the bytes that it has for each row."""
+    plane = at.COLUMNS + (h[at.WIDTH] + 1) * at.PLANE_WORDS
+    return h[plane + at.ADDRESS], h[plane + at.ITEM_BYTES]
+
+
+@jitable
+def move_rows(h: Any, source: int, target: int, count: int, with_states: bool) -> None:
     require(min(source, target, count) >= 0 and max(source, target) + count <= h[at.CAPACITY])
-    for plane in range(at.PLANES, at.PLANES + planes * at.PLANE_WORDS, at.PLANE_WORDS):
+    for k in range(3 + h[at.WIDTH] + with_states if source != target else 0):
+        plane = at.PLANES + k * at.PLANE_WORDS
         address, size = h[plane + at.ADDRESS], h[plane + at.ITEM_BYTES]
         move(address + target * size, address + source * size, count * size)
 
@@ -89,7 +103,7 @@ def _follow(h: Any, track: int, by: int) -> None:
 @jitable
 def _creep(h: Any, t: Any, count: int) -> None:
     count = min(count, t[at.HIGH] - t[at.UNMOVED])
-    _move(h, 4 + h[at.WIDTH], t[at.UNMOVED], t[at.UNMOVED] - t[at.MOVING], count)
+    move_rows(h, t[at.UNMOVED], t[at.UNMOVED] - t[at.MOVING], count, True)
     t[at.UNMOVED] += count
 
 
@@ -105,26 +119,40 @@ def _prepare_room(h: Any, t: Any) -> None:
 
 
 @jitable
-def make_room(h: Any, track: int, wanted: int) -> bool:
+def spare_rows(h: Any, needed: int) -> int:
+    """The room that a track is given beyond the rows that it needs."""
+    if h[at.SETTLE]:  # such a window is there to save memory
+        return max(needed // 8, min(needed, SOME_ROWS))
+    return 2 * needed if h[at.DABA] else needed
+
+
+@jitable
+def make_room(header: int, track: int, wanted: int) -> bool:
     """Drop the rows that no result needs, and move the rest to where there is room for more. False if nowhere has."""
-    t = words(track)
+    h, t = words(header), words(track)
     if h[at.DABA] and t[at.MOVING]:
         _creep(h, t, t[at.HIGH])
         _follow(h, track, -t[at.MOVING])
         t[at.BEGIN], t[at.MOVING] = t[at.BEGIN] - t[at.MOVING], 0
         if t[at.HIGH] + wanted <= t[at.LIMIT]:
             return True
-    first, high, extra = _first_needed(h, t), t[at.HIGH], 1 if h[at.DABA] else 0
+    first = t[at.BEGIN]
+    if not h[at.COARSE]:
+        first = _first_needed(h, t)
+    elif h[at.SETTLE] and first < t[at.HIGH]:
+        first = call(h[at.SETTLE], (header, track))
+    high = t[at.HIGH]
     needed = high - first + wanted
-    if (3 + 2 * extra) * needed > 2 * (t[at.LIMIT] - t[at.BEGIN]):
-        room = (2 + extra) * needed - 1 + h[at.SLACK]
-        if h[at.TOP] + room > h[at.CAPACITY]:
-            return False
-        t[at.BEGIN] = h[at.TOP]
-        t[at.LIMIT] = h[at.TOP] = h[at.TOP] + room
-    _move(h, 4 + h[at.WIDTH], first, t[at.BEGIN], high - first)
+    spare, has_room = spare_rows(h, needed), True
+    if 2 * (t[at.LIMIT] - t[at.BEGIN] - needed) < spare + (needed if h[at.DABA] else 0):
+        room = needed + spare - 1 + h[at.SLACK]
+        has_room = h[at.TOP] + room <= h[at.CAPACITY]
+        if has_room:
+            t[at.BEGIN] = h[at.TOP]
+            t[at.LIMIT] = h[at.TOP] = h[at.TOP] + room
+    move_rows(h, first, t[at.BEGIN], high - first, True)
     _follow(h, track, t[at.BEGIN] - first)
-    return True
+    return has_room
 
 
 @jitable
@@ -137,7 +165,7 @@ def insert(h: Any, track: int, position: int, is_missing: bool, number: int) -> 
         position = positions[high - 1] + 1 if high > t[at.BEGIN] else 0
     elif high > t[at.BEGIN] and position < positions[high - 1]:
         row = _find(h, t[at.BEGIN], high, high, position + 1)
-        _move(h, 3 + h[at.WIDTH], row, row + 1, high - row)
+        move_rows(h, row, row + 1, high - row, False)
         make_way(words(track + 8 * at.MARKS), row)
     t[at.HIGH] = high + 1
     positions[row] = position
@@ -184,6 +212,9 @@ def _answer(header: int, track: int, instant: int, fresh: int) -> bool:
         instant = positions[high - 1] if fresh >= 0 or instant == at.NEWEST else instant
         if not h[at.NEWER] or instant < positions[high - 1]:
             end = t[at.END] = _find(h, low, t[at.END], high, edge_at(h, edges.beyond, instant))
+    if h[at.COARSE]:
+        return not call(h[at.COARSE], (header, track, instant, end, fresh))
+    if low < high:
         start = t[at.START] = _find(h, low, t[at.START], end, edge_at(h, edges.oldest, instant))
         if h[at.ANY_LINE]:
             line = any_line(words(track + 8 * at.MARKS), start, end)
@@ -202,7 +233,7 @@ def step(header: int, track: int, position: int, is_missing: int, number: int) -
     """Add the row that is in the columns' records, and answer; or for `EVAL` and `PEEK` only answer. 0 if it cannot."""
     h, t, fresh = words(header), words(track), number
     if number >= 0:
-        if t[at.HIGH] == t[at.LIMIT] and not make_room(h, track, 1):
+        if t[at.HIGH] == t[at.LIMIT] and not make_room(header, track, 1):
             return 0
         if h[at.DABA] and number == h[at.EVENTS]:  # so no row is left behind that a rollback would need
             _prepare_room(h, t)
@@ -216,7 +247,7 @@ def feed(header: int, block: int, first: int) -> int:
     slots, count, width = words(b[at.SLOTS]), b[at.COUNT], h[at.WIDTH]
     for code in range(b[at.KEY_COUNT] if b[at.WANTED] else 0):
         track, wanted = track_at(h, slots[code]), words(b[at.WANTED])[code]
-        if words(track)[at.HIGH] + wanted > words(track)[at.LIMIT] and not make_room(h, track, wanted):
+        if words(track)[at.HIGH] + wanted > words(track)[at.LIMIT] and not make_room(header, track, wanted):
             return first
     for i in range(first, count):
         code = words(b[at.CODES])[i] if b[at.CODES] else 0

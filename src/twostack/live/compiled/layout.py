@@ -49,6 +49,10 @@ FRAME = next(_word)  # the arrays that the loop works on
 POOL, SORTS, PRECISION, TERMS = next(_word), next(_word), next(_word), next(_word)
 DIGESTS = next(_word)  # whether the rows are the sketch's cells, and not values
 UNDO = next(_word)  # for `daba`: where the next state to be put back after a peek goes, or 0
+SPLITTER_OF_ROWS = next(_word)  # if only `approx_quantile` reads the tree of values, which then holds buckets; else 0
+# With a resolution: `folds.answer` and `folds.settle`, the rounding of the rows, and a state's word of faults or -1.
+RESOLUTION, PERIOD, COARSE, SETTLE, ROW_ROUNDING, FAULT_FIELD = (next(_word) for _ in range(6))
+TALLIES, SHARES, BUCKET_SHARE, CELL_SHARE = (next(_word) for _ in range(4))  # a table of objects, and its columns
 # Python objects: the dict of each key's track, `objects.TABLE`, and the class of results that are tuples.
 KEYS, OBJECTS, RECORD = next(_word), next(_word), next(_word)
 WORD_OF, TEXT_OF, LEARN = next(_word), next(_word), next(_word)  # a `Vocabulary`'s

@@ -3,11 +3,13 @@
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from twostack.aggregate import Need
-from twostack.aggregates import resolve
+from twostack.aggregate import Joined, Need, together
+from twostack.aggregates import AnyAggregate, resolve
 from twostack.aggregates.order import Mad, Median, Mode, NUnique, Quantile, Rank
 from twostack.aggregates.sketches import ApproxNUnique, ApproxQuantile
+from twostack.compiler.tracing.admission import Admission
 from twostack.compiler.tracing.fusion import fused
+from twostack.compiler.tracing.memo import trace_admitted
 from twostack.compiler.tracing.program import Program
 from twostack.data.kinds import NUMBERS, Kinds
 from twostack.live.compiled import layout as at
@@ -96,3 +98,26 @@ def planned(parts: Sequence[Part], stored: Kinds, in_join: bool) -> Plan | str:
             results += [str] if part.aggregate.picks and stored[0] is str else way.results
     needs = {need for part in parts for need in _needs(part, stored)}
     return Plan(fused(tuple(programs)) if programs else None, tuple(results), readings, needs)
+
+
+def planned_whole(aggregate: AnyAggregate, parts: Sequence[Part], stored: Kinds, skipna: bool) -> Plan | str:
+    """The same for a resolution. Its program's fields hold all of a state, so that a snapshot can have that back.
+
+    Beside a lone sketch the program counts the rows, into a record after the sketch's.
+    """
+    in_join = isinstance(aggregate, Joined)
+    if isinstance(plan := planned(parts, stored, in_join), str):
+        return plan
+    if str in stored:
+        return "with a resolution, its states would hold text"
+    if len({reading.splitter for reading in plan.readings.values() if reading.source == at.BUCKET}) > 1:
+        return "with a resolution, its sketches must have one accuracy"
+    if plan.readings:
+        folds = [part.aggregate for part in parts if not part.aggregate.slides]
+        aggregate = together(folds) if folds else resolve("count")
+    if isinstance(program := trace_admitted(Admission(), aggregate, stored, skipna, None, True).program, str):
+        return program
+    wanted = [kind for k, kind in enumerate(plan.results) if k not in plan.readings]
+    if wanted and list(program.results[in_join:]) != wanted[in_join:]:
+        return "its results are not plain numbers"
+    return plan._replace(program=program)

@@ -122,8 +122,9 @@ def _read_values(switch: int, turn: int, h: Any, table: Any, values: int, i: int
 
 
 @jitable
-def _admit(h: Any, table: Any, keys: int, count: int, scratch: int, stride: int, flag: int) -> bool:
+def _admit(header: int, table: Any, keys: int, count: int, scratch: int, stride: int, flag: int) -> bool:
     """Find each event's track, judge its time, and make room for it. Nothing here runs Python."""
+    h = words(header)
     now, seen = h[at.NOW], 0
     while seen < count:
         event, slot = words(scratch + seen * stride), 0
@@ -142,7 +143,7 @@ def _admit(h: Any, table: Any, keys: int, count: int, scratch: int, stride: int,
         track = words(scratch + i * stride)[_TRACK]
         t = words(track)
         if has_room and t[at.HIGH] + t[at.COMING] > t[at.LIMIT]:
-            has_room = make_room(h, track, t[at.COMING])
+            has_room = make_room(header, track, t[at.COMING])
         t[at.COMING] = 0
     return has_room
 
@@ -235,7 +236,7 @@ def _try(switch: int, given: Any) -> Any:
         and not h[at.FAULT]
         and h[at.EVENTS] < h[at.SWEEP_AT]
         and h[at.OWN_SLOTS] != 0
-        and _admit(h, table, keys, count, scratch, stride, switch + 8 * slots.SCRATCH)
+        and _admit(header, table, keys, count, scratch, stride, switch + 8 * slots.SCRATCH)
         and _add(header, count, scratch, stride, results)
     )
     c.release(scratch)

@@ -24,8 +24,9 @@ _COUNTS = _KEYS + FAN + 1
 _CHILDREN = _COUNTS + FAN
 _MOST = _CHILDREN + FAN  # for each child, how often its commonest key occurs
 _WORDS = _CHILDREN, _MOST + FAN
-# A pool: its newest node, whether it keeps MOST, its free leaves and inner nodes, and the last path from a root.
-_NEWEST, _KEEPS_MOST, _FREE, _PATH, _DEPTH = 0, 1, 2, 4, 32
+# A pool: its newest node, whether it keeps MOST, its free leaves and inner nodes, the two keys beside the last that was
+# pushed or popped (or the highest word, for one in another leaf), and the last path from a root.
+_NEWEST, _KEEPS_MOST, _FREE, _BESIDE, _PATH, _DEPTH = 0, 1, 2, 4, 6, 32
 
 _release = ctypes.PYFUNCTYPE(None, ctypes.c_int64)(("PyMem_RawFree", ctypes.pythonapi))
 
@@ -143,6 +144,11 @@ def _mend_most(pool: Any, depth: int) -> None:
 
 
 @jitable
+def _note_beside(pool: Any, n: Any, i: int) -> None:
+    pool[_BESIDE], pool[_BESIDE + 1] = n[_KEYS + i - 1] if i else HIGHEST, n[_KEYS + i + 1] if i + 1 < FAN else HIGHEST
+
+
+@jitable
 def push(pool: Any, tree: Any, key: int, times: int = 1) -> bool:
     """False if memory ran out, and then the tree is of no more use."""
     node, depth = tree[ROOT], 0
@@ -172,6 +178,7 @@ def push(pool: Any, tree: Any, key: int, times: int = 1) -> bool:
         _shift(node, i, i + 1)
         n[_KEYS + i] = key
         tree[DISTINCT] += 1
+        _note_beside(pool, n, i)
     _count(n, i, times)
     _mend_most(pool, depth)
     return True
@@ -193,6 +200,7 @@ def pop(pool: Any, tree: Any, key: int, times: int = 1) -> None:
     require(i < n[_SIZE] and n[_KEYS + i] == key)
     if is_last:
         tree[DISTINCT] -= 1
+        _note_beside(pool, n, i)
         while n[_SIZE] == 1:
             _free(pool, node)
             if not depth:
@@ -248,13 +256,18 @@ def find(tree: Any, key: int) -> tuple[int, int, Any, int]:
 
 
 @jitable
-def neighbours(tree: Any, key: int, none: int) -> tuple[int, int]:
-    """The highest key that is less, and the lowest that is not."""
-    if not tree[ROOT]:
-        return none, none
-    less, _, n, i = find(tree, key)
-    below = n[_KEYS + i - 1] if i else key_at(tree, less - 1) if less else none
-    return below, n[_KEYS + i] if i < n[_SIZE] else key_at(tree, less) if less < size_of(tree) else none
+def neighbours(pool: Any, tree: Any, key: int, none: int) -> tuple[int, int]:
+    """The next key below and above one that has just entered the tree, or left it."""
+    below, above = pool[_BESIDE], pool[_BESIDE + 1]
+    if below == HIGHEST or above == HIGHEST:
+        if not tree[ROOT]:
+            return none, none
+        less, equal, _, _ = find(tree, key)
+        if below == HIGHEST:
+            below = key_at(tree, less - 1) if less else none
+        if above == HIGHEST:
+            above = key_at(tree, less + equal) if less + equal < size_of(tree) else none
+    return below, above
 
 
 @jitable
