@@ -9,8 +9,10 @@ arena       the store that owns them
 vocabulary  text as integers
 events      blocks of events, on their way in
 driver      adding a row, and answering
-sliding     order statistics, distinct counts and sketches
-tree        the sorted multiset that they are read from
+sliding     keeping a window's rows in trees, for order statistics, distinct counts and sketches
+statistics  which of those an aggregate is
+readings    reading each from a tree
+tree        the sorted multiset
 daba        DABA in place of the two stacks
 folds       intervals in place of rows, for a window with a resolution
 coarse      the arena for that

@@ -20,6 +20,7 @@ from twostack.live.compiled import daba, driver, entry, objects, short, sliding
 from twostack.live.compiled import layout as at
 from twostack.live.compiled.events import ManyEvents, address
 from twostack.live.compiled.plan import Plan, as_words
+from twostack.live.compiled.statistics import ESTIMATE, METHOD, MODE, SPLITTER, STATISTIC
 from twostack.live.compiled.tree import Pool
 from twostack.live.compiled.vocabulary import Hashes, Vocabulary
 from twostack.live.digests import thinned
@@ -28,7 +29,6 @@ from twostack.live.lowered import Lowered
 from twostack.live.rules import Position
 from twostack.live.values import PLAIN_KEYS
 from twostack.stacks import LINE, NO_LINE
-from twostack.structures.hyperloglog import empty_terms
 from twostack.window import NANOSECONDS, Duration
 
 SWEEP_EVENTS = 1 << 16
@@ -95,18 +95,11 @@ class Arena:
         for record, kind, given in zip(count(at.COLUMNS, at.PLANE_WORDS), as_words(lowered.stored), lowered.kinds):
             h[record + at.KIND], h[record + at.GIVEN] = at.KIND_CODES[kind], at.KIND_CODES.get(given, at.UNREADABLE)
         for k, kind in enumerate(results):
-            h[(record := self._results + k * at.PLANE_WORDS) + at.KIND] = at.KIND_CODES[kind]
-            if reading := readings.get(k):
-                h[record + at.SOURCE], h[record + at.METHOD] = reading.source, reading.method
-                self._floats[record + at.Q], self._floats[record + at.SPLITTER] = reading.q, reading.splitter
-                if reading.source == at.ESTIMATE:
-                    h[at.PRECISION], h[at.TERMS] = reading.method, address(empty_terms(reading.method))
-                h[at.SORTS] |= reading.source != at.ESTIMATE
-        splitters = {reading.splitter for reading in readings.values() if reading.source != at.ESTIMATE}
-        self._floats[at.SPLITTER_OF_ROWS], track_words = splitters.pop() if len(splitters) == 1 else 0.0, at.OWN
+            h[self._results + k * at.PLANE_WORDS + at.KIND] = at.KIND_CODES[kind]
+        track_words = at.OWN
         if readings:
-            h[at.SLIDE], h[at.DIGESTS] = address_of(sliding.slide), bool(lowered.digest)
-            h[at.OWN_ROWS], track_words = at.VALUES - at.OWN, at.SLIDING_WORDS
+            self._write_readings()
+            h[at.OWN_ROWS], track_words = at.BAGS - at.OWN, sliding.TRACK_WORDS
         elif lowered.daba:
             h[at.DABA], h[at.OWN_ROWS], track_words = address_of(daba.answer), at.TOTALS - at.OWN, at.DABA_WORDS
         h[at.TRACK_BYTES] = 8 * track_words
@@ -116,6 +109,17 @@ class Arena:
             emit = operation_loop if lowered.daba or lowered.rules.resolution else answer_loop
             self._loop = emit(program.general, Storage(columns + "?", out, (True,) * len(out)))
             h[at.LOOP], self._parameters = self._loop.address, parameters_of(program, lowered.least)
+
+    def _write_readings(self) -> None:
+        h, readings = self._words, self._plan.readings
+        self._readings = np.array(list(readings.values()))
+        for k, reading in zip(readings, self._readings, strict=True):
+            h[self._results + k * at.PLANE_WORDS + at.READING] = address(reading)
+        of_cells = self._readings[:, STATISTIC] == ESTIMATE
+        splitters = set(self._readings[~of_cells, SPLITTER].tolist())
+        h[at.SORTS], h[at.SPLITTER_OF_ROWS] = bool(splitters), min(splitters) if len(splitters) == 1 else 0
+        h[at.PRECISION] = int(self._readings[of_cells, METHOD].max(initial=0))
+        h[at.SLIDE], h[at.DIGESTS] = address_of(sliding.slide), bool(self.lowered.digest)
 
     def _entries(self) -> dict[str, int]:
         lowered, rules, h = self.lowered, self.lowered.rules, self._words
@@ -224,7 +228,7 @@ class Arena:
             out = [record[word:] for k, record in records if k not in readings for word in (at.VALUE, at.MISSING)]
             frame = self._parameters, *planes[2:-2], *tags, planes[1], *out, stack.ravel()
         slots = dict(zip(history.keys, count())) if keyed else {None: 0}
-        pool, learn = Pool(any(each.source == at.MODE for each in readings.values())), vocabulary.learn
+        pool, learn = Pool(any(each[STATISTIC] == MODE for each in readings.values())), vocabulary.learn
 
         header = self._header.copy()
         header[at.PLANES : self._results].reshape(-1, at.PLANE_WORDS)[:, :2] = [

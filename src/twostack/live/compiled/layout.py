@@ -19,8 +19,6 @@ FLOAT, INT, BOOL, TEXT, UNREADABLE = range(5)
 KIND_CODES = {float: FLOAT, int: INT, bool: BOOL, str: TEXT}
 UNTOLD, NAIVE, AWARE = range(3)
 ZONE_CODES = (None, False, True)
-FOLDED, QUANTILE, BUCKET, RANK, MAD, DISTINCT, MODE, ESTIMATE = range(8)
-"""Where a result comes from: the program, or one of the ways to read a tree."""
 
 _word = count()
 # The clock. Rows numbered EVENTS and up are not yet committed.
@@ -45,11 +43,11 @@ OVERFLOW = next(_word)  # CPython writes a flag here
 # Addresses of code, or 0 for none: `driver.step`, `entry.update`, `sliding.slide`, `daba.answer`, the program's loop.
 STEP, GENERAL, SLIDE, DABA, LOOP = next(_word), next(_word), next(_word), next(_word), next(_word)
 FRAME = next(_word)  # the arrays that the loop works on
-# For `sliding`: the trees' pool, whether there is a tree of values, and the precision and `empty_terms` of a sketch.
-POOL, SORTS, PRECISION, TERMS = next(_word), next(_word), next(_word), next(_word)
+# For `sliding`: the trees' pool, whether there is a bag of values, and the precision of any bag of cells.
+POOL, SORTS, PRECISION = next(_word), next(_word), next(_word)
 DIGESTS = next(_word)  # whether the rows are the sketch's cells, and not values
 UNDO = next(_word)  # for `daba`: where the next state to be put back after a peek goes, or 0
-SPLITTER_OF_ROWS = next(_word)  # if only `approx_quantile` reads the tree of values, which then holds buckets; else 0
+SPLITTER_OF_ROWS = next(_word)  # if only `approx_quantile` reads the bag of values, which then holds buckets; else 0
 # With a resolution: `folds.answer` and `folds.settle`, the rounding of the rows, and a state's word of faults or -1.
 RESOLUTION, PERIOD, COARSE, SETTLE, ROW_ROUNDING, FAULT_FIELD = (next(_word) for _ in range(6))
 TALLIES, SHARES, BUCKET_SHARE, CELL_SHARE = (next(_word) for _ in range(4))  # a table of objects, and its columns
@@ -60,17 +58,17 @@ OWN_SLOTS = next(_word)  # how many tracks `update` may hand out itself: none, i
 PLANES = next(_word)
 
 # A plane's record, in which VALUE is the next row's, and GIVEN the kind that `update` takes for it.
-ADDRESS, ITEM_BYTES, KIND, VALUE, GIVEN, PLANE_WORDS = 0, 1, 2, 3, 4, 8
+ADDRESS, ITEM_BYTES, KIND, VALUE, GIVEN, PLANE_WORDS = range(6)
 POSITIONS, FLAGS, COLUMNS = (PLANES + k * PLANE_WORDS for k in range(3))
-# A result's has KIND and VALUE too. The last two are floats.
-MISSING, SOURCE, METHOD, Q, SPLITTER = 0, 4, 5, 6, 7
+# A result's has KIND and VALUE too. READING is the address of one, or 0 for a result of the program.
+MISSING, READING = 0, 1
 
 # A track has rows BEGIN:HIGH and room up to LIMIT. The next three say where its last window was, which is where the
 # search for the next begins. COMING counts a short block's rows. Then come the stack's three marks.
 BEGIN, HIGH, LIMIT, START, MIDDLE, END, COMING, MARKS = range(8)
 OWN = MARKS + 3
-# With trees, they hold the rows FIRST_IN:STOP_IN. Each tree is two words, and the sketch's has two sums.
-FIRST_IN, STOP_IN, VALUES, _, GUESS, CELLS, _, FILLED, WEIGHTS, SLIDING_WORDS = range(OWN, OWN + 10)
+# With bags, which `readings` lays out, they hold the rows FIRST_IN:STOP_IN.
+FIRST_IN, STOP_IN, BAGS = range(OWN, OWN + 3)
 # With DABA, the first row of each of its runs, and the row after them; the place of its two further states; and while
 # it moves to the start of its room, how far and the first row that has yet to.
 DONE, LEFT, RIGHT, READY, BACK, STOP, TOTALS, MOVING, UNMOVED, DABA_WORDS = range(OWN, OWN + 10)

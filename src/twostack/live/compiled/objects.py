@@ -16,7 +16,7 @@ from twostack.data.times import from_float, microseconds
 from twostack.live.clock import PRESENT
 from twostack.live.compiled import layout as at
 from twostack.live.compiled.driver import result_at, to_float, to_position
-from twostack.live.compiled.sliding import cell_of
+from twostack.live.compiled.readings import cell_of
 from twostack.window import NANOSECONDS
 
 _CLASSES = (float, int, bool, str, tuple, list, datetime, np.float64, np.float32, np.int64, np.bool_, np.datetime64)

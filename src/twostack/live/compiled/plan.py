@@ -5,26 +5,15 @@ from typing import Any, NamedTuple
 
 from twostack.aggregate import Joined, Need, together
 from twostack.aggregates import AnyAggregate, resolve
-from twostack.aggregates.order import Mad, Median, Mode, NUnique, Quantile, Rank
-from twostack.aggregates.sketches import ApproxNUnique, ApproxQuantile
 from twostack.compiler.tracing.admission import Admission
 from twostack.compiler.tracing.fusion import fused
 from twostack.compiler.tracing.memo import trace_admitted
 from twostack.compiler.tracing.program import Program
 from twostack.data.kinds import NUMBERS, Kinds
-from twostack.live.compiled import layout as at
+from twostack.live.compiled.statistics import ESTIMATE, SPLITTER, STATISTIC, reading_of
 from twostack.query.lowering import Part, typed
-from twostack.structures.interpolation import INTERPOLATIONS, LOWER
 
-
-class Reading(NamedTuple):
-    """How a result is read from a tree: the words of its record from `layout.SOURCE` on."""
-
-    source: int
-    method: int = 0
-    """An interpolation, whether a rank is a share, or a sketch's precision."""
-    q: float = 0.0
-    splitter: float = 0.0
+Reading = list[int]
 
 
 class Plan(NamedTuple):
@@ -41,19 +30,6 @@ def as_words(kinds: Kinds) -> Kinds:
     return tuple([int if kind is str else kind for kind in kinds])
 
 
-def _reading(aggregate: Any) -> Reading | None:
-    """None for a user's subclass, which may read its structure in another way."""
-    if (cls := type(aggregate)) in (Median, Quantile):
-        return Reading(at.QUANTILE, INTERPOLATIONS.index(aggregate.interpolation), aggregate.q)
-    if cls is ApproxQuantile:
-        return Reading(at.BUCKET, LOWER, aggregate.q, aggregate._splitter)
-    if issubclass(cls, ApproxNUnique) and cls.__module__ == ApproxNUnique.__module__:
-        return Reading(at.ESTIMATE, aggregate.precision)
-    if cls is Rank:
-        return Reading(at.RANK, int(aggregate.pct))
-    return {Mad: Reading(at.MAD), NUnique: Reading(at.DISTINCT), Mode: Reading(at.MODE)}.get(cls)
-
-
 def _needs(part: Part, stored: Kinds) -> set[Need]:
     return {part.aggregate.need_of(place) for place, kind in enumerate(stored) if kind is str}
 
@@ -64,7 +40,7 @@ def _way(part: Part, stored: Kinds, in_join: bool) -> Program | Reading | str:
     if part.aggregate.slides:
         if as_words(stored) not in [(kind,) for kind in NUMBERS]:
             return "the values are not numbers or text"
-        return _reading(part.aggregate) or "its sliding structure is not compiled"
+        return reading_of(part.aggregate) or "its sliding structure is not compiled"
     if type(part.shape) is tuple and (in_join or tuple in map(type, part.shape)):
         return "its results are tuples of tuples"
     part = typed(part.asked, as_words(stored)) if str in stored else part
@@ -74,7 +50,7 @@ def _way(part: Part, stored: Kinds, in_join: bool) -> Program | Reading | str:
 def ways(parts: Sequence[Part], stored: Kinds, in_join: bool) -> list[Program | Reading | str]:
     """For each part: its program, its reading, or why it has neither."""
     found = [_way(part, stored, in_join) for part in parts]
-    sketches = [k for k, way in enumerate(found) if isinstance(way, Reading) and way.source == at.ESTIMATE]
+    sketches = [k for k, way in enumerate(found) if isinstance(way, list) and way[STATISTIC] == ESTIMATE]
     orders_text = any(Need.ORDER in _needs(part, stored) for part in parts)
     for k in [k for k in sketches if orders_text or found[k] != found[sketches[0]]]:
         found[k] = "it is beside another sketch, or a part that orders text"
@@ -90,7 +66,7 @@ def planned(parts: Sequence[Part], stored: Kinds, in_join: bool) -> Plan | str:
     for part, way in zip(parts, ways(parts, stored, in_join), strict=True):
         if isinstance(way, str):
             return way
-        if isinstance(way, Reading):
+        if isinstance(way, list):
             readings[len(results)] = way
             results += [part.declared]
         else:
@@ -110,7 +86,7 @@ def planned_whole(aggregate: AnyAggregate, parts: Sequence[Part], stored: Kinds,
         return plan
     if str in stored:
         return "with a resolution, its states would hold text"
-    if len({reading.splitter for reading in plan.readings.values() if reading.source == at.BUCKET}) > 1:
+    if len({reading[SPLITTER] for reading in plan.readings.values()} - {0}) > 1:
         return "with a resolution, its sketches must have one accuracy"
     if plan.readings:
         folds = [part.aggregate for part in parts if not part.aggregate.slides]

@@ -8,46 +8,41 @@ from typing import Any
 
 import numpy as np
 
-from twostack.aggregates.order import Mad, Median, Mode, NUnique, Quantile, Rank
-from twostack.aggregates.sketches import HUGE, ApproxNUnique, ApproxQuantile
+from twostack.aggregates.sketches import HUGE
 from twostack.compiler.bits import lowest_bit
 from twostack.compiler.kernel import jitable
 from twostack.compiler.numba.words import as_float, as_word, words
 from twostack.live.compiled import tree
 from twostack.live.compiled.driver import to_float, to_position
+from twostack.live.compiled.layout import REACH
+from twostack.live.compiled.statistics import (
+    DISTINCT,
+    ESTIMATE,
+    MAD,
+    METHOD,
+    MODE,
+    QUANTILE,
+    RANK,
+    READING_WORDS,
+    SPLITTER,
+    STATISTIC,
+    TERMS,
+    Q,
+    reading_of,
+)
 from twostack.structures import hashing, hyperloglog
 from twostack.structures.deviation import median_deviation
 from twostack.structures.hyperloglog import RANK_BITS, TOP_RANK
-from twostack.structures.interpolation import INTERPOLATIONS, LOWER, blend, locate
+from twostack.structures.interpolation import LOWER, blend, locate
 
-# A reading. METHOD is an interpolation, whether a rank is a share, or a sketch's precision. Q and SPLITTER are floats.
-STATISTIC, METHOD, Q, SPLITTER, TERMS, READING_WORDS = range(6)
-QUANTILE, RANK, MAD, DISTINCT, MODE, ESTIMATE = range(6)
+__all__ = ["ESTIMATE", "METHOD", "MODE", "QUANTILE", "RANK", "READING_WORDS", "SPLITTER", "STATISTIC", "reading_of"]
+
 # A bag begins with its tree. The last two are the sums of a sketch's registers.
 GUESS, FILLED, WEIGHTS, BAG_WORDS = range(2, 6)
 # What came of a reading.
 MISSING, PRESENT, FAULT = range(3)
 
-_FRACTIONAL, _REACH = hashing.FRACTIONAL, 2**62
-
 jitable(hashing.mix)
-
-
-def reading_of(aggregate: Any) -> list[int] | None:
-    """None for any other aggregate, and for a user's subclass, which may read its structure in another way."""
-
-    def packed(statistic: int, method: int = 0, q: float = 0.0, splitter: float = 0.0, terms: int = 0) -> list[int]:
-        return [statistic, method, *np.array([q, splitter]).view(np.int64).tolist(), terms]
-
-    if (cls := type(aggregate)) in (Median, Quantile):
-        return packed(QUANTILE, INTERPOLATIONS.index(aggregate.interpolation), aggregate.q)
-    if cls is ApproxQuantile:
-        return packed(QUANTILE, LOWER, aggregate.q, aggregate._splitter)
-    if issubclass(cls, ApproxNUnique) and cls.__module__ == ApproxNUnique.__module__:
-        return packed(ESTIMATE, aggregate.precision, terms=hyperloglog.empty_terms(aggregate.precision).ctypes.data)
-    if cls is Rank:
-        return packed(RANK, int(aggregate.pct))
-    return {Mad: packed(MAD), NUnique: packed(DISTINCT), Mode: packed(MODE)}.get(cls)
 
 
 @jitable
@@ -56,7 +51,7 @@ def cell_of(word: int, is_float: bool, precision: int) -> int:
     if is_float:
         x = as_float(word)
         is_whole = x == np.floor(x) and -(2.0**63) <= x < 2.0**64
-        word = word ^ _FRACTIONAL if not is_whole else int(x) if x < 2.0**63 else int(x - 2.0**64)
+        word = word ^ hashing.FRACTIONAL if not is_whole else int(x) if x < 2.0**63 else int(x - 2.0**64)
     hashed = np.int64(hashing.mix(np.uint64(word)))
     register = hashed >> 64 - precision & (1 << precision) - 1
     return register << RANK_BITS | lowest_bit(hashed | 1 << TOP_RANK - 1) + 1  # type: ignore[arg-type,no-any-return]
@@ -72,16 +67,19 @@ def bucket_of(x: float, splitter: float) -> float:
 @jitable
 def change(pool: Any, bag: Any, key: int, times: int, is_cell: bool) -> bool:
     """Put a key in so many times, or take it out if that is negative. False if memory ran out."""
+    distinct = bag[tree.DISTINCT]
     if times < 0:
         tree.pop(pool, bag, key, -times)
-    if is_cell:
-        below, above = tree.neighbours(bag, key, -1)
+    elif not tree.push(pool, bag, key, times):
+        return False
+    if is_cell and bag[tree.DISTINCT] != distinct:
+        below, above = tree.neighbours(pool, bag, key, -1)
         if above >> RANK_BITS != key >> RANK_BITS:  # it is its register's highest
             mask, sign = (1 << RANK_BITS) - 1, 1 if times > 0 else -1
             rank = below & mask if below >> RANK_BITS == key >> RANK_BITS else 0
             bag[FILLED] += sign * (rank == 0)
             bag[WEIGHTS] += sign * (hyperloglog.weight(key & mask) - hyperloglog.weight(rank))
-    return times < 0 or tree.push(pool, bag, key, times)
+    return True
 
 
 @jitable
@@ -119,7 +117,7 @@ def _number_at(ordered: tuple[Any, bool, int], index: int) -> float:
 @jitable
 def _deviation(bag: Any, count: int, is_float: bool) -> tuple[int, int]:
     pivot = 0 if is_float else tree.key_at(bag, count // 2)  # integers are subtracted before they are rounded
-    if not is_float and (tree.key_at(bag, 0) <= -_REACH or tree.key_at(bag, count - 1) >= _REACH):
+    if not is_float and (tree.key_at(bag, 0) <= -REACH or tree.key_at(bag, count - 1) >= REACH):
         return FAULT, 0
     x, bag[GUESS] = median_deviation(_number_at, (bag, is_float, pivot), count, bag[GUESS])
     return PRESENT, _word(x)
