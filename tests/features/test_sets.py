@@ -361,3 +361,15 @@ def test_uuids_are_constants_and_numpys_integers_are_names():
     key, amount = map(ts.col, np.arange(2))
     features = {"a": key == keys[1], "b": amount.filter(key.is_in(keys[:1])).expanding(by=np.int64(0)).count()}
     assert ts.Features(features).batch(data).to_dict("list") == {"a": [0, 1], "b": [1, 0]}
+
+
+def test_short_groups_do_not_spoil_later_tiles_or_calls(compiled, monkeypatch):
+    monkeypatch.setattr(batch, "TILE_ROWS", 200)
+    values, rows = np.random.default_rng(0).lognormal(size=1000), np.arange(1000)
+    short, long = rows // 10, 100 + rows // 100
+    for keys in [short, long], [long, short], [np.where(rows < 500, long - 100, short)]:
+        features = ts.Features({"fall": "max_drawdown(x, 20, min_periods=1)", "sum": "sum(x, 20)"}, by="key")
+        for key in keys:
+            found = features.batch({"x": values, "key": key})
+            assert found["fall"].tobytes() == ts.rolling(values, 20, by=key, min_periods=1).max_drawdown().tobytes()
+            assert found["sum"].tobytes() == ts.rolling(values, 20, by=key).sum().tobytes()

@@ -55,7 +55,8 @@ class Walks:
             return found
         storage = tuple([(column.values.dtype.char, column.missing is None) for column in columns])
         if storage not in self._walkers:
-            self._walkers[storage] = [Walker(fold, columns, offsets, self._length, 1) for fold, _ in self._folds]
+            longer = np.array([0, self._length + 1])  # a walker for groups longer than a window suits any others
+            self._walkers[storage] = [Walker(fold, columns, longer, self._length, 1) for fold, _ in self._folds]
         for walker, (fold, windows) in zip(self._walkers[storage], self._folds, strict=True):
             out = fold.room(rows)
             for window, column in zip(windows, out, strict=True):
