@@ -21,19 +21,24 @@ ODD_COLUMNS = {
     "variant": "parse_json('[1.5, {}]')",
     "collated": "collate(string(id), 'UTF8_LCASE')",
     "bytes": "X'FF00'",
-    "place": "st_geomfromwkb(X'0101000000000000000000F03F0000000000000040')",
     "far": "timestamp'+20000-01-01 00:00:00'",
 }
 LONG_DECIMAL = "cast(1234567890123456781 + id % 3 as decimal(38, 0))"
 
 
+def _odd_columns(frame):
+    """Shapes came with Spark 4.1."""
+    place = {"place": "st_geomfromwkb(X'0101000000000000000000F03F0000000000000040')"}
+    return (place if frame.sparkSession.catalog.functionExists("st_geomfromwkb") else {}) | ODD_COLUMNS
+
+
 def with_odd_columns(frame):
-    return frame.selectExpr("*", *(f"{text} as {name}" for name, text in ODD_COLUMNS.items()))
+    return frame.selectExpr("*", *(f"{text} as {name}" for name, text in _odd_columns(frame).items()))
 
 
 def odd_columns_as_text(frame, *others):
     readable = {"place": "hex(st_asbinary(place))", "bytes": "hex(bytes)"}
-    return frame.selectExpr("id", *others, *(f"string({readable.get(name, name)}) as {name}" for name in ODD_COLUMNS))
+    return frame.selectExpr("id", *others, *(f"string({readable.get(x, x)}) as {x}" for x in _odd_columns(frame)))
 
 
 def table(rows, seed=0):

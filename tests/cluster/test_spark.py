@@ -72,6 +72,17 @@ def test_one_long_series_is_split_and_its_ties_go_by_value(spark, tiny_pieces, s
     assert max(row["count"] for row in pieces.groupBy(split.PIECE).count().collect()) < 250
 
 
+def test_a_table_that_changes_between_readings_is_refused(spark, tiny_pieces):
+    fickle = (
+        spark.range(900)
+        .withColumn("x", sql.lit(1.0))
+        .where("double(reflect('java.lang.Math', 'random')) < 0.5 + id * 0")
+    )
+    for found in ts.rolling(fickle, 9, on="id").sum(), ts.Features({"a": "sum(x, 9)"}, on="id").batch(fickle):
+        with pytest.raises(Exception, match="other rows when it was read again"):
+            found.collect()
+
+
 def test_other_axes_names_and_types(spark, tiny_pieces):
     days = np.random.default_rng(0).integers(1, 4, 200).cumsum()
     data = pa.table(

@@ -75,7 +75,7 @@ class SparkRolling(Rolling[DataFrame, DataFrame]):
             results = dict(zip(itinerary.results, made, strict=True))
             return Journey(itinerary, self._frame, self._labels, job.values, results).results(names)
         check_names(own, names)
-        fields = [StructField(alias(len(own) + k), from_arrow_type(kind)) for k, (kind, _) in enumerate(made)]
+        fields = [StructField(alias(len(own) + k), from_arrow_type(kind, True)) for k, (kind, _) in enumerate(made)]
         aliases = {name: alias(place) for place, name in enumerate(own)}
         by = [aliases[key] for key in job.call.by]
         call = job.call._replace(on=aliases[job.call.on], by=by, tiebreak=aliases.get(job.call.tiebreak))

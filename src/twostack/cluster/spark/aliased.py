@@ -1,6 +1,6 @@
 """What a table at rest and a stream have in common."""
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -8,10 +8,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 from pyspark.errors import PySparkException
-from pyspark.sql import Column, DataFrame
+from pyspark.sql import Column, DataFrame, types
 from pyspark.sql import functions as sql
-from pyspark.sql.pandas.types import to_arrow_schema, to_arrow_type
-from pyspark.sql.types import ArrayType, DataType, DoubleType, FloatType, StructField, StructType
+from pyspark.sql.pandas.types import to_arrow_type
 
 from twostack.aggregates import AnyAggregate
 from twostack.cluster.job import LazyJob, tuple_of, unexpected
@@ -28,12 +27,36 @@ def alias(place: int) -> str:
     return f"c{place}"
 
 
-def arrow_type(kind: DataType) -> pa.DataType | None:
+def arrow_type(kind: types.DataType) -> pa.DataType | None:
     """None if Spark cannot send it as Arrow."""
     try:
-        return to_arrow_type(kind, timezone="UTC", error_on_duplicated_field_names_in_struct=True)
-    except PySparkException:
+        return _arrow_type(kind)
+    except (PySparkException, InvalidTypeError):
         return None
+
+
+def arrow_schema(fields: Iterable[types.StructField]) -> pa.Schema:
+    return pa.schema([pa.field(each.name, _arrow_type(each.dataType), each.nullable) for each in fields])
+
+
+def _arrow_type(kind: types.DataType) -> pa.DataType:
+    """Each version of Spark has its own way to be told the zone of a timestamp, so it is asked about no such type."""
+    match kind:
+        case types.TimestampType():
+            return pa.timestamp("us", "UTC")
+        case types.ArrayType():
+            return pa.list_(pa.field("element", _arrow_type(kind.elementType), kind.containsNull))
+        case types.MapType():
+            return pa.map_(
+                _arrow_type(kind.keyType), pa.field("value", _arrow_type(kind.valueType), kind.valueContainsNull)
+            )
+        case types.StructType() if len(set(kind.names)) < len(kind):
+            raise InvalidTypeError(f"two fields of {kind.simpleString()} have one name")
+        case types.StructType():
+            return pa.struct(arrow_schema(kind))
+        case types.UserDefinedType():
+            return _arrow_type(kind.sqlType())
+    return to_arrow_type(kind)
 
 
 def list_type(aggregate: AnyAggregate, kinds: Sequence[Any]) -> pa.DataType | None:
@@ -51,7 +74,9 @@ def empty_columns(frame: DataFrame) -> dict[Hashable, Any]:
 def nulled(frame: DataFrame, name: str) -> Column:
     """A column in which NaN is null, so that all its missing values are alike."""
     kind = frame.schema[name].dataType
-    return sql.nanvl(name, sql.lit(None).cast(kind)) if kind in (FloatType(), DoubleType()) else sql.col(name)
+    return (
+        sql.nanvl(name, sql.lit(None).cast(kind)) if kind in (types.FloatType(), types.DoubleType()) else sql.col(name)
+    )
 
 
 def typed(column: Any, kind: pa.DataType, maker: object) -> Any:
@@ -82,7 +107,7 @@ def check_names(own: Sequence[Hashable], results: Sequence[str]) -> None:
 def check_key(frame: DataFrame, name: str) -> None:
     """At rest, Spark routes the rows and a task groups them, so the two must agree on which keys are equal."""
     kind = frame.schema[name].dataType
-    is_grouped_by_spark = frame.isStreaming and isinstance(kind, StructType | ArrayType)
+    is_grouped_by_spark = frame.isStreaming and isinstance(kind, types.StructType | types.ArrayType)
     if "string collate " in kind.simpleString():
         fix = "group by a plain string, such as collate(lower(...), 'UTF8_BINARY')"
     elif (sent := arrow_type(kind)) is None or (pa.types.is_nested(sent) and not is_grouped_by_spark):
@@ -96,7 +121,7 @@ def check_key(frame: DataFrame, name: str) -> None:
 class AliasedFrame:
     frame: DataFrame
     job: LazyJob
-    results: Sequence[StructField]
+    results: Sequence[types.StructField]
     names: Sequence[str]
     """What the user calls the frame's columns."""
 
@@ -107,8 +132,7 @@ class AliasedFrame:
         return [nulled(self.frame, name) for name in self.job.call.by]
 
     def worker(self, by: list[str]) -> "Worker":
-        used = StructType([self.frame.schema[name] for name in self.job.columns])
-        inputs, results = (to_arrow_schema(each, timezone="UTC") for each in (used, StructType(list(self.results))))
+        inputs, results = arrow_schema(self.frame.schema[name] for name in self.job.columns), arrow_schema(self.results)
         return Worker(replace(self.job, call=self.job.call._replace(by=by)), inputs, results)
 
 

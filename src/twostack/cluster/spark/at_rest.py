@@ -12,7 +12,7 @@ from pyspark.sql.types import StructType
 
 from twostack.cluster.spark.aliased import AliasedFrame, Worker, arrow_type
 from twostack.cluster.spark.carry import packed, unpacked
-from twostack.cluster.spark.split import FIRST, OWN, PIECE, by_rows, by_time
+from twostack.cluster.spark.split import FIRST, OWN, PIECE, by_rows, by_time, skipped_rows
 from twostack.errors import InvalidValueError
 
 CHUNK_ROWS = 1 << 18
@@ -58,8 +58,11 @@ def _compute(worker: Worker, names: list[str], batches: Iterator[pa.RecordBatch]
     for chunk in chunks(batches):
         table, piece = worker.untied(chunk.append_column(PIECE, pa.array(chunk[TAG].to_numpy() >> 1)))
         is_own = table[TAG].to_numpy() & 1 == 1
-        firsts = piece.inputs(piece.begins)
-        skipped = table[FIRST].take(firsts).to_numpy() if FIRST in table.column_names else np.zeros_like(firsts)
+        skipped = np.zeros_like(piece.begins)
+        if FIRST in table.column_names:
+            skipped = skipped_rows(
+                table[FIRST].to_numpy()[piece.inputs(np.arange(piece.arranged.offsets[-1]))], piece.begins
+            )
         results = worker.typed(piece.results(is_own, skipped))
         own = table.select(names).filter(is_own)
         yield from pa.table([*own.columns, *results], [*names, *worker.results.names]).to_batches(CHUNK_ROWS // 8)

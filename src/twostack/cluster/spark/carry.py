@@ -7,6 +7,7 @@ from pyspark.sql import Column, types
 from pyspark.sql import functions as sql
 
 _AS_TEXT = types.YearMonthIntervalType, types.CalendarIntervalType
+_SPATIAL = "geometry", "geography"
 
 
 def packed(column: Column, kind: types.DataType) -> Column:
@@ -18,7 +19,7 @@ def packed(column: Column, kind: types.DataType) -> Column:
         numbered = types.StructType([types.StructField(f"f{k}", field.dataType) for k, field in enumerate(kind)])
         fields = {each.name: packed(column.cast(numbered)[each.name], each.dataType) for each in numbered}
         return _struct(column, fields.items())
-    if isinstance(kind, types.GeometryType | types.GeographyType):
+    if kind.typeName() in _SPATIAL:
         return _struct(column, [("shape", sql.st_asbinary(column)), ("system", sql.st_srid(column))])
     return column.cast("string") if isinstance(kind, _AS_TEXT) else column
 
@@ -30,8 +31,8 @@ def unpacked(column: Column, kind: types.DataType) -> Column:
         return sql.map_from_entries(unpacked(column, _entries(kind)))
     if isinstance(kind, types.StructType):
         return _struct(column, [(each.name, unpacked(column[f"f{k}"], each.dataType)) for k, each in enumerate(kind)])
-    if isinstance(kind, types.GeometryType | types.GeographyType):
-        read = sql.st_geomfromwkb if isinstance(kind, types.GeometryType) else sql.st_geogfromwkb
+    if kind.typeName() in _SPATIAL:
+        read = sql.st_geomfromwkb if kind.typeName() == "geometry" else sql.st_geogfromwkb
         return sql.st_setsrid(read(column["shape"]), column["system"] if kind.srid < 0 else kind.srid).cast(kind)
     return column.cast(kind) if isinstance(kind, _AS_TEXT) else column
 

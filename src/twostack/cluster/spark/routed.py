@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 from pyspark.sql import Column, DataFrame, types
 from pyspark.sql import functions as sql
-from pyspark.sql.pandas.types import from_arrow_schema, from_arrow_type, to_arrow_schema
+from pyspark.sql.pandas.types import from_arrow_schema, from_arrow_type
 
 from twostack.cluster import rounds
 from twostack.cluster.parcel import Parcel
@@ -19,6 +19,7 @@ from twostack.cluster.spark import split
 from twostack.cluster.spark.aliased import (
     AliasedFrame,
     alias,
+    arrow_schema,
     arrow_type,
     check_key,
     check_names,
@@ -121,7 +122,7 @@ class Journey:
         for name, slot in after.items():
             is_carried = slot.maker is None and name in self._slots
             schema.add(name, frame.schema[name].dataType if is_carried else _sent(slot.kind, is_last))
-        worker = Worker(work, self._slots, after, to_arrow_schema(schema, timezone="UTC"))
+        worker = Worker(work, self._slots, after, arrow_schema(schema))
         self._frame, self._slots = frame.mapInArrow(worker.compute, schema), after
 
     def _present(self, side: int, names: Sequence[Hashable]) -> list[str]:
@@ -234,7 +235,8 @@ class Worker:
                 columns |= {rounds.PIECE: tags >> 1} | ({} if side else {rounds.OWN: tags & 1 == 1})
             if side == 0:
                 columns.setdefault(TWIN, np.arange(len(rows)))
-                skipped = rows[split.FIRST][0].as_py() if len(rows) and split.FIRST in rows.column_names else 0
+                if len(rows) and split.FIRST in rows.column_names:
+                    skipped = int(split.skipped_rows(rows[split.FIRST].to_numpy(), np.array([0]))[0])
             sides.append(Parcel(columns))
         return self.work.run(Rows(*sides), skipped)
 

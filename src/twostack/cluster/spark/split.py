@@ -9,8 +9,9 @@ from pyspark.sql import functions as sql
 
 from twostack.cluster.spark.aliased import AliasedFrame, nulled
 from twostack.data.column import Column as Values
+from twostack.data.column import Indices
 from twostack.data.ticks import to_ticks
-from twostack.errors import InvalidTypeError
+from twostack.errors import InvalidTypeError, InvalidValueError
 from twostack.window import NANOSECONDS, Duration
 
 PIECE, OWN, FIRST = "piece", "own", "first"
@@ -84,6 +85,15 @@ def by_rows(table: AliasedFrame, counts: Column | None = None) -> DataFrame:
     )
     home, lowest, highest = (sql.when(sql.col("at").isNotNull(), sql.coalesce(name, sql.lit(0))) for name in _ROUTE)
     return _copied(rows, home, lowest, highest, *table.frame.columns, sql.coalesce(FIRST, sql.lit(0)).alias(FIRST))
+
+
+def skipped_rows(firsts: Indices, begins: Indices) -> Indices:
+    """How many rows came before each piece, from the `FIRST` of its rows in order. Pieces start at `begins`."""
+    cells = np.flatnonzero(firsts[1:] > firsts[:-1]) + 1
+    starts = begins[begins.searchsorted(cells, "right") - 1]
+    if np.any(firsts[cells] - firsts[starts] != cells - starts):
+        raise InvalidValueError("the table gave other rows when it was read again: cache() or checkpoint() it first")
+    return firsts[begins]
 
 
 def _knots(rows: DataFrame, keys: list[str], varied: list[str], length: int) -> DataFrame:
