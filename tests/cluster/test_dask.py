@@ -5,7 +5,7 @@ import itertools
 import numpy as np
 import pandas as pd
 import pytest
-from cluster.samples import ROUNDING, options, table
+from cluster.samples import ROUNDING, assert_same_values, options, table
 
 import twostack as ts
 
@@ -42,11 +42,9 @@ def partitioned(frame, spans):
 
 
 def assert_same(lazy, expected):
-    found = lazy.compute()
-    same = pd.testing.assert_frame_equal if expected.ndim == 2 else pd.testing.assert_series_equal
-    same(found, expected, check_exact=True, check_dtype=False, check_freq=False)
+    assert_same_values(lazy, expected)
     for name in expected.select_dtypes("number") if expected.ndim == 2 else ():
-        assert lazy[name].dtype == found[name].dtype == expected[name].dtype
+        assert lazy[name].dtype == expected[name].dtype
 
 
 @pytest.mark.parametrize("seed", range(60))
@@ -110,6 +108,27 @@ def test_compiled_xarray_chunked_by_year(compiled, no_python, dims):
     array = xr.DataArray(values, dims=("time", "site")).transpose(*dims).chunk(time=365)
     found = ts.rolling(array, 5, dim="time").sum().transpose("time", "site")
     np.testing.assert_array_equal(found, pd.DataFrame(values).rolling(5).sum())
+
+
+@pytest.mark.parametrize("axis", [0, 1])
+def test_a_flat_column_serves_every_series_of_an_array(axis):
+    rng = np.random.default_rng(0)
+    values, market, size = rng.normal(size=(30, 4)), rng.normal(size=30), rng.normal(size=(30, 4))
+    values, size = (np.moveaxis(each, 0, axis) for each in (values, size))
+    expected = ts.rolling(values, 8, axis=axis).ols(market, size)
+    for flat in market, list(market), pd.Series(market), da.from_array(market, 11):
+        (found,) = dask.compute(ts.rolling(da.from_array(values, 3), 8, axis=axis).ols(flat, size))
+        np.testing.assert_array_equal(found, expected)
+    with pytest.raises(ts.InvalidValueError, match=r"the other column has shape \(29,\)"):
+        ts.rolling(da.from_array(values, 3), 8, axis=axis).corr(market[1:])
+
+
+def test_ties_of_an_array_follow_the_order_of_categories():
+    values, given = (
+        np.arange(6.0),
+        {"on": np.arange(6) // 2, "tiebreak": pd.Categorical(list("ab" * 3), list("ba"), True)},
+    )
+    np.testing.assert_array_equal(ts.rolling(da.from_array(values, 2), 2, **given).first(), [1, np.nan, 3, 0, 5, 2])
 
 
 def test_the_reported_case_of_chunks_shorter_than_the_window():

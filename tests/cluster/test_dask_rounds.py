@@ -53,7 +53,7 @@ def indexed(zone="Europe/Amsterdam"):
 @pytest.mark.parametrize("by", [None, "k"])
 @pytest.mark.parametrize("where", [{"step": "1d"}, {"step": "1mo"}, {"step": 3}, {"at": indexed()[::-7]}])
 def test_a_time_index_and_days_that_are_not_24_hours(where, by):
-    frame = indexed()
+    frame = indexed().astype({"k": "string[pyarrow]"})
     lazy = dd.from_pandas(frame, npartitions=9)
     assert_same_values(*[ts.rolling(x, "1d", by=by, **where).agg(r=("x", ROUNDING)) for x in (lazy, frame)])
     assert_same_values(*[ts.rolling(x.x, "1d", by=by and x[by], **where).agg(ROUNDING) for x in (lazy, frame)])
@@ -97,7 +97,7 @@ def test_every_form_of_labels():
     )
     assert made.batch(lazy, at=at[:0]).compute().shape == (0, 1)
     with pytest.raises(ts.InvalidTypeError, match="no key of at can match"):
-        made.batch(lazy, at=at.assign(k="1"))
+        made.batch(lazy, at=at.assign(k="1").astype({"k": "string"}))
 
 
 def test_results_go_with_their_table_through_the_optimizer(tmp_path):

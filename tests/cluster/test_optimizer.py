@@ -84,6 +84,32 @@ def test_some_of_the_partitions(source, before):
     same(results.head(20, npartitions=-1).r, expected[:20])
 
 
+SHUFFLED = {
+    "a sort": lambda d: d.sort_values("k"),
+    "a sort and a filter": lambda d: (s := d.sort_values("k"))[s.y > -1],
+    "a new index": lambda d: d.set_index("k"),
+    "a shuffle": lambda d: d.shuffle("k", npartitions=2),
+    "a fresh index": lambda d: d.reset_index(drop=True),
+}
+
+
+@pytest.mark.parametrize("shuffled", SHUFFLED)
+def test_results_stay_with_their_rows_though_no_two_shuffles_agree(source, shuffled, monkeypatch):
+    """A window of one row gives each row its own number."""
+    from dask.dataframe.dask_expr import _shuffle
+
+    collect, rng = _shuffle.collect, np.random.default_rng(0)
+    monkeypatch.setattr(_shuffle, "collect", lambda *given: collect(*given).sample(frac=1, random_state=rng))
+    lazy = SHUFFLED[shuffled](source)
+    for same_row in ts.rolling(lazy.id, 1).max(), ts.Features({"r": "max(id, 1)"}).batch(lazy).r:
+        results = lazy.assign(r=same_row)
+        narrow, last = results[["id", "r"]], results.partitions[-1]
+        for found in results.head(5, 2), results.tail(5), narrow.head(5, 2), narrow.tail(5), last.compute():
+            assert len(found)
+            same(found.r, found.id)
+        assert (same_row - lazy.id).tail(5).tolist() == [0] * 5
+
+
 def test_results_keep_their_partitions_however_they_are_computed(source, tmp_path):
     lazy, expected = roll(source.x), roll(TABLE.x)
     assert lazy.map_partitions(len).compute().tolist() == [ROWS] * FILES

@@ -1,10 +1,9 @@
 """A call as tasks get it. The eager code reads its arguments, on columns with no rows, so they mean the same here."""
 
 from collections.abc import Hashable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, NamedTuple
-from uuid import uuid4
 
 import numpy as np
 
@@ -61,10 +60,6 @@ class LazyJob:
     """Its `on` and `tiebreak` are names of columns, and its `by` is a list of them."""
     query: Sequence[Aggregation]
     """Of columns by name."""
-    token: str = field(default_factory=lambda: uuid4().hex)
-
-    def __dask_tokenize__(self) -> str:
-        return self.token
 
     @cached_property
     def windows(self) -> list[Options]:

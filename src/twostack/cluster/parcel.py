@@ -14,7 +14,7 @@ NUMBER = "twostack:number"
 
 @dataclass(frozen=True)
 class Parcel:
-    """Columns of one length. An array of several dimensions has its rows along the first."""
+    """Columns of one length. A pandas index counts from 0, and an array has its rows along its first axis."""
 
     columns: dict[Hashable, Any]
     skipped: Indices | None = None
@@ -43,8 +43,7 @@ class Parcel:
             return pa.table(self.columns)
         import pandas as pd
 
-        columns = {k: x.reset_index(drop=True) if isinstance(x, pd.Series) else x for k, x in self.columns.items()}
-        return pd.DataFrame(columns, copy=False)
+        return pd.DataFrame(self.columns, copy=False)
 
     def take(self, rows: Indices, skipped: Indices | None = None) -> "Parcel":
         """A copy, so that a few rows do not keep their partition alive."""
@@ -54,12 +53,22 @@ class Parcel:
         return self.with_columns({NUMBER: np.arange(first, first + len(self))})
 
 
+def series(values: Any, index: Any = None, name: Hashable = None) -> Any:
+    """A pandas column of the same values and type. Before pandas 3, `set_axis` and `reset_index` would copy them."""
+    import pandas as pd
+
+    values = values.array if isinstance(values, pd.Series | pd.Index) else values
+    return pd.Series(values, index, object if values.dtype.name == "object" else None, name, copy=False)
+
+
 def alike(values: Any, column: Any) -> Any:
     """Results as a column like another. Arrow's are one already."""
-    return values if hasattr(column, "chunks") else type(column)(values, copy=False)
+    return values if hasattr(column, "chunks") else series(values)
 
 
 def taken(column: Any, rows: Any) -> Any:
+    if hasattr(column, "array"):
+        return series(column.array.take(rows))
     return column[rows] if isinstance(column, np.ndarray) else column.take(rows)
 
 

@@ -7,7 +7,7 @@ counts from each group's first row, so a piece is told how many came before it, 
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -132,18 +132,35 @@ def evaluated(job: LazyJob, window: Options, plan: Plan, rows: Parcel) -> Iterat
         yield from (column for _, column in flattened(None, found))
 
 
+class Edges(NamedTuple):
+    """What other partitions need of one."""
+
+    ends: Parcel
+    tail: Parcel
+    head: Parcel | None
+
+
+def edges(job: LazyJob, rows: Parcel) -> Edges:
+    piece = Piece(job, rows)
+    first = _head(piece, piece.begins, rows) if job.reach.after else None
+    return Edges(_ends(piece), _tail(piece, piece.ends - 1, rows), first)
+
+
 def tail(job: LazyJob, parts: Sequence[Parcel], upcoming: Parcel | None = None) -> Parcel:
     """The rows that later ones will need. If each group's next row is known, groups that have none are dropped."""
     rows = concatenated(parts)
     if upcoming is None:
-        piece = Piece(job, rows)
-        probes = piece.ends - 1
-    else:
-        piece = Piece(job, concatenated([rows.select(job.placing), upcoming]))
-        probes = piece.find(len(rows), len(piece.rows))
+        return _tail(piece := Piece(job, rows), piece.ends - 1, rows)
+    piece = Piece(job, concatenated([rows.select(job.placing), upcoming]))
+    return _tail(piece, piece.find(len(rows), len(piece.rows)), rows)
+
+
+def _tail(piece: Piece, probes: Indices, rows: Parcel) -> Parcel:
+    """The `rows` are the first of the piece's."""
     groups, start = piece.groups_of(probes), piece.needed_by(probes)[0]
-    kept = piece.inputs(runs(start, piece.ends[groups] - start))
-    skipped, counts = np.zeros(len(kept), np.int64), piece.ends[groups] - start
+    counts = piece.ends[groups] - start
+    kept = piece.inputs(runs(start, counts))
+    skipped = np.zeros(len(kept), np.int64)
     skipped[np.cumsum(counts) - counts] = piece.skipped()[groups] + start - piece.begins[groups]
     return rows.take(kept[kept < len(rows)], skipped[kept < len(rows)])
 
@@ -152,20 +169,25 @@ def head(job: LazyJob, parts: Sequence[Parcel], previous: Parcel | None = None) 
     """The rows that earlier ones will need. If each group's previous row is known, those with none are dropped."""
     rows = concatenated(parts)
     if previous is None:
-        piece = Piece(job, rows)
-        probes, low = piece.begins, 0
-    else:
-        piece = Piece(job, concatenated([previous, rows.select(job.placing)]))
-        probes, low = piece.find(0, len(previous)), len(previous)
+        return _head(piece := Piece(job, rows), piece.begins, rows)
+    piece = Piece(job, concatenated([previous, rows.select(job.placing)]))
+    return _head(piece, piece.find(0, len(previous)), rows)
+
+
+def _head(piece: Piece, probes: Indices, rows: Parcel) -> Parcel:
+    """The `rows` are the last of the piece's."""
     start = piece.begins[piece.groups_of(probes)]
-    kept = piece.inputs(runs(start, piece.needed_by(probes)[1] - start))
-    return rows.take(kept[kept >= low] - low)
+    kept = piece.inputs(runs(start, piece.needed_by(probes)[1] - start)) - (len(piece.rows) - len(rows))
+    return rows.take(kept[kept >= 0])
 
 
 def ends(job: LazyJob, parts: Sequence[Parcel]) -> Parcel:
-    """Where each group's first and last rows stand."""
-    piece = Piece.in_order(job, [part.select(job.placing) for part in parts])
-    return piece.rows.take(piece.inputs(np.union1d(piece.begins, piece.ends - 1)))
+    """Where each group's first and last rows stand. It refuses parts that are out of order."""
+    return _ends(Piece.in_order(job, parts))
+
+
+def _ends(piece: Piece) -> Parcel:
+    return piece.rows.select(piece.job.placing).take(piece.inputs(np.union1d(piece.begins, piece.ends - 1)))
 
 
 def outermost(job: LazyJob, rows: Parcel, last: bool) -> Parcel:
@@ -181,5 +203,5 @@ def results(
 
     Any further arguments are the results of tasks that must come first.
     """
-    piece, low = Piece.in_order(job, [*before, own, *after]), sum(map(len, before))
+    piece, low = Piece(job, concatenated([*before, own, *after])), sum(map(len, before))
     return piece.results(slice(low, low + len(own)), piece.skipped() + skipped)

@@ -1,13 +1,14 @@
 """Dask's collections.
 
-handover    which partitions hand which rows to which
-frames      DataFrames and Series
-sets        a set of features on a DataFrame
-routed      an itinerary as an expression
-shuffle     and as tasks
-partitions  reading them, and typing their results
-optimizer   what keeps Dask from changing their rows and partitions
-arrays      arrays, and so chunked xarray objects too
+graph        tasks as they are added
+handover     which partitions hand which rows to which
+frames       DataFrames and Series
+sets         a set of features on a DataFrame
+routed       an itinerary on DataFrames
+shuffle      and its rounds as tasks
+partitions   reading them, and typing their results
+expressions  those tasks as a step of a query, safe from the optimizer
+arrays       arrays, and so chunked xarray objects too
 """
 
 from typing import Any

@@ -2,24 +2,27 @@
 
 import math
 from collections.abc import Hashable, Sequence
-from itertools import accumulate, pairwise
+from itertools import count
 from typing import Any
+from uuid import uuid4
 
 import dask.array as da
 import numpy as np
 from dask.array.utils import meta_from_array
 from dask.highlevelgraph import HighLevelGraph
-from dask.task_spec import DataNode, List, Task, TaskRef
+from dask.task_spec import List, Task, TaskRef
 
 from twostack.batch.grid import parse_step
 from twostack.batch.sorting import is_sorted
 from twostack.cluster.calls import takes_rounds
-from twostack.cluster.dask.handover import Handover, Node, Partitions
+from twostack.cluster.dask.graph import Graph
+from twostack.cluster.dask.handover import Handover, Partitions
 from twostack.cluster.job import DATA, Columns, LazyJob, explained, tuple_of, unexpected
 from twostack.cluster.parcel import Parcel
 from twostack.containers.call import Call
 from twostack.containers.methods import Rolling
 from twostack.containers.numpy import ArrayRolling, from_column
+from twostack.containers.schedule import sortable
 from twostack.containers.source import source_of
 from twostack.data.column import Array
 from twostack.errors import InvalidValueError
@@ -38,32 +41,42 @@ class ChunkedRolling(Rolling[Any, Any]):
                 "make it a Dask Series or DataFrame"
             )
         self._data, self._axis = data, call.axis % data.ndim
-        self._columns: dict[Hashable, Any] = {DATA: data}
-        """Dask arrays chunked as the data is, and flat arrays in memory."""
+        self._columns: dict[Hashable, da.Array] = {DATA: data}
+        """Each is chunked as the data is, or is flat and chunked as the data's axis is."""
         is_several = isinstance(call.by, list | tuple) and all(np.ndim(key) == 1 for key in call.by)
         keys = [] if call.by is None else call.by if is_several else [call.by]
-        by = [self._flat(key, "by", f"by_{k}") for k, key in enumerate(keys)]
-        on, tiebreak = self._flat(call.on, "on", "on"), self._flat(call.tiebreak, "tiebreak", "tiebreak")
+        by = [self._added(f"by_{k}", key, "by") for k, key in enumerate(keys)]
+        on = tiebreak = self._extents = None
+        if call.on is not None:
+            on = self._added("on", times := _array(call.on, "on"), "on")
+            self._extents = _extents(times, data.chunks[self._axis])
+        if (order := call.tiebreak) is not None:  # an array would forget the order of categories
+            order = order if isinstance(order, da.Array) else sortable(source_of(order, "tiebreak"), call.jit)
+            tiebreak = self._added("tiebreak", order, "tiebreak")
         self._call = call._replace(on=on, by=by or None, tiebreak=tiebreak, axis=0)
         self._sample()  # refuse bad arguments now
 
-    def _flat(self, given: Any, argument: str, name: str) -> str | None:
-        """Name a column that has a value for each row."""
-        if given is None:
-            return None
-        if not isinstance(given, da.Array):
-            column = source_of(given, argument).column
-            given = from_column(column, column.missing is not None)
-        chunks = (self._data.chunks[self._axis],)
-        _check_shape(given, chunks, argument)
-        self._columns[name] = _rechunked(given, chunks) if isinstance(given, da.Array) else given
+    def _added(self, name: str, given: Any, argument: str, *, may_be_whole: bool = False) -> str:
+        """Take a column that has a value for each row, or else, if it may be whole, for each of the data's."""
+        array, chunks = _array(given, argument), self._data.chunks
+        chunks = chunks if may_be_whole and array.ndim > 1 else (chunks[self._axis],)
+        shape = tuple(map(sum, chunks))
+        if math.isnan(sum(shape) + sum(array.shape)):
+            if str(getattr(array, "chunks", None)) != str(chunks):
+                raise InvalidValueError(
+                    f"{argument} cannot be matched to chunks of unknown size: call compute_chunk_sizes()"
+                )
+        elif array.shape != shape:
+            raise InvalidValueError(f"{argument} has shape {array.shape} but the data has {shape}")
+        elif isinstance(array, da.Array):
+            array = array.rechunk(chunks)
+        else:
+            array = da.from_array(array, chunks, name=False, asarray=False)
+        self._columns[name] = array
         return name
 
     def _other(self, given: Any) -> str:
-        other = da.asanyarray(given)
-        _check_shape(other, self._data.chunks, "the other column")
-        self._columns[name := f"twostack:{other.name}"] = _rechunked(other, self._data.chunks)
-        return name
+        return self._added(f"twostack:other {len(self._columns)}", given, "the other column", may_be_whole=True)
 
     def _empty(self, name: Hashable) -> Array:
         return meta_from_array(self._columns[name], ndim=1)  # type: ignore[no-any-return]
@@ -74,87 +87,76 @@ class ChunkedRolling(Rolling[Any, Any]):
         by = call.by and [self._empty(name) for name in call.by]
         return ArrayRolling(self._empty(DATA), call._replace(on=on, by=by, tiebreak=tiebreak))
 
-    def _arguments(self, others: Sequence[Any], named: dict[str, Any], convert: Any) -> tuple[list[Any], Any]:
-        pairs = {name: (convert(each[0]), *each[1:]) for name, each in named.items() if isinstance(each, tuple)}
-        return list(map(convert, others)), named | pairs
-
     def agg(self, aggregate: Any = None, /, *others: Any, **named: Any) -> Any:
-        names, named = self._arguments(others, named, self._other)
-        empties, named_empties = self._arguments(names, named, self._empty)
+        names, named = _converted(others, named, self._other)
+        empties, named_empties = _converted(names, named, self._empty)
         sample = self._sample().agg(aggregate, *empties, **named_empties)
         job = Columns({name: self._empty(name) for name in self._columns}, self._call).job(aggregate, names, named)
-        graph, places = self._graph(job), iter(range(2**31))
-        rows = *[slice(None)] * self._axis, slice(None, None, self._step)
+        source, places = f"rolling-{uuid4().hex}", count()
+        graph, rows = self._graph(job, source), (*[slice(None)] * self._axis, slice(None, None, self._step))
 
         def lazy(sample: Any) -> Any:
             if isinstance(sample, dict):
                 return {name: lazy(each) for name, each in sample.items()}
             if isinstance(sample, tuple):
                 return type(sample)(*map(lazy, sample))
-            return self._output(job, graph, next(places), sample)[rows]
+            return self._output(job, graph, source, next(places), sample)[rows]
 
         return lazy(sample)
 
     def explain(self, aggregate: Any = None, /, *others: Any, **named: Any) -> str:
-        empties, named = self._arguments(others, named, lambda given: self._empty(self._other(given)))
+        empties, named = _converted(others, named, lambda given: self._empty(self._other(given)))
         return explained(self._sample().explain(aggregate, *empties, **named))
 
-    def _graph(self, job: LazyJob) -> HighLevelGraph:
+    def _graph(self, job: LazyJob, name: str) -> HighLevelGraph:
         """The tasks that give, for each chunk, a list of its results."""
-        chunks, axis, tasks = self._data.chunks[self._axis], self._axis, dict[Any, Node]()
-        lengths = None if math.isnan(sum(chunks)) else chunks
-        spans = list(pairwise([0, *accumulate(chunks)]))
-        columns = {name: self._columns[name] for name in job.columns}
-        for name, column in columns.items():
-            if not isinstance(column, da.Array):
-                for i, (low, high) in enumerate(spans):
-                    tasks[f"{name}-{job.token}", i] = DataNode((f"{name}-{job.token}", i), column[low:high])
+        graph, axis, blocks = Graph(name), self._axis, self._data.numblocks
+        lengths = None if math.isnan(self._data.shape[axis]) else self._data.chunks[axis]
+        columns = [self._columns[each] for each in job.columns]
 
-        def chunk(name: Hashable, index: tuple[int, ...]) -> Node:
-            stem = columns[name].name if isinstance(columns[name], da.Array) else f"{name}-{job.token}"
-            return TaskRef((stem, *index) if columns[name].ndim > 1 else (stem, index[axis]))
+        def chunks(index: tuple[int, ...]) -> List:
+            return List(*[TaskRef((x.name, *index) if x.ndim > 1 else (x.name, index[axis])) for x in columns])
 
-        extents, blocks = _extents(columns.get(job.call.on), spans), self._data.numblocks
         for k, line in enumerate(np.ndindex(*blocks[:axis], *blocks[axis + 1 :])):
-            indices = [(*line[:axis], i, *line[axis:]) for i in range(len(chunks))]
-            rows = [Task(None, _rows, job, axis, List(*(chunk(name, at) for name in job.columns))) for at in indices]
-            graph = Handover(f"{job.token}{k:x}", job, tasks)
-            for index, results in zip(indices, graph.results(Partitions(rows, rows, lengths, extents)), strict=True):
-                key = f"rolling-{job.token}", *index
-                tasks[key] = Task(key, list, results)
-        lazy = [column for column in columns.values() if isinstance(column, da.Array)]
-        return HighLevelGraph.from_collections(f"rolling-{job.token}", tasks, lazy)
+            indices = [(*line[:axis], i, *line[axis:]) for i in range(blocks[axis])]
+            rows = [Task(None, _rows, job, axis, chunks(index)) for index in indices]
+            found = Handover(graph.part(k), job).results(Partitions(rows, rows, lengths, self._extents))
+            for index, results in zip(indices, found, strict=True):
+                graph.tasks[name, *index] = results.substitute({}, (name, *index))
+        return HighLevelGraph.from_collections(name, graph.tasks, columns)
 
-    def _output(self, job: LazyJob, graph: HighLevelGraph, place: int, sample: Array) -> da.Array:
+    def _output(self, job: LazyJob, graph: HighLevelGraph, source: str, place: int, sample: Array) -> da.Array:
         aggregate, inputs, *_ = job.outputs()[place]
         sample = sample.astype(object) if tuple_of(aggregate, [float] * len(inputs)) else sample
-        source, name = f"rolling-{job.token}", f"result-{job.token}{place:x}"
-        how, indices = (place, self._axis, sample, aggregate), np.ndindex(*self._data.numblocks)
+        name, how = f"result-{source}{place:x}", (place, self._axis, sample, aggregate)
+        indices = np.ndindex(*self._data.numblocks)
         tasks = {(name, *at): Task((name, *at), _delivered, TaskRef((source, *at)), *how) for at in indices}
         graph = HighLevelGraph({**graph.layers, name: tasks}, {**graph.dependencies, name: {source}})
         return da.Array(graph, name, self._data.chunks, meta=sample.reshape((0,) * self._data.ndim))
 
 
-def _check_shape(given: Any, chunks: Sequence[Sequence[float]], argument: str) -> None:
-    shape = tuple(map(sum, chunks))
-    if math.isnan(sum(shape) + sum(given.shape)):
-        if str(getattr(given, "chunks", None)) != str(tuple(chunks)):
-            raise InvalidValueError(
-                f"{argument} cannot be matched to chunks of unknown size: call compute_chunk_sizes()"
-            )
-    elif given.shape != shape:
-        raise InvalidValueError(f"{argument} has shape {given.shape} but the data has {shape}")
+def _array(given: Any, argument: str) -> Any:
+    """An array of Dask's, or else of NumPy's."""
+    if isinstance(given, da.Array):
+        return given
+    column = source_of(given, argument).column
+    return from_column(column, column.missing is not None)
 
 
-def _rechunked(array: da.Array, chunks: Any) -> da.Array:
-    return array if math.isnan(sum(array.shape)) else array.rechunk(chunks)
+def _converted(others: Sequence[Any], named: dict[str, Any], convert: Any) -> tuple[list[Any], dict[str, Any]]:
+    """The arguments of `agg`, with something else for each column."""
+    pairs = {name: (convert(x[0]), x[1]) for name, x in named.items() if isinstance(x, tuple) and len(x) == 2}
+    return list(map(convert, others)), named | pairs
 
 
-def _extents(times: Any, spans: Sequence[tuple[int, int]]) -> Any:
+def _extents(times: Any, lengths: Sequence[int]) -> Any:
     """Each chunk's first and last time, if they are in memory and in order."""
-    if type(times) is not np.ndarray or not len(times) or np.isnan(times).any() or not is_sorted(times):
+    if type(times) is not np.ndarray or times.dtype.kind not in "mMiuf" or not len(times):
         return None
-    rows = np.array([(low, max(high - 1, low)) for low, high in spans])
+    if np.isnan(times).any() or not is_sorted(times):
+        return None
+    stops = np.cumsum(lengths)
+    rows = np.column_stack([stops - lengths, np.maximum(stops - 1, stops - lengths)])
     return times[np.minimum(rows.ravel(), len(times) - 1)]
 
 

@@ -2,21 +2,23 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 from dask.base import tokenize
-from dask.dataframe.api import are_co_aligned, new_collection
+from dask.dataframe.api import are_co_aligned
 from dask.dataframe.utils import make_meta
-from dask.task_spec import Task, TaskRef
+from dask.task_spec import Task
 
 from twostack.batch.grid import parse_step
 from twostack.cluster import calls
+from twostack.cluster.dask.expressions import Input, derived
+from twostack.cluster.dask.graph import Graph
 from twostack.cluster.dask.handover import Handover, Partitions
-from twostack.cluster.dask.optimizer import Anchor, Unmoved, Untuned
-from twostack.cluster.dask.partitions import INDEX, delivered, parcel_of, reread
+from twostack.cluster.dask.partitions import INDEX, delivered, parcel_of, projected
 from twostack.cluster.dask.routed import labels_of, routed
 from twostack.cluster.job import DATA, Columns, LazyJob, explained, tuple_of
 from twostack.containers import pandas as eager
@@ -91,8 +93,8 @@ class FrameRolling(Rolling[Any, Any]):
             itinerary = calls.itinerary(job, parse_step(self._given.step), self._labels is not None, "Dask")
             aliases = dict(zip([job.call.on, *job.call.by], self._names, strict=True))
             return routed(itinerary, [each.aggregate for each in job.outputs()], meta, frame, self._labels, aliases)
-        inputs = frame[[name for name in job.columns if name in frame.columns]].expr
-        return new_collection(Untuned(Rolled(inputs, Anchor(inputs), job, meta)))
+        inputs = projected(frame, job.columns)
+        return derived(partial(_tasks, job, meta), meta, inputs, inputs)
 
     def explain(self, aggregate: Any = None, /, *others: Any, **named: Any) -> str:
         named = {name: _emptied(wanted) for name, wanted in named.items()}
@@ -123,26 +125,11 @@ def _delivered(job: LazyJob, results: Sequence[Any], partition: pd.DataFrame, me
     return delivered([each.aggregate for each in job.outputs()], results, partition.index, meta)
 
 
-class Rolled(Unmoved):
-    _parameters = ["frame", "anchor", "job", "meta"]  # noqa: RUF012
-
-    @property
-    def _meta(self) -> Any:
-        return self.operand("meta")
-
-    def _layer(self) -> dict[Any, Any]:
-        frame, job = self.frame, self.job
-        graph, count = Handover(self._name, job), frame.npartitions
-        needs_preview = bool(job.placing or job.reach.after or job.is_numbered)
-        again = reread(frame, graph) if needs_preview and count > 1 else frame._name
-        rows, preview = (
-            [Task(None, parcel_of, TaskRef((name, i)), job.columns) for i in range(count)]
-            for name in (frame._name, again)
-        )
-        on_index = job.call.on == INDEX or (job.call.on is not None and job.call.on not in frame.columns)
-        is_known = on_index and frame.known_divisions and frame._meta.index.nlevels == 1
-        extents = pd.Series(list(frame.divisions)).repeat(2).iloc[1:-1] if is_known else None
-        for i, results in enumerate(graph.results(Partitions(rows, preview, None, extents))):
-            key = self._name, i
-            graph.tasks[key] = Task(key, _delivered, job, results, TaskRef((frame._name, i)), self._meta)
-        return graph.tasks
+def _tasks(job: LazyJob, meta: Any, graph: Graph, frame: Input, _: Input) -> list[Task]:
+    partitions, on, extents = frame.partitions(), job.call.on, None
+    again = frame.reread(graph) if job.placing or job.reach.after or job.is_numbered else partitions
+    rows, preview = ([Task(None, parcel_of, each, job.columns) for each in read] for read in (partitions, again))
+    if on is not None and on not in frame.meta.columns and frame.divisions and frame.meta.index.nlevels == 1:
+        extents = pd.Series(list(frame.divisions)).repeat(2).iloc[1:-1]
+    results = Handover(graph, job).results(Partitions(rows, preview, None, extents))
+    return [Task(None, _delivered, job, *pair, meta) for pair in zip(results, partitions, strict=True)]

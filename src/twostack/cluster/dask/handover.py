@@ -6,21 +6,20 @@ merged tails of all before it, which are at most two windows for each key, and l
 
 import operator
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from itertools import accumulate
 from typing import Any
 
 import numpy as np
-from dask.task_spec import List, Task, TaskRef
+from dask.task_spec import List, Task
 
 from twostack.cluster import piece
+from twostack.cluster.dask.graph import Graph, Node
 from twostack.cluster.job import LazyJob
 from twostack.cluster.parcel import Parcel
 from twostack.data.column import Indices
 
-Node = Any
-"""A task, a reference to one's result, or a constant."""
-Edges = dict[int, Node]
+Scan = dict[int, Node]
 """Some rows from each partition, by its number."""
 
 
@@ -35,49 +34,51 @@ class Partitions:
     """A column of the earliest and the latest time that each partition can hold in turn, if they are in order."""
 
 
+def numbered(parcels: Sequence[Node], starts: Sequence[Node]) -> list[Node]:
+    return [Task(None, Parcel.numbered, *pair) for pair in zip(parcels, starts, strict=False)]
+
+
+def counted(graph: Graph, parcels: Sequence[Node]) -> list[Node]:
+    """The number of each partition's first row."""
+    starts: list[Node] = [0]
+    for i, rows in enumerate(parcels[:-1]):
+        starts.append(graph.add("start", i, operator.add, starts[-1], graph.add("length", i, len, rows)))
+    return starts
+
+
+def _each(field: str, edges: Sequence[Node]) -> list[Node]:
+    return [Task(None, getattr, each, field) for each in edges]
+
+
 @dataclass
 class Handover:
-    name: str
+    graph: Graph
     job: LazyJob
-    tasks: dict[Any, Task] = field(default_factory=dict)
-
-    def add(self, step: str, i: int, function: Callable[..., Any], *arguments: Node) -> TaskRef:
-        key = f"{step}-{self.name}", i
-        self.tasks[key] = Task(key, function, *arguments)
-        return TaskRef(key)
 
     def results(self, parts: Partitions) -> list[Task]:
         """For each partition, a task to nest in another, which gives its columns of results."""
         job, starts = self.job, self._starts(parts)
         if job.is_numbered:
-            parts.rows, parts.preview = (
-                [Task(None, Parcel.numbered, *pair) for pair in zip(nodes, starts, strict=False)]
-                for nodes in (parts.rows, parts.preview)
-            )
+            parts.rows, parts.preview = numbered(parts.rows, starts), numbered(parts.preview, starts)
         if (spans := self._spans(parts, starts)) is None:
             return self._carried(parts)
-        tails = [self._edge("tail", i, piece.tail, rows) for i, rows in enumerate(parts.rows[:-1])]
-        heads = [self._edge("head", i, piece.head, rows) for i, rows in enumerate(parts.rows) if i and job.reach.after]
-        tasks = []
+        edges, tasks = self._edges(parts.rows), []
         for i, (first, last) in enumerate(spans.tolist()):
-            rows = List(*tails[first:i]), parts.rows[i], List(*heads[i : max(last, i)])
-            tasks.append(Task(None, piece.results, job, *rows, starts[first] if True in job.counts_rows else 0))
+            before, after = List(*_each("tail", edges[first:i])), List(*_each("head", edges[i + 1 : last + 1]))
+            skipped = starts[first] if True in job.counts_rows else 0
+            tasks.append(
+                Task(None, piece.results, job, before, parts.rows[i], after if job.reach.after else (), skipped)
+            )
         return tasks
 
-    def _edge(self, step: str, i: int, function: Callable[..., Parcel], rows: Node) -> TaskRef:
-        return self.add(step, i, function, self.job, List(rows))
+    def _edges(self, parcels: Sequence[Node]) -> list[Node]:
+        return [self.graph.add("edges", i, piece.edges, self.job, rows) for i, rows in enumerate(parcels)]
 
     def _starts(self, parts: Partitions) -> list[Node]:
         """The number of each partition's first row, if it is known or needed."""
         if parts.lengths is not None:
             return [0, *accumulate(parts.lengths)]
-        return self.starts(parts.preview) if self.job.is_numbered else [0]
-
-    def starts(self, partitions: Sequence[Node]) -> list[Node]:
-        starts: list[Node] = [0]
-        for i, rows in enumerate(partitions[:-1]):
-            starts.append(self.add("start", i, operator.add, starts[-1], self.add("length", i, len, rows)))
-        return starts
+        return counted(self.graph, parts.preview) if self.job.is_numbered else [0]
 
     def _spans(self, parts: Partitions, starts: Sequence[Node]) -> Indices | None:
         """The first and last partition that each one's windows can reach; None if only the data can tell."""
@@ -93,7 +94,7 @@ class Handover:
             return np.column_stack([start[::2] // 2, (end[1::2] - 1) // 2])
         return None
 
-    def _scan(self, step: str, merge: Callable[..., Parcel], edges: Edges, probes: Edges | None = None) -> Edges:
+    def _scan(self, step: str, merge: Callable[..., Parcel], edges: Scan, probes: Scan | None = None) -> Scan:
         """Each edge merged with all that are listed before it, in a tree: a chain would leave the workers idle, and
         idle workers read partitions that cannot be used yet."""
         places, nodes = list(edges), dict(edges)
@@ -102,7 +103,7 @@ class Handover:
         for level, (gap, first) in enumerate(rounds):  # Brent and Kung's prefix sum
             for earlier, i in zip(places[first - gap :: 2 * gap], places[first :: 2 * gap], strict=False):
                 pair = List(*(nodes[k] for k in sorted([earlier, i])))
-                nodes[i] = self.add(f"{step}-{level}", i, merge, self.job, pair, *([probes[i]] if probes else []))
+                nodes[i] = self.graph.add(f"{step}-{level}", i, merge, self.job, pair, *([probes[i]] if probes else []))
         return nodes
 
     def _carried(self, parts: Partitions) -> list[Task]:
@@ -110,27 +111,27 @@ class Handover:
         order before any result is given, and it lets a carry drop the keys that have no more rows."""
         job, count = self.job, len(parts.rows)
         forwards, backwards = range(count - 1), range(count - 1, 0, -1)
-        upcoming, previous, checked = None, None, []
+        edges, upcoming, previous, checked = self._edges(parts.preview), None, None, []
         if job.placing and count > 1:
-            ends = {i: self._edge("ends", i, piece.ends, rows) for i, rows in enumerate(parts.preview)}
+            ends = {i: self.graph.add("ends", i, getattr, each, "ends") for i, each in enumerate(edges)}
             later = self._scan("later", piece.ends, dict(reversed(ends.items())))
             upcoming = {i: Task(None, piece.outermost, job, later[i + 1], False) for i in forwards}
-            checked = [self.add("checked", 0, len, later[0])]
+            checked = [self.graph.add("checked", 0, len, later[0])]
             if job.reach.after:
                 earlier = self._scan("earlier", piece.ends, {i: ends[i] for i in forwards})
                 previous = {i: Task(None, piece.outermost, job, earlier[i - 1], True) for i in backwards}
-        before, after = self.edges(parts.preview, upcoming, previous)
+        before, after = self._carries(edges, upcoming, previous)
         return [
             Task(None, piece.results, job, before.get(i, ()), rows, after.get(i, ()), 0, *checked)
             for i, rows in enumerate(parts.rows)
         ]
 
-    def edges(
-        self, rows: Sequence[Node], upcoming: Edges | None = None, previous: Edges | None = None
-    ) -> tuple[Edges, Edges]:
+    def carries(self, parcels: Sequence[Node]) -> tuple[Scan, Scan]:
         """For each partition, a list of the rows before it that it needs, and one of those after it."""
-        tails = {i: self._edge("tail", i, piece.tail, rows[i]) for i in range(len(rows) - 1)}
-        backwards = range(len(rows) - 1, 0, -1) if self.job.reach.after else ()
-        heads = {i: self._edge("head", i, piece.head, rows[i]) for i in backwards}
+        return self._carries(self._edges(parcels), None, None)
+
+    def _carries(self, edges: Sequence[Node], upcoming: Scan | None, previous: Scan | None) -> tuple[Scan, Scan]:
+        tails = dict(enumerate(_each("tail", edges[:-1])))
+        heads = dict(reversed(list(enumerate(_each("head", edges[1:]), 1)))) if self.job.reach.after else {}
         before = {i + 1: List(node) for i, node in self._scan("before", piece.tail, tails, upcoming).items()}
         return before, {i - 1: List(node) for i, node in self._scan("after", piece.head, heads, previous).items()}

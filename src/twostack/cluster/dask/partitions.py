@@ -4,38 +4,41 @@ from collections.abc import Hashable, Sequence
 from typing import Any
 
 import pandas as pd
-from dask.dataframe.dask_expr._expr import Blockwise, Expr
-from dask.dataframe.dask_expr.io import FromArray, FromPandas
 
-from twostack.cluster.dask.handover import Handover
 from twostack.cluster.job import unexpected
-from twostack.cluster.parcel import Parcel
+from twostack.cluster.parcel import Parcel, series
 from twostack.errors import IntegerOverflowError
 
 INDEX = "twostack:index"
 
 
-def parcel_of(partition: pd.DataFrame, names: Sequence[Hashable]) -> Parcel:
-    def column(name: Hashable) -> pd.Series:
-        if name in partition.columns:
-            return partition[name].reset_index(drop=True)
-        index = partition.index
-        return pd.Series(index.to_flat_index() if name == INDEX else index.get_level_values(name), copy=False)
+def projected(table: Any, names: Sequence[Hashable]) -> Any:
+    """Just those of its columns that are named, so that no other is read."""
+    return table[[name for name in table.columns if name in names]]
 
-    return Parcel({name: column(name) for name in names})
+
+def parcel_of(partition: pd.DataFrame, names: Sequence[Hashable]) -> Parcel:
+    def column(name: Hashable) -> Any:
+        if name in partition.columns:
+            return partition[name]
+        return partition.index.to_flat_index() if name == INDEX else partition.index.get_level_values(name)
+
+    return Parcel({name: series(column(name)) for name in names})
 
 
 def delivered(makers: Sequence[object], results: Sequence[Any], index: pd.Index, meta: Any) -> Any:
     """A partition like `meta`. An error names what made the column."""
     dtypes = [meta.dtype] if meta.ndim == 1 else meta.dtypes
-    columns = [_typed(*each).set_axis(index) for each in zip(makers, results, dtypes, strict=True)]
+    columns = [_typed(*each) for each in zip(makers, results, dtypes, strict=True)]
     if meta.ndim == 1:
-        return columns[0].rename(meta.name)
-    return pd.DataFrame(dict(enumerate(columns)), copy=False).set_axis(meta.columns, axis=1)
+        return series(columns[0], index, meta.name)
+    table = pd.DataFrame(dict(enumerate(columns)), copy=False)
+    table.index, table.columns = index, meta.columns
+    return table
 
 
 def _typed(maker: object, results: Any, dtype: Any) -> pd.Series:
-    column = pd.Series(results, copy=False)
+    column = series(results)
     if column.dtype == dtype:
         return column
     if column.isna().all() and dtype.kind not in "fiub":
@@ -47,15 +50,3 @@ def _typed(maker: object, results: Any, dtype: Any) -> pd.Series:
             f"{maker!r} gave integers that a float64 cannot hold: give its columns a type with nulls, such as Int64"
         )
     return column.astype("category" if isinstance(dtype, pd.CategoricalDtype) else dtype)
-
-
-def reread(frame: Expr, graph: Handover) -> str:
-    """The name of a second copy of a frame that comes straight from files; of any other frame, its own."""
-    steps = list(frame.walk())
-    if not all(isinstance(step, Blockwise) and not isinstance(step, FromPandas | FromArray) for step in steps):
-        return str(frame._name)
-    tasks = {key: task for step in steps for key, task in step._layer().items()}
-    keys = {(name, i): (f"{name}-{graph.name}", i) for name, i in tasks}
-    for key, task in tasks.items():
-        graph.tasks[keys[key]] = task.substitute({each: keys[each] for each in task.dependencies}, key=keys[key])
-    return f"{frame._name}-{graph.name}"

@@ -1,23 +1,22 @@
-"""An itinerary as a Dask expression. Its results have the partitions and the index of the rows that they are for."""
+"""An itinerary on DataFrames. Its results have the partitions and the index of the rows that they are for."""
 
 from collections.abc import Hashable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any
-from uuid import uuid4
 
 import dask
 import dask.dataframe as dd
 import numpy as np
 import pandas as pd
-from dask.dataframe.api import are_co_aligned, new_collection
-from dask.dataframe.dask_expr._expr import Expr
-from dask.task_spec import Task, TaskRef
-from dask.utils import get_default_shuffle_method
+from dask.dataframe.api import are_co_aligned
+from dask.dataframe.utils import make_meta
+from dask.task_spec import Task
 
-from twostack.cluster.dask.handover import Handover, Node
-from twostack.cluster.dask.optimizer import Anchor, Unmoved, Untuned
-from twostack.cluster.dask.partitions import INDEX, delivered, parcel_of, reread
-from twostack.cluster.dask.shuffle import HOME_BITS, Journey
+from twostack.cluster.dask.expressions import Input, derived
+from twostack.cluster.dask.graph import Graph, Node
+from twostack.cluster.dask.handover import counted, numbered
+from twostack.cluster.dask.partitions import INDEX, delivered, parcel_of, projected
+from twostack.cluster.dask.shuffle import HOME_BITS, journey
 from twostack.cluster.parcel import Parcel
 from twostack.cluster.rounds import HOME, Itinerary, Rows, label_columns
 from twostack.containers.pandas import to_array
@@ -51,20 +50,6 @@ def labels_of(at: Any, names: Sequence[Hashable], on_index: bool = False) -> dd.
         return dd.from_pandas(at, npartitions=len(at) // _LABELS_IN_A_PARTITION + 1, sort=False)
 
 
-@dataclass(frozen=True)
-class Trip:
-    itinerary: Itinerary
-    makers: Sequence[object]
-    """What makes each column of results."""
-    columns: Sequence[Hashable]
-    labels: Mapping[Hashable, Hashable] | None
-    """What the labels call each column that is read from them."""
-    token: str = field(default_factory=lambda: uuid4().hex)
-
-    def __dask_tokenize__(self) -> str:
-        return self.token
-
-
 def routed(
     itinerary: Itinerary,
     makers: Sequence[object],
@@ -74,20 +59,18 @@ def routed(
     aliases: Mapping[Hashable, Hashable] | None = None,
 ) -> Any:
     """`aliases` are the labels' names for columns that the itinerary calls otherwise."""
-    needed, theirs = itinerary.needed_from(0), None
-    columns = [name for name in dict.fromkeys([*data.columns, *level_names(data._meta), INDEX]) if name in needed]
-    frame = source = _projected(data, columns)
+    needed, empty, theirs = itinerary.needed_from(0), make_meta(data), None
+    ours = {name: name for name in [*data.columns, *level_names(empty), INDEX] if name in needed}
+    rows = data = projected(data, list(ours))
     if labels is not None:
-        own = [*labels.columns, *level_names(labels._meta)]
-        theirs = {name: name for name in own if name in needed} | ({INDEX: INDEX} if INDEX in needed else {})
+        own = [*labels.columns, *level_names(make_meta(labels))]
+        theirs = {name: name for name in [*own, INDEX] if name in needed}
         theirs |= {name: alias for name, alias in (aliases or {}).items() if alias in own}
         for key in {key for each in itinerary.rounds if each.answers for key in each.keys} & theirs.keys():
-            _check_key(theirs[key], parcel_of(data._meta, [key]), parcel_of(labels._meta, [theirs[key]]))
-        frame = _projected(labels, list(theirs.values()))
-    trip, kind = Trip(itinerary, makers, columns, theirs), Routed
-    if itinerary.makes_grid:  # a frame that nothing else is aligned with
-        frame, kind = dd.from_pandas(pd.DataFrame({"token": [trip.token]}), npartitions=1).expr, Gridded
-    return new_collection(Untuned(kind(frame, Anchor(frame), Anchor(source), trip, meta, None)))
+            _check_key(theirs[key], parcel_of(empty, [key]), parcel_of(make_meta(labels), [theirs[key]]))
+        rows = projected(labels, list(theirs.values()))
+    trip = Trip(itinerary, makers, meta, ours, theirs)
+    return derived(trip.tasks, meta, None if itinerary.makes_grid else rows, data)
 
 
 def _check_key(name: Hashable, *sides: Parcel) -> None:
@@ -98,81 +81,56 @@ def _check_key(name: Hashable, *sides: Parcel) -> None:
         raise InvalidTypeError(f"no key of at can match the data's {name!r}: give the two the same type")
 
 
-def _projected(table: dd.DataFrame, names: Sequence[Hashable]) -> Expr:
-    return table[[name for name in table.columns if name in names]].expr
+@dataclass(frozen=True)
+class Trip:
+    itinerary: Itinerary
+    makers: Sequence[object]
+    """What makes each column of results."""
+    meta: Any
+    columns: Mapping[Hashable, Hashable]
+    labels: Mapping[Hashable, Hashable] | None
+    """What the data and the labels call each column that is read from them."""
 
+    def tasks(self, graph: Graph, target: Input, data: Input) -> list[Task]:
+        """The `target` is the labels if there are any."""
+        itinerary, homes, partitions = self.itinerary, target.partitions(), data.partitions()
+        count = max(len(partitions), len(homes))
 
-class Routed(Unmoved):
-    """Its `frame` is the labels if there are any. The data is behind an `Anchor`, where it spoils no alignment."""
+        def read(parts: Sequence[Node], empty: Any, names: Mapping[Hashable, Hashable]) -> list[Node]:
+            return [Task(None, _loaded, parts[i] if i < len(parts) else empty, names, i) for i in range(count)]
 
-    _parameters = ["frame", "anchor", "data", "trip", "meta", "method"]  # noqa: RUF012
+        needs_preview = itinerary.is_numbered or any(each.window for each in itinerary.rounds)
+        previews = read(data.reread(graph) if needs_preview else partitions, data.meta, self.columns)
+        rows = read(partitions, data.meta, self.columns)
+        rows = numbered(rows, counted(graph, previews)) if itinerary.is_numbered else rows
+        labels = [None] * count if self.labels is None else read(homes, target.meta, self.labels)
+        parts = journey(graph, itinerary, [Task(None, Rows, *x) for x in zip(rows, labels, strict=True)], previews)
+        if itinerary.makes_grid:
+            return [Task(None, self._on_grid, part) for part in parts]
+        indices = [graph.add("index", i, getattr, home, "index") for i, home in enumerate(homes)]
+        return [Task(None, self._at_home, *pair) for pair in zip(parts, indices, strict=False)]
 
-    @property
-    def _meta(self) -> Any:
-        return self.operand("meta")
+    def _at_home(self, rows: Rows, index: pd.Index) -> Any:
+        columns = rows.data.columns
+        if len(rows.data) < len(index):
+            index = index.take(columns[HOME] & (1 << HOME_BITS) - 1)
+        return delivered(self.makers, [columns[name] for name in self.itinerary.results], index, self.meta)
 
-    def _lower(self) -> Any:
-        """Only the client knows which kind of shuffle its scheduler can do."""
-        return None if self.method else self.substitute_parameters({"method": get_default_shuffle_method()})
-
-    def _layer(self) -> dict[Any, Any]:
-        trip, itinerary = self.trip, self.trip.itinerary
-        data = self.data.frame if trip.labels is not None or itinerary.makes_grid else self.frame
-        graph, count = Handover(self._name, itinerary.job(None)), max(data.npartitions, self.npartitions)
-
-        def read(frame: Expr, name: str, columns: Mapping[Hashable, Hashable]) -> list[Node]:
-            partitions = [TaskRef((name, i)) if i < frame.npartitions else frame._meta for i in range(count)]
-            return [Task(None, _loaded, partition, columns, i) for i, partition in enumerate(partitions)]
-
-        needs_preview = count > 1 and (itinerary.is_numbered or any(each.window for each in itinerary.rounds))
-        columns = {name: name for name in trip.columns}
-        rows = read(data, data._name, columns)
-        previews = read(data, reread(data, graph) if needs_preview else data._name, columns)
-        if itinerary.is_numbered:
-            rows = [Task(None, Parcel.numbered, *pair) for pair in zip(rows, graph.starts(previews), strict=True)]
-        labels = [None] * count if trip.labels is None else read(self.frame, self.frame._name, trip.labels)
-        parts = [Task(None, Rows, *pair) for pair in zip(rows, labels, strict=True)]
-        for i, part in enumerate(Journey(graph, itinerary, self.method).results(parts, previews)[: self.npartitions]):
-            graph.tasks[self._name, i] = self._delivery(graph, i, part)
-        return graph.tasks
-
-    def _delivery(self, graph: Handover, i: int, part: Node) -> Task:
-        index = graph.add("index", i, getattr, TaskRef((self.frame._name, i)), "index")
-        return Task((self._name, i), _at_home, self.trip, part, index, self._meta)
-
-
-class Gridded(Routed):
-    """A `step` of time makes rows of its own."""
-
-    def _divisions(self) -> Any:
-        return (None,) * (self.data.frame.npartitions + 1)
-
-    def _delivery(self, graph: Handover, i: int, part: Node) -> Task:
-        return Task((self._name, i), _on_grid, self.trip, part, self._meta)
+    def _on_grid(self, rows: Rows) -> Any:
+        """The times and the keys go where they do in memory: in columns, or else in the index."""
+        call, columns, meta = self.itinerary.call, rows.data.columns, self.meta
+        times, *keys = [columns[name] for name in (call.on, *call.by)]
+        results = [columns[name] for name in self.itinerary.results]
+        if meta.ndim == 1 and keys:
+            index, shown = pd.MultiIndex.from_arrays([*keys, times], names=meta.index.names), []
+        elif meta.ndim == 1 or len(meta.columns) == len(keys) + len(results):
+            index, shown = pd.Index(times.array, name=meta.index.name), keys
+        else:
+            index, shown = pd.RangeIndex(len(times)), [times, *keys]
+        return delivered([*[None] * len(shown), *self.makers], [*shown, *results], index, meta)
 
 
 def _loaded(partition: pd.DataFrame, names: Mapping[Hashable, Hashable], number: int) -> Parcel:
     columns = parcel_of(partition, list(names.values())).columns
     homes = np.arange(len(partition)) + (number << HOME_BITS)
     return Parcel({name: columns[own] for name, own in names.items()} | {HOME: homes})
-
-
-def _at_home(trip: Trip, rows: Rows, index: pd.Index, meta: Any) -> Any:
-    columns = rows.data.columns
-    if len(rows.data) < len(index):
-        index = index.take(columns[HOME] & (1 << HOME_BITS) - 1)
-    return delivered(trip.makers, [columns[name] for name in trip.itinerary.results], index, meta)
-
-
-def _on_grid(trip: Trip, rows: Rows, meta: Any) -> Any:
-    """The times and the keys go where they do in memory: in columns, or else in the index."""
-    call, columns = trip.itinerary.call, rows.data.columns
-    times, *keys = [columns[name] for name in (call.on, *call.by)]
-    results = [columns[name] for name in trip.itinerary.results]
-    if meta.ndim == 1 and keys:
-        index, shown = pd.MultiIndex.from_arrays([*keys, times], names=meta.index.names), []
-    elif meta.ndim == 1 or len(meta.columns) == len(keys) + len(results):
-        index, shown = pd.Index(times.array, name=meta.index.name), keys
-    else:
-        index, shown = pd.RangeIndex(len(times)), [times, *keys]
-    return delivered([*[None] * len(shown), *trip.makers], [*shown, *results], index, meta)

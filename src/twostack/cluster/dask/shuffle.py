@@ -4,23 +4,22 @@ no type. Each task puts what it gets back in the input's order, as that settles 
 import pickle
 import zlib
 from collections.abc import Callable, Hashable, Sequence
-from dataclasses import dataclass
 from functools import partial
 from numbers import Number
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from dask.dataframe.dask_expr._shuffle import Shuffle
-from dask.dataframe.dask_expr.io import FromGraph
 from dask.task_spec import List, Task, TaskRef
 
-from twostack.cluster.dask.handover import Handover, Node
+from twostack.cluster.dask.expressions import TARGET, shuffled
+from twostack.cluster.dask.graph import Graph, Node
+from twostack.cluster.dask.handover import Handover
 from twostack.cluster.job import LazyJob
-from twostack.cluster.parcel import Parcel, concatenated
+from twostack.cluster.parcel import Parcel, concatenated, series
 from twostack.cluster.piece import Piece
 from twostack.cluster.rounds import HOME, OWN, PIECE, Itinerary, Round, Rows
-from twostack.containers.schedule import _distinct
+from twostack.containers.schedule import distinct_keys
 from twostack.containers.source import source_of
 from twostack.data.column import Array, Indices
 from twostack.data.ticks import to_ticks
@@ -29,65 +28,55 @@ HOME_BITS = 40
 """Above these, a row's `HOME` is the number of its partition."""
 
 _SAMPLES = 64
-_TO = "_partitions"  # Dask takes a column of this name as it is, and does not hash it
 
 Router = Callable[..., Indices]
 """What gives the partition that each row of a parcel goes to."""
 
 
-@dataclass
-class Journey:
-    graph: Handover
-    itinerary: Itinerary
-    method: str
-    """The kind of Dask's shuffle."""
-
-    def results(self, parts: Sequence[Node], previews: Sequence[Node]) -> Sequence[Node]:
-        """From each partition's `Rows`, and another reading of its data, to those with results. All but the rows of a
-        grid end in the partition that they came from."""
-        itinerary, count, on = self.itinerary, len(parts), self.itinerary.call.on
-        cuts, is_home = None, True
-        for k, each in enumerate(itinerary.rounds):
-            graph = Handover(f"{k}-{self.graph.name}", itinerary.job(each.window), self.graph.tasks)
-            if each.keys:
-                by_keys = partial(_by_keys, each.keys, count)
-                routers = by_keys, by_keys if each.answers else _homewards
-                parts, is_home = self._shuffled(graph, parts, routers), False
-            elif each.window and on is not None:
-                cuts = cuts or self._cuts(graph, previews, on, count)
-                parts, is_home = self._shuffled(graph, parts, [partial(_by_range, on)] * 2, cuts), False
-            elif each.window and not is_home:
-                parts, is_home = self._shuffled(graph, parts, [_homewards] * 2), True
-            before, after = graph.edges([Task(None, _data, part) for part in parts]) if each.window else ({}, {})
-            ending = itinerary.needed_from(k + 1) | {HOME}, k + 1 == len(itinerary.rounds)
-            parts = [
-                graph.add("round", i, _run, graph.job, each, before.get(i, ()), part, after.get(i, ()), *ending)
-                for i, part in enumerate(parts)
-            ]
-        if not itinerary.makes_grid:
-            return parts if is_home else self._shuffled(self.graph, parts, [_homewards] * 2)
-        if not itinerary.call.by:
-            return parts
-        cuts = self._cuts(self.graph, [Task(None, _data, part) for part in parts], HOME, count)
-        return self._shuffled(self.graph, parts, [partial(_by_range, HOME)] * 2, cuts)
-
-    def _cuts(self, graph: Handover, parcels: Sequence[Node], name: Hashable, count: int) -> TaskRef:
-        samples = [graph.add("sample", i, _sample, parcel, name) for i, parcel in enumerate(parcels)]
-        return graph.add("cuts", 0, _cuts, List(*samples), count)
-
-    def _shuffled(self, graph: Handover, parts: Sequence[Node], routers: Sequence[Router], *more: Node) -> list[Node]:
-        if (count := len(parts)) == 1:
-            return list(parts)
-        keys = [graph.add("pack", i, _packed, part, i, count, routers, *more).key for i, part in enumerate(parts)]
-        frame = FromGraph({}, _frame([], 0, []), (None,) * (count + 1), keys, "packed")
-        shuffled = Shuffle(frame, _TO, count, True, self.method).lower_completely()
-        for step in shuffled.walk():
-            graph.tasks.update(step._layer())
-        return [graph.add("unpack", i, _unpacked, TaskRef((shuffled._name, i))) for i in range(count)]
+def journey(whole: Graph, itinerary: Itinerary, parts: Sequence[Node], previews: Sequence[Node]) -> Sequence[Node]:
+    """From each partition's `Rows`, and another reading of its data, to those with results. All but the rows of a
+    grid end in the partition that they came from."""
+    count, on = len(parts), itinerary.call.on
+    cuts, is_home = None, True
+    for k, each in enumerate(itinerary.rounds):
+        graph, job = whole.part(k), itinerary.job(each.window)
+        if each.keys:
+            by_keys = partial(_by_keys, each.keys, count)
+            routers = by_keys, by_keys if each.answers else _homewards
+            parts, is_home = _shuffled(graph, parts, routers), False
+        elif each.window and on is not None:
+            cuts = cuts or _sampled_cuts(graph, previews, on, count)
+            parts, is_home = _shuffled(graph, parts, [partial(_by_range, on)] * 2, cuts), False
+        elif each.window and not is_home:
+            parts, is_home = _shuffled(graph, parts, [_homewards] * 2), True
+        before, after = Handover(graph, job).carries(_data_of(parts)) if each.window else ({}, {})
+        ending = itinerary.needed_from(k + 1) | {HOME}, k + 1 == len(itinerary.rounds)
+        parts = [
+            graph.add("round", i, _run, job, each, before.get(i, ()), part, after.get(i, ()), *ending)
+            for i, part in enumerate(parts)
+        ]
+    if not itinerary.makes_grid:
+        return parts if is_home else _shuffled(whole, parts, [_homewards] * 2)
+    if not itinerary.call.by:
+        return parts
+    cuts = _sampled_cuts(whole, _data_of(parts), HOME, count)
+    return _shuffled(whole, parts, [partial(_by_range, HOME)] * 2, cuts)
 
 
-def _data(rows: Rows) -> Parcel:
-    return rows.data
+def _sampled_cuts(graph: Graph, parcels: Sequence[Node], name: Hashable, count: int) -> TaskRef:
+    samples = [graph.add("sample", i, _sample, parcel, name) for i, parcel in enumerate(parcels)]
+    return graph.add("cuts", 0, _cuts, List(*samples), count)
+
+
+def _shuffled(graph: Graph, parts: Sequence[Node], routers: Sequence[Router], *more: Node) -> Sequence[Node]:
+    if (count := len(parts)) == 1:
+        return parts
+    packs = [graph.add("pack", i, _packed, part, i, count, routers, *more) for i, part in enumerate(parts)]
+    return [graph.add("unpack", i, _unpacked, x) for i, x in enumerate(shuffled(graph, packs, _frame([], 0, [])))]
+
+
+def _data_of(parts: Sequence[Node]) -> list[Node]:
+    return [Task(None, getattr, part, "data") for part in parts]
 
 
 def _run(
@@ -115,16 +104,18 @@ def _by_keys(keys: Sequence[Hashable], count: int, rows: Parcel) -> Indices:
     hashes = np.zeros(len(rows), np.uint64)
     for name in keys:
         groups = (source := source_of(rows.columns[name], f"column {name!r}")).groups(True)
-        hashes += np.array(list(map(_hash, _distinct(source, groups))), np.int64).view(np.uint64).take(groups.codes)
+        hashes += np.array(list(map(_hash, distinct_keys(source, groups))), np.int64).view(np.uint64).take(groups.codes)
         hashes *= np.uint64(0x9E3779B97F4A7C15)
     return ((hashes >> np.uint64(32)) % np.uint64(count)).astype(np.int64)
 
 
 def _hash(key: Any) -> int:
     """Only for numbers is Python's own the same in every process."""
-    if isinstance(key, tuple):
-        return hash(tuple(map(_hash, key)))
-    return hash(key) if isinstance(key, Number) else zlib.crc32(ascii(key if key is None else str(key)).encode())
+    if isinstance(key, str):
+        return zlib.crc32(key.encode(errors="surrogatepass"))
+    if isinstance(key, int | Number):  # the first is only quicker
+        return hash(key)
+    return hash(tuple(map(_hash, key))) if isinstance(key, tuple) else _hash(str(key))
 
 
 def _positions(rows: Parcel, name: Hashable) -> Array:
@@ -154,7 +145,7 @@ def _by_range(name: Hashable, rows: Parcel, cuts: Array) -> Indices:
 
 
 def _frame(targets: Sequence[int], source: int, packs: Sequence[bytes]) -> pd.DataFrame:
-    columns = {_TO: np.array(targets, np.int64), "source": np.full(len(packs), source)}
+    columns = {TARGET: np.array(targets, np.int64), "source": np.full(len(packs), source)}
     return pd.DataFrame(columns | {"rows": pd.Series(packs, dtype=object)})
 
 
@@ -164,13 +155,18 @@ def _packed(rows: Rows, source: int, count: int, routers: Sequence[Router], *mor
     for side, router in zip(sides, routers, strict=False):
         targets = router(side, *more).astype(np.min_scalar_type(count))
         shares.append(np.split(targets.argsort(kind="stable"), np.bincount(targets, minlength=count).cumsum()[:-1]))
+    # There are as many packs as pairs of partitions, and a bare array is several times quicker to send than a Series.
+    bare = [Parcel({name: getattr(x, "array", x) for name, x in side.columns.items()}) for side in sides]
     sent = {i: own for i, own in enumerate(zip(*shares, strict=True)) if source == 0 or any(map(len, own))}
-    return _frame(list(sent), source, [pickle.dumps(list(map(Parcel.take, sides, own)), 5) for own in sent.values()])
+    return _frame(list(sent), source, [pickle.dumps(list(map(Parcel.take, bare, own)), 5) for own in sent.values()])
 
 
 def _unpacked(frame: pd.DataFrame) -> Rows:
+    def dressed(bare: Parcel) -> Parcel:
+        return Parcel({name: x if isinstance(x, np.ndarray) else series(x) for name, x in bare.columns.items()})
+
     packs = map(pickle.loads, frame.sort_values("source")["rows"])
-    return Rows(*[_in_order(concatenated(side)) for side in zip(*packs, strict=True)])
+    return Rows(*[_in_order(concatenated(list(map(dressed, side)))) for side in zip(*packs, strict=True)])
 
 
 def _in_order(rows: Parcel) -> Parcel:
