@@ -1,11 +1,13 @@
-"""Dask and Spark: a rolling deviation beside each engine's own, and a backfill. From Parquet, reading included."""
+"""Dask and Spark on two cores: a rolling deviation beside each engine's own, and a backfill of features at labels.
+
+Tables are read from Parquet, and the results are summed. Both count in every time, so the last column of a table gives
+them alone. Spark's own windows use its segment tree, without which a row costs its whole window.
+"""
 
 import argparse
 import tempfile
-import warnings
 from functools import partial
 from pathlib import Path
-from uuid import uuid4
 
 import numpy as np
 import pandas as pd
@@ -15,28 +17,47 @@ import twostack as ts
 from benchmarks.timing import print_header, print_row, race
 from tests.cluster.local import dask_client, spark_session
 
-WINDOWS = [1000, 10_000]
+WINDOW = 1000
 KEYS = 100
+FEW = 10_000
 TARGET = 2.0
 
+SECONDS = {"1h": 3600, "1d": 86_400, "7d": 7 * 86_400, "30d": 30 * 86_400}
+STATISTICS = {"count": "count", "sum": "sum", "max": "max", "std": "stddev"}
+FEATURES = ts.Features({f"{a}_{b}": f"{a}(x, '{b}')" for a in STATISTICS for b in SECONDS}, on="t", by="k")
 
-def write(folder, rows, files, keys=KEYS):
-    """About a row a second, at uneven times that never tie."""
+
+def written(folder, rows, files, keys=KEYS):
+    """A folder with about a row a second, at uneven times that never tie."""
     rng = np.random.default_rng(0)
-    times = pd.to_datetime(1_700_000_000_000_000 + rng.integers(1, 2_000_000, rows).cumsum(), unit="us", utc=True)
-    frame = pd.DataFrame(
-        {"k": rng.integers(0, keys, rows), "x": rng.normal(size=rows)}, times.as_unit("us").rename("t")
-    )
-    folder.mkdir()
+    times = (1_700_000_000_000_000 + rng.integers(2, 2_000_000, rows).cumsum()).view("M8[us]")
+    index = pd.DatetimeIndex(times, tz="UTC", name="t")
+    frame = pd.DataFrame({"k": rng.integers(0, keys, rows), "x": rng.normal(size=rows)}, index)
+    path = Path(tempfile.mkdtemp(dir=folder))
     for k in range(files):
-        frame.iloc[rows * k // files : rows * (k + 1) // files].to_parquet(folder / f"part.{k:03}.parquet")
+        frame.iloc[rows * k // files : rows * (k + 1) // files].to_parquet(
+            path / f"{k:03}.parquet", use_dictionary=["k"]
+        )
+    return path
 
 
-def agreeing(totals):
-    """Run each call once, which also warms it up."""
-    ours, *theirs = (call() for call in totals.values())
-    assert np.allclose(theirs, ours, rtol=1e-6), (ours, theirs)
-    return totals
+def backfill(folder, rows):
+    """Folders of payments, a hundred for each card, and of a label just after every tenth."""
+    payments, labels = written(folder, rows, 4, keys=rows // 100), Path(tempfile.mkdtemp(dir=folder))
+    tenths = pd.read_parquet(payments, columns=["k"])[::10].reset_index()
+    tenths.assign(t=tenths.t + pd.Timedelta(1, "us")).to_parquet(labels / "0.parquet", index=False)
+    return payments, labels
+
+
+def header(engine):
+    print_header(engine, "rows", "twostack, ms", "the engine's own", "ratio", "target", "reading and summing")
+
+
+def report(case, rows, rounds, *calls):
+    """Ours, the engine's own, and neither. A first run of the two checks that they agree, and warms them up."""
+    np.testing.assert_allclose(calls[0](), calls[1](), rtol=1e-6)
+    ours, theirs, floor = (best * 1e3 for best in race(dict(enumerate(calls)), rounds, patience=3).values())
+    print_row(case, rows, ours, theirs, theirs / ours, TARGET, floor)
 
 
 def numbered(file, start):
@@ -44,144 +65,129 @@ def numbered(file, start):
     return pd.Series(values, pd.RangeIndex(start, start + len(values)), name="x", copy=False)
 
 
-def first(partition, _token):
-    """The token keeps Dask from reusing the last run's answer."""
-    return partition.iloc[:1]
+def dask_backfill(payments, labels):
+    """For one partition of whole cards. The labels go among the payments, as rows with no amount."""
+    rows = pd.concat([payments, labels]).sort_values(["k", "t"]).set_index("t")
+    windows = [rows.groupby("k").x.rolling(f"{seconds}s") for seconds in SECONDS.values()]
+    results = [getattr(each, name)().to_numpy() for name in STATISTICS for each in windows]
+    return pd.DataFrame(dict(zip(FEATURES.names, results, strict=True)))[rows.x.isna().to_numpy()]
 
 
-def on_dask(folder, rows, windows, files=20):
+def on_dask(folder, rows):
+    import bottleneck
+    import dask.array as da
     import dask.dataframe as dd
 
-    def total(roll, series, size):
-        return roll(series, size).std().sum().compute()
+    def compare(case, count, *lazy):
+        """Each gives a collection. One that was kept would not be planned again."""
+        report(case, count, 4, *[lambda each=each: np.sum(each().sum().compute()) for each in lazy])
 
-    write(folder / "data", rows, files)
-    starts = [rows * k // files for k in range(files)]
-    # Dask's own rolling needs known divisions: of the times, or of row numbers, which cost nothing to read.
-    timed = dd.read_parquet(folder / "data", columns=["x"], calculate_divisions=True)["x"]
-    plain = dd.from_map(numbered, sorted((folder / "data").iterdir()), starts, divisions=[*starts, rows - 1])
-    print_header("Dask, 2 workers", "window", "twostack, ns a row", "Dask", "ratio", "target", "reading alone")
+    def series(case, count, data, size):
+        compare(case, count, lambda: ts.rolling(data, size).std(), lambda: data.rolling(size).std(), lambda: data)
+
+    def timed(path, *columns):
+        """Dask's own rolling needs known divisions."""
+        return dd.read_parquet(path, columns=list(columns), calculate_divisions=True)
+
+    def groups(case, count, data, size):
+        def own():
+            """Dask's own `groupby.rolling` of rows is wrong near the start of each partition."""
+            if isinstance(size, str):
+                return data.groupby("k").x.rolling(size).std()
+            whole = data.shuffle("k")
+            return whole.map_partitions(lambda x: x.sort_index().groupby("k").x.rolling(size).std(), meta=("x", float))
+
+        compare(case, count, lambda: ts.rolling(data.x, size, by=data.k).std(), own, lambda: data.x + data.k)
+
+    files = max(rows // 2_000_000, 2)
+    large, medium, small = (written(folder, *size) for size in ((rows, files), (rows // 8, 4), (FEW, 4)))
+    starts, paths = [rows * k // files for k in range(files)], sorted(large.iterdir())
+    plain = dd.from_map(numbered, paths, starts, divisions=[*starts, rows - 1])
+    payments, labels = map(dd.read_parquet, backfill(folder, rows // 32))
+    header("Dask, 2 workers")
     with dask_client(folder):
-        for window in windows:
-            cases = ("rows", plain, window), ("rows, time index", timed, window), ("duration", timed, f"{window}s")
-            for case, series, size in cases:
-                rolls = {"ours": ts.rolling, "theirs": dd.Series.rolling}
-                calls = agreeing({name: partial(total, roll, series, size) for name, roll in rolls.items()})
-                calls["reading"] = lambda series=series: series.map_partitions(first, uuid4()).sum().compute()
-                ours, theirs, floor = (best / rows * 1e9 for best in race(calls, 5, patience=5).values())
-                print_row(case, window, ours, theirs, theirs / ours, TARGET, floor)
+        series("rows", rows, plain, WINDOW)
+        series("rows, with a time index", rows, timed(large, "x").x, WINDOW)
+        series("duration", rows, timed(large, "x").x, f"{WINDOW}s")
+        series("duration", FEW, timed(small, "x").x, f"{WINDOW}s")
+        groups(f"rows, {KEYS} keys", rows // 8, timed(medium, "k", "x"), WINDOW)
+        groups(f"duration, {KEYS} keys", rows // 8, timed(medium, "k", "x"), f"{WINDOW * KEYS}s")
+
+        array = plain.to_dask_array(lengths=np.diff([*starts, rows]).tolist()).persist()
+        moving = partial(array.map_overlap, bottleneck.move_std, {0: (WINDOW - 1, 0)}, "none", dtype=float)
+        arrays = lambda: ts.rolling(array, WINDOW).std(), lambda: moving(window=WINDOW, ddof=1), lambda: array
+        compare(
+            "array in memory; Bottleneck",
+            rows,
+            *[lambda each=each: da.nansum(each(), keepdims=True) for each in arrays],
+        )
+
+        def own():
+            cards = [each.shuffle("k", npartitions=4) for each in (payments.reset_index(), labels)]
+            return dd.map_partitions(
+                dask_backfill, *cards, meta=dict.fromkeys(FEATURES.names, float), align_dataframes=False
+            )
+
+        compare(
+            "16 features with `at`; pandas",
+            rows // 32,
+            lambda: FEATURES.batch(payments, at=labels),
+            own,
+            lambda: payments,
+        )
 
 
-def on_spark(folder, rows, windows, cases):
+def on_spark(folder, rows):
     from pyspark.sql import Window
     from pyspark.sql import functions as sql
 
-    def total(add, data, tree=True):
-        data.sparkSession.conf.set("spark.sql.window.segmentTree.enabled", tree)
-        return add(data).agg(sql.sum(sql.nanvl("std", sql.lit(0.0)))).first()[0]
+    def total(table, *names):
+        return sum(table.agg(*[sql.sum(sql.nanvl(name, sql.lit(0.0))) for name in names]).first())
 
-    def ours(size, by, data):
-        return ts.rolling(data, size, on="t", by=by or None, min_periods=2).agg(std=("x", "std"))
+    def seconds_before(seconds, *by):
+        return Window.partitionBy(*by).orderBy(sql.unix_micros("t")).rangeBetween(1 - seconds * 10**6, 0)
 
-    def theirs(size, by, data):
-        series = Window.partitionBy(*by)
-        if isinstance(size, int):
-            frame = series.orderBy("t").rowsBetween(1 - size, 0)
-        else:
-            frame = series.orderBy(sql.unix_micros("t")).rangeBetween(1 - int(size[:-1]) * 10**6, 0)
-        return data.withColumn("std", sql.stddev("x").over(frame))
+    def compare(case, data, size, *by):
+        own = seconds_before(int(size[:-1]), *by) if isinstance(size, str) else None
+        own = own or Window.partitionBy(*by).orderBy("t").rowsBetween(1 - size, 0)
+        ours = partial(ts.rolling, data, size, on="t", by=by or None, min_periods=2)
+        tables = lambda: ours().agg(y=("x", "std")), lambda: data.withColumn("y", sql.stddev("x").over(own))
+        report(
+            case, data.count(), 2, *[lambda each=each: total(each(), "y") for each in tables], lambda: total(data, "x")
+        )
 
-    write(folder / "table", rows, files=4)
-    print_header(
-        "Spark, local[2]", "window", "twostack, ns a row", "segment tree on", "ratio", "off", "ratio", "target"
-    )
+    def own_backfill(payments, labels):
+        """The labels go among the payments, as rows with no amount."""
+        windows = [seconds_before(seconds, "k") for seconds in SECONDS.values()]
+        columns = [getattr(sql, name)("x").over(each) for name in STATISTICS.values() for each in windows]
+        both = payments.unionByName(labels, allowMissingColumns=True)
+        return both.withColumns(dict(zip(FEATURES.names, columns, strict=True))).where("x is null")
+
+    paths = written(folder, rows, 4), written(folder, FEW, 4), *backfill(folder, rows // 10)
+    header("Spark, local[2]")
     with spark_session(folder) as spark:
-        data = spark.read.parquet(str(folder / "table"))
-        for window in windows:
-            for case in cases:
-                by = ["k"] if "keys" in case else []
-                size = window if "rows" in case else f"{window * (KEYS if by else 1)}s"
-                calls = {
-                    name: partial(total, partial(add, size, by), data) for name, add in (("ours", ours), ("on", theirs))
-                }
-                mine, tree = (best / rows * 1e9 for best in race(agreeing(calls), 2).values())
-                # Without the tree a row costs its whole window, so only the start of one series is timed.
-                few = data.where("k = 0" if by else "true").limit(max(3 * window, 10**8 // window)).localCheckpoint()
-                (best,) = race({"off": partial(total, partial(theirs, size, by), few, tree=False)}, 1).values()
-                plain = best / few.count() * 1e9 / (2 if by else 1)  # many keys would keep both cores busy
-                print_row(case, window, mine, tree, tree / mine, plain, plain / mine, TARGET)
-
-
-def backfill(folder, rows, engines):
-    """Sixteen features of 10,000 cards, at a label for every tenth payment. Spark's own way puts the labels among
-    the payments, as rows with no amount, and is timed on a tenth of the cards. Dask has none."""
-    sizes = {"1h": 3600, "1d": 86_400, "7d": 7 * 86_400, "30d": 30 * 86_400}
-    statistics = {"count": "count", "sum": "sum", "max": "max", "std": "stddev"}
-    features = ts.Features({f"{a}_{b}": f"{a}(x, '{b}')" for a in statistics for b in sizes}, on="t", by="k")
-    write(folder / "payments", rows, files=8, keys=10_000)
-    payments = pd.read_parquet(folder / "payments").reset_index()
-    labels = payments[["t", "k"]][::10].assign(t=lambda table: table.t + pd.Timedelta(1, "us"))
-    labels.to_parquet(folder / "labels", index=False)
-    in_memory = {"memory": lambda: features.batch(payments, at=labels).sum().sum()}
-
-    def report(engine, call, theirs=None):
-        memory, ours = (best / rows * 1e9 for best in race(agreeing(in_memory | {"ours": call}), 2).values())
-        print_row(engine, rows, ours, theirs or "", theirs / ours if theirs else "", memory)
-
-    print_header("Backfill with `at`", "rows", "twostack, ns a row", "the engine's own", "ratio", "in memory")
-    if "dask" in engines:
-        import dask.dataframe as dd
-
-        data, at = dd.read_parquet(folder / "payments"), dd.read_parquet(folder / "labels")
-        with dask_client(folder):
-            report("Dask, 2 workers", lambda: features.batch(data, at=at).sum().sum().compute())
-    if "spark" in engines:
-        from pyspark.sql import Window
-        from pyspark.sql import functions as sql
-
-        def total(results):
-            return sum(results.agg(*map(sql.sum, features.names)).first())
-
-        def theirs(data, at):
-            card = Window.partitionBy("k").orderBy(sql.unix_micros("t"))
-            columns = {
-                f"{name}_{size}": getattr(sql, function)("x").over(card.rangeBetween(1 - seconds * 10**6, 0))
-                for name, function in statistics.items()
-                for size, seconds in sizes.items()
-            }
-            return data.unionByName(at, allowMissingColumns=True).withColumns(columns).where("x is null")
-
-        with spark_session(folder) as spark:
-            spark.conf.set("spark.sql.window.segmentTree.enabled", True)
-            data, at = (spark.read.parquet(str(folder / name)) for name in ("payments", "labels"))
-            few = [each.where("k < 1000").localCheckpoint() for each in (data, at)]  # Spark's own is slow
-            calls = {"ours": lambda: total(features.batch(few[0], at=few[1])), "own": lambda: total(theirs(*few))}
-            own = race(agreeing(calls), 1)["own"] / few[0].count() * 1e9
-            report("Spark, local[2]", lambda: total(features.batch(data, at=at)), own)
-
-
-SPARK_CASES = ["rows", "duration", f"rows, {KEYS} keys", f"duration, {KEYS} keys"]
+        spark.conf.set("spark.sql.window.segmentTree.enabled", True)
+        large, small, payments, labels = (spark.read.parquet(str(path)) for path in paths)
+        compare(f"duration, {KEYS} keys", large, f"{WINDOW * KEYS}s", "k")
+        compare(f"rows, {KEYS} keys", large, WINDOW, "k")
+        compare("duration", large, f"{WINDOW}s")
+        compare("rows", large, WINDOW)
+        compare("duration", small, f"{WINDOW}s")
+        tables = partial(FEATURES.batch, payments, at=labels), partial(own_backfill, payments, labels)
+        calls = [lambda each=each: total(each(), *FEATURES.names) for each in tables]
+        report("16 features with `at`", rows // 10, 2, *calls, lambda: total(payments, "x"))
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--engine", choices=["dask", "spark"])
-    parser.add_argument(
-        "--rows", type=int, help="by default 40 million for Dask and 8 million for Spark; a million to backfill"
-    )
-    parser.add_argument("--only", choices=["rolling", "backfill"])
-    parser.add_argument("--windows", type=int, nargs="+", default=WINDOWS)
-    parser.add_argument("--cases", nargs="+", choices=SPARK_CASES, default=SPARK_CASES, help="for Spark")
+    parser.add_argument("--rows", type=int, help="by default 16 million for Dask and 2 million for Spark")
     given = parser.parse_args()
-    warnings.simplefilter("ignore", FutureWarning)
     with tempfile.TemporaryDirectory() as folder:
-        engines = [given.engine] if given.engine else ["dask", "spark"]
-        if given.only != "backfill" and "dask" in engines:
-            on_dask(Path(folder), given.rows or 40_000_000, given.windows)
-        if given.only != "backfill" and "spark" in engines:
-            on_spark(Path(folder), given.rows or 8_000_000, given.windows, given.cases)
-        if given.only != "rolling":
-            backfill(Path(folder), given.rows or 1_000_000, engines)
+        if given.engine != "spark":
+            on_dask(Path(folder), given.rows or 16_000_000)
+        if given.engine != "dask":
+            on_spark(Path(folder), given.rows or 2_000_000)
 
 
 if __name__ == "__main__":
