@@ -15,8 +15,8 @@ from twostack.cli.arguments import parse
 from twostack.cli.faults import BadRow
 from twostack.cli.notes import Notes, Remarks
 from twostack.cli.reading.body import Body
-from twostack.cli.reading.delimited import _Splitter
 from twostack.cli.reading.header import LINE, Header
+from twostack.cli.reading.splitter import Splitter
 
 SAMPLES = [
     b"time,k,x\n2025-03-11 09:05:00,a,1.5\n2025-03-11 09:06:00,b,2\n2025-03-11 09:07:00,a,NA\n",
@@ -59,45 +59,48 @@ def test_damaged_input_is_answered_or_refused(command, chunk_bytes, seed):
 SETTINGS = parse(["-", "--window=1", "--agg=last:name"])
 
 
-def split(texts, width):
+def split(texts, names, skips):
+    """All that comes of the texts: headers, rows with their lines, and a fault or the count of them."""
+    notes, found = Notes(skips=skips), []
+    remarks = Remarks(notes, "input", is_pipe=False)
     try:
-        remarks = Remarks(Notes(skips=False), "input", is_pipe=False)
-        body = Body(Header(["name"] * width, 1, ","), SETTINGS, remarks, waits=False)
-        blocks = _Splitter(body, remarks).pieces(iter([b"a,a\n", *texts]))
-        return [
-            tuple(cell.strip() if cell else "" for cell in row[:-1]) + row[-1:]
-            for block in blocks
-            for row in block.rows()
-        ]
+        for piece in Splitter(Body(Header(names, 1, ","), SETTINGS, remarks, waits=False), remarks).pieces(iter(texts)):
+            if isinstance(piece, Header):
+                found.append(piece)
+            else:
+                found += [(*((cell or "").strip() for cell in cells), line) for *cells, line in piece.rows()]
     except BadRow as fault:
-        return fault.line
+        return found, str(fault)
+    return found, notes.skipped
 
 
-def test_both_splitters_agree(monkeypatch):
+def splitters_agree(monkeypatch, cases):
+    quick = [split(*case) for case in cases]
+    monkeypatch.setattr(Splitter, "_cells", lambda *_: None)
+    for case, found in zip(cases, quick, strict=True):
+        assert found == split(*case), case
+
+
+def test_both_splitters_agree_on_quotes(monkeypatch):
     chance = random.Random(0)
-    cells = [
-        "a",
-        "",
-        " ",
-        "b c",
-        '"a"',
-        '""',
-        '"a,b"',
-        '"a\nb"',
-        '"a""b"',
-        'a"',
-        '"a"b',
-        '"a"b"c"',
-        ' "a"',
-        '"',
-        'a"b"',
-        "\0",
-    ]
-    texts = ["".join(",".join(chance.choices(cells, k=2)) + "\n" for _ in range(2)).encode() for _ in range(1500)]
-    fast = [split([text], 2) for text in texts]
-    monkeypatch.setattr(_Splitter, "_regular", lambda *_: None)
-    for text, rows in zip(texts, fast, strict=True):
-        assert rows == split([text], 2), text
+    cells = 'a|| |b c|"a"|""|"a,b"|"a\nb"|"a""b"|a"|"a"b|"a"b"c"| "a"|"|a"b"|\0'.split("|")
+    texts = ["".join(",".join(chance.choices(cells, k=2)) + "\n" for _ in range(2)).encode() for _ in range(1000)]
+    splitters_agree(monkeypatch, [([b"a,a\n", text], ["name"] * 2, False) for text in texts])
+
+
+def test_both_splitters_agree_on_odd_rows_among_plain_ones(monkeypatch):
+    monkeypatch.setattr("twostack.cli.reading.splitter._FEWEST_PLAIN_ROWS", 10)
+    chance, cases = random.Random(0), []
+    odd = '|| |,|,,|# a,b|#1,2|name,x| name,x|x,name|name,x,y|p,q|,q|a|a,1,2|a,1,|"a\n\nb",1|,1|a,|\np,q|"|\n,q'.split(
+        "|"
+    )
+    for _ in range(200):
+        names = chance.choice([["name", "x"], ["name", "x"], ["name", "x", ""], ["", "name"], ["name"]])
+        plain = chance.choice(["a,1", "a,1", "1,a", "a,1,", "a,b", "a,1\n", '"a\nb",1'] if len(names) > 1 else ["1"])
+        lines = "".join((chance.choice(odd) if chance.random() < 0.04 else plain) + "\n" for _ in range(120))
+        lines, cut = lines.encode().splitlines(True), chance.randrange(120)
+        cases.append(([b"".join(lines[:cut]), b"".join(lines[cut:])], names, chance.random() < 0.8))
+    splitters_agree(monkeypatch, cases)
 
 
 def test_any_text_comes_back_as_a_key(command, chunk_bytes):

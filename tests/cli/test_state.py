@@ -72,6 +72,11 @@ def test_inputs_that_grow_overlap_or_come_again(command, chunk_bytes, monkeypatc
     assert [row for each in runs for row in each.rows[1:]] == whole
 
 
+def test_rows_with_spaces_after_commas_are_known_wherever_they_stand(command):
+    command(ticks(range(40)).replace(",", ", "), JOB)
+    assert command(ticks(range(30, 41)).replace(",", ", "), JOB).column() == [str(sum(range(41)))]
+
+
 def test_with_no_time_a_file_is_known_only_by_the_whole_of_an_earlier_one(command):
     job = "--window all --agg sum:x --state s"
     assert command("x\n1\n2\n", job).column() == ["1", "3"]

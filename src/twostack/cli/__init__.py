@@ -7,6 +7,8 @@ selection  --where and --alert
 state      what --state keeps, in a `journal`; `seen` recognises old rows, and `migration` reads the first format
 """
 
+import atexit
+import gc
 import os
 import signal
 import sys
@@ -20,6 +22,7 @@ from twostack.cli.faults import tell, worded
 def main(argv: Sequence[str] | None = None) -> int:
     """Run the command, and return its exit status."""
     terminate = signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))  # leave no temporary file
+    atexit.register(gc.freeze)  # a last search of the libraries for garbage would be a fifth of a short run
     try:
         settings = parse(argv)
         from twostack.cli.pipeline import run  # Polars takes longer to load than --help should

@@ -11,7 +11,7 @@ from twostack.cli.faults import BadRow
 from twostack.cli.notes import Remarks
 from twostack.cli.reading.cells import MISSING
 from twostack.cli.reading.dates import spelling
-from twostack.cli.reading.header import COMMENT, Header, Piece, is_figure, text_block
+from twostack.cli.reading.header import COMMENT, FIGURE, Header, Piece, is_figure, text_block
 from twostack.cli.settings import Settings
 
 MAX_HEADER_ROWS = 8
@@ -46,15 +46,35 @@ class Body:
 
     @property
     def is_steady(self) -> bool:
-        """Whether a full row is data, unless it `may_hold_others`."""
+        """Whether a full row is data, unless it is among the `odd_rows`."""
         return bool(self._first) and not (self._after_break or self._is_foreign)
 
-    def may_hold_others(self, block: pl.DataFrame, *, has_marks: bool) -> bool:
-        """Whether some of these full rows could be comments or headers."""
-        cells = block.to_series()
-        odd = cells.is_in(list(self.header.names))
-        rows = block.filter(odd | cells.str.contains(f"^{COMMENT}") if has_marks else odd).fill_null("").iter_rows()
-        return any(self._is_comment(row) or self._header_in(row, 0) for row in rows)
+    @property
+    def width(self) -> int:
+        """How many cells a full row has."""
+        return len(self._first) if len(self._first) >= self.header.reach else len(self.header.names)
+
+    def odd_rows(self, block: pl.DataFrame, follows_blank: pl.Series) -> pl.Series:
+        """Which of these full rows may be blank, comments or headers, or have a cell that the header lacks."""
+        first = _trimmed(block.to_series())
+        is_odd = first.is_in([name for name in (self._opening, *self.header.names) if name])
+        if (first < "0").any():  # as are an empty cell and the marks of a comment
+            is_blank = first == ""
+            for cells in block:
+                is_blank = is_blank & (_trimmed(cells) == "") if is_blank.any() else is_blank
+            is_odd |= is_blank | first.str.contains(f"^{COMMENT}")
+        for surplus in block.get_columns()[len(self.header.names) :]:
+            is_odd |= _trimmed(surplus) != ""
+        if follows_blank.any() or "" in self.header.names:
+            usual = _trimmed(block.to_series(next(iter(self._figures), 0)))
+            is_odd |= (follows_blank | (first == "")) & ~usual.str.contains(f"^(?:{FIGURE.pattern})$")
+        return is_odd
+
+    def fitted(self, block: pl.DataFrame) -> pl.DataFrame:
+        """Full rows, with as many cells as the header has."""
+        names = list(map(str, range(len(self.header.names))))
+        absent = [pl.lit(None, pl.String).alias(name) for name in names[block.width :]]
+        return block if block.width == len(names) else block.with_columns(absent).select(names)
 
     def pieces(self, rows: Iterable[Row], *, is_end: bool = False) -> Iterator[Piece]:
         """The data as blocks, and before them any new header. If a row is at fault, those above it come first."""
@@ -227,3 +247,7 @@ class Body:
         else:
             fix = "remove or complete the line" if count < width else f"quote cells that hold {self.header.separator!r}"
             self._remarks.refuse(BadRow(line, f"{count} cell{'s' * (count > 1)} where the header has {width}: {fix}"))
+
+
+def _trimmed(cells: pl.Series) -> pl.Series:
+    return cells.str.strip_chars_start().fill_null("")

@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import takewhile
@@ -25,13 +25,13 @@ FINGERPRINT = "fingerprint"
 WHOLE_LINE = "whole line"
 """In a block whose columns are only some of the fields, if fingerprints are wanted."""
 COMMENT = r"\s*(?:[#%]+|//)\s*"
-_FIGURE = re.compile(r"\s*[-+]?\.?[0-9][-+0-9.,:/ TZ]*(?:[eE][-+]?[0-9]+)?")
+FIGURE = re.compile(r"\s*[-+]?\.?[0-9][-+0-9.,:/ TZ]*(?:[eE][-+]?[0-9]+)?")
 _DIRECTIVE = re.compile(rf"^{COMMENT}(?:\w+:\s*)?")
 
 
 def is_figure(cell: str) -> bool:
     """Whether it looks like a number or a date, rather than a name."""
-    return _FIGURE.fullmatch(cell) is not None
+    return FIGURE.fullmatch(cell) is not None
 
 
 def unmarked(name: str) -> str:
@@ -52,9 +52,9 @@ class Header:
     def _places(self) -> dict[str, list[int]]:
         places: dict[str, list[int]] = {}
         for index, name in enumerate(self.names):
-            places.setdefault(_folded(name), []).append(index)
+            places.setdefault(folded(name), []).append(index)
         if self.is_marked:
-            places.setdefault(_folded(unmarked(self.names[0])), [0])
+            places.setdefault(folded(unmarked(self.names[0])), [0])
         places.pop("", None)
         return places
 
@@ -86,18 +86,18 @@ class Header:
     def split(self, *lists: str) -> list[str]:
         """The names in each "a,b", unless a column has that very name."""
         return [
-            name.strip() for each in lists for name in ([each] if _folded(each) in self._places else each.split(","))
+            name.strip() for each in lists for name in ([each] if folded(each) in self._places else each.split(","))
         ]
 
     def unknown(self, name: str) -> Exception:
         return unknown_name("column", name, [each.strip()[:60] for each in self.names if each.strip()])
 
     def has(self, listed: str) -> bool:
-        return all(_folded(name) in self._places for name in self.split(listed))
+        return all(folded(name) in self._places for name in self.split(listed))
 
     def find(self, name: str) -> int:
         """A column's place, whatever its letter case and spaces."""
-        places = self._places.get(_folded(name))
+        places = self._places.get(folded(name))
         if not places:
             raise self.unknown(name)
         if len(places) > 1:
@@ -184,9 +184,31 @@ def text_block(rows: Sequence[Sequence[Any]], width: int) -> pl.DataFrame:
     return pl.DataFrame(rows, dict.fromkeys(map(str, range(width)), pl.String) | {LINE: pl.Int64}, orient="row")
 
 
+def gathered(pieces: Iterable[Piece]) -> Iterator[Piece]:
+    """With neighbouring blocks as one. If a row is at fault, those above it come first."""
+    held: list[pl.DataFrame] = []
+
+    def release() -> Iterator[pl.DataFrame]:
+        if held:
+            yield pl.concat(held, rechunk=len(held) > 2)
+            held.clear()
+
+    try:
+        for piece in pieces:
+            if isinstance(piece, Header):
+                yield from release()
+                yield piece
+            elif piece.height:
+                held.append(piece)
+    except BadRow:
+        yield from release()
+        raise
+    yield from release()
+
+
 def numbered(block: pl.DataFrame, first_line: int) -> pl.DataFrame:
     return block.hstack([pl.int_range(first_line, first_line + block.height, eager=True).alias(LINE)])
 
 
-def _folded(name: str) -> str:
+def folded(name: str) -> str:
     return " ".join(unicodedata.normalize("NFKC", name).casefold().split())

@@ -1,4 +1,4 @@
-"""JSON Lines. Polars reads the blocks that are regular; the json module takes the rest, and names any fault."""
+"""JSON Lines. Polars reads the objects; the json module takes a block in which one of them is beyond it."""
 
 import io
 import json
@@ -33,7 +33,7 @@ def read_json_lines(top: bytes, rest: Iterator[bytes], settings: Settings, remar
     """Its columns are the first objects' keys, and the fields that the flags name, wherever those first appear."""
     seen: dict[str, Route] = {}
     for line in islice(io.BytesIO(top), MAX_TITLE_ROWS):
-        seen |= {".".join(route): route for route in _routes(_record(line) or {})}
+        seen |= {".".join(route): route for route in _routes(_record(line.decode()) or {})}
     columns: dict[str, list[Route]] = {name: [route] for name, route in seen.items() if len(route) == 1}
     if len(columns) > MAX_COLUMNS:
         raise Refusal(TOO_WIDE)
@@ -72,19 +72,36 @@ def _awaiting(
 def _blocks(
     texts: Iterator[bytes], columns: list[list[Route]], remarks: Remarks, *, with_lines: bool
 ) -> Iterator[pl.DataFrame]:
-    line, schema = 1, _schema(list(chain(*columns)))
+    first_line, schema = 1, _schema(list(chain(*columns)))
     fields = [pl.coalesce(map(_field, routes)).alias(str(place)) for place, routes in enumerate(columns)]
     for text in texts:
-        block, count = None, text.count(b"\n")
+        whole = numbered(pl.Series([text]).cast(pl.String).str.split("\n")[0][:-1].to_frame(WHOLE_LINE), first_line)
+        lines = whole.with_columns(whole[WHOLE_LINE].str.strip_chars(" \t")).filter(pl.col(WHOLE_LINE) != "")
+        is_object = lines[WHOLE_LINE].str.starts_with("{") & lines[WHOLE_LINE].str.ends_with("}")
+        objects, block = lines.filter(is_object), None
         with suppress(pl.exceptions.PolarsError):
-            block = None if schema is None else pl.read_ndjson(b" " + text, schema=schema).select(fields)
-        is_regular = block is not None and block.height == count
-        for rows in [numbered(block, line)] if is_regular else _irregular(text, line, columns, remarks):  # type: ignore[arg-type]
+            plain = text if objects.height == whole.height else objects[WHOLE_LINE].str.join("\n")[0].encode()
+            block = None if schema is None else pl.read_ndjson(b" " + plain, schema=schema).select(fields)
+        if block is not None and block.height == objects.height:
+            found = _above_faults(block.hstack([objects[LINE]]), lines.filter(~is_object), remarks)
+        else:
+            found = _above_faults(*_slowly(lines, columns), remarks)
+        for rows in found:
             if with_lines:
-                lines = pl.Series(WHOLE_LINE, [text]).cast(pl.String).str.split("\n")[0].alias(WHOLE_LINE)
-                rows.insert_column(rows.width - 1, lines.gather(rows[LINE] - line))
+                rows.insert_column(rows.width - 1, whole[WHOLE_LINE].gather(rows[LINE] - first_line))
             yield rows
-        line += count
+        first_line += whole.height
+
+
+def _above_faults(rows: pl.DataFrame, others: pl.DataFrame, remarks: Remarks) -> Iterator[pl.DataFrame]:
+    """The rows, once the other lines are skipped; or else those above the first of them."""
+    try:
+        for text, line in others.iter_rows():
+            remarks.refuse(BadRow(line, f"{quoted(text)} is not a JSON object: write one whole object to a line"))
+    except BadRow as fault:
+        yield rows.filter(rows[LINE] < fault.line)
+        raise
+    yield rows
 
 
 def _schema(routes: list[Route]) -> dict[str, Any] | None:
@@ -104,26 +121,24 @@ def _field(route: Route) -> pl.Expr:
     return reduce(lambda outer, key: outer.struct[key], route[1:], pl.selectors.by_name(route[0]).as_expr())
 
 
-def _irregular(text: bytes, first_line: int, columns: list[list[Route]], remarks: Remarks) -> Iterator[pl.DataFrame]:
-    """A block with blank lines, NaN or a fault. The rows above a fault come first."""
-    rows: list[list[Any]] = []
-    try:
-        for number, line in enumerate(io.BytesIO(text), first_line):
-            if (record := _record(line)) is not None:
-                rows.append([*(_value(record, routes) for routes in columns), number])
-            elif line.strip():
-                fix = "write one whole object to a line"
-                remarks.refuse(BadRow(number, f"{quoted(line.decode().strip())} is not a JSON object: {fix}"))
-    except BadRow:
-        yield text_block(rows, len(columns))
-        raise
-    yield text_block(rows, len(columns))
+def _slowly(lines: pl.DataFrame, columns: list[list[Route]]) -> tuple[pl.DataFrame, pl.DataFrame]:
+    """The rows, and the lines that are no objects. Unlike Polars, it takes NaN."""
+    rows = text_block(
+        [
+            [*(_value(record, routes) for routes in columns), line]
+            for text, line in lines.iter_rows()
+            if (record := _record(text)) is not None
+        ],
+        len(columns),
+    )
+    return rows, lines.filter(~lines[LINE].is_in(rows[LINE].implode()))
 
 
-def _record(line: bytes) -> dict[str, Any] | None:
+def _record(line: str) -> dict[str, Any] | None:
     with suppress(ValueError, RecursionError):
-        if isinstance(record := json.loads(line.decode()), dict):
-            json.dumps(record, ensure_ascii=False).encode()  # half a surrogate pair is no text
+        if isinstance(record := json.loads(line), dict):
+            if "\\u" in line:
+                json.dumps(record, ensure_ascii=False).encode()  # half a surrogate pair is no text
             return record
     return None
 

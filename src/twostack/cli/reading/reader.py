@@ -63,6 +63,8 @@ class Reader:
         """The parts of a `log` come after the inputs. `memory` is that of an earlier run."""
         self.inputs, self._settings, self._notes, self._log, self._memory = inputs, settings, notes, log, memory or {}
         self.rereads = log is None and all(each.is_file for each in inputs)
+        self._trims = self._memory.get("trims", not self._memory)
+        """False for a state whose fingerprints were taken with the spaces before each cell."""
         self.bytes_read = 0
         self._columns: dict[str | None, dict[str, ColumnReader]] = {}
         """By separator, since that goes with a way to write numbers."""
@@ -86,7 +88,7 @@ class Reader:
     @property
     def memory(self) -> dict[str, Any]:
         """What it has learnt that a next input may depend on, in a form that JSON can hold."""
-        return {"zone": self._zone and self._zone.memory, "header": self._last_header}
+        return {"zone": self._zone and self._zone.memory, "header": self._last_header, "trims": self._trims}
 
     @property
     def is_waiting(self) -> bool:
@@ -169,7 +171,7 @@ class Reader:
                 block = block.filter(~block[LINE].is_in(fault.bad_lines))
             else:
                 if self._settings.state is not None:
-                    values[FINGERPRINT] = _fingerprints(block)
+                    values[FINGERPRINT] = _fingerprints(block, self._trims)
                 yield pl.DataFrame(values | {LINE: block[LINE]})
                 return
 
@@ -230,11 +232,13 @@ def _peek(table: RawTable, enough: int) -> tuple[Header, pl.DataFrame, Iterator[
     return header, seen.head(SAMPLE_ROWS), chain([seen], table.pieces)
 
 
-def _fingerprints(block: pl.DataFrame) -> pl.Series:
+def _fingerprints(block: pl.DataFrame, trims: bool) -> pl.Series:
     """A number for the cells of each row. Polars' own hashes may change from one release to the next."""
     cells = [block[WHOLE_LINE]] if WHOLE_LINE in block else block.drop(LINE)
     texts = [each.to_physical() if each.dtype.is_temporal() else each for each in cells if not each.dtype.is_nested()]
     joined = pl.concat_str([pl.lit(each.cast(pl.String).fill_null("")) for each in texts], separator="\x1f")
+    if trims:  # the csv module drops the spaces before a cell, and Polars keeps them
+        joined = joined.str.replace_all("\x1f +", "\x1f").str.strip_chars_start(" ")
     rows = pl.select(joined.cast(pl.Binary)).to_series().to_list()
     high, low = (np.fromiter(map(each, rows), np.uint64, len(rows)) for each in (zlib.crc32, zlib.adler32))
     return pl.Series(high << np.uint64(32) | low)
