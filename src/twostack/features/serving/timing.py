@@ -103,7 +103,9 @@ class Timing:
     def outline(self) -> Lowered:
         """A set with the same columns and keys, and few nodes for a table to look through at each call."""
         firsts = {self.lowered.keys_of(node): node for node in reversed(self.lowered.nodes)}
-        return replace(self.lowered, outputs={str(k): node for k, node in enumerate(firsts.values())})
+        outputs = self.lowered.outputs.items()  # a table writes lists by what their window says of them
+        lists = {name: node for name, node in outputs if isinstance(node, Window) and node.aggregate.lists_values}
+        return replace(self.lowered, outputs={f"_{k}": node for k, node in enumerate(firsts.values())} | lists)
 
     @cached_property
     def needed_axis(self) -> str | None:
