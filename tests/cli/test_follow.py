@@ -2,6 +2,7 @@
 
 import gzip
 import json
+import os
 import random
 import shutil
 import signal
@@ -83,6 +84,23 @@ def test_rotations_while_it_was_down(watch, tmp_path, name):
     assert (gzip.decompress(data) if "gz" in name else data).decode() == each_once(7)
 
 
+@pytest.mark.parametrize("zipped", [["log.2"], ["log.2", "log.1"]])
+def test_logs_that_were_zipped_while_it_was_down(watch, tmp_path, zipped):
+    (log := tmp_path / "log").write_text("t,n\n" + rows(range(400)))
+    first = watch(flags="--state s")
+    append("log.3", "t,n\n" + rows(range(-500, 0)))
+    append(log, rows([400]))
+    log.rename("log.2")
+    append("log.1", rows([401, 402]))
+    append(log, rows([403]))
+    for age, name in enumerate(["log.3", "log.2", "log.1"]):
+        if name in ["log.3", *zipped]:
+            (tmp_path / f"{name}.gz").write_bytes(gzip.compress((tmp_path / name).read_bytes()))
+            os.remove(name)
+        os.utime(next(tmp_path.glob(f"{name}*")), (age, age))
+    assert first + watch(flags="--state s").partition("\n")[2] == each_once(404)
+
+
 def test_a_log_that_is_replaced_by_a_copy_is_not_counted_again(watch, tmp_path):
     (log := tmp_path / "log").write_text("t,n\n" + rows(range(4)))
     first = watch(flags="--state s")
@@ -138,6 +156,9 @@ def test_silence_shows_and_what_was_printed_outlives_a_kill(tmp_path):
         process.kill()
     with start(*job) as process:
         say(process, f"t,x\n{time.time()},1")
-        assert [process.stdout.readline().split(",", 1)[1] for _ in range(2)] == ["n,alert\n", "1,resolved\n"]
+        assert process.stdout.readline() == "t,n,alert\n"
+        while (line := process.stdout.readline()).endswith(",0,firing\n"):
+            pass  # the kill came before it could note that this was printed
+        assert line.endswith(",1,resolved\n")
         process.send_signal(signal.SIGINT)
         assert process.wait() == 130 and process.stderr.read() == ""

@@ -1,9 +1,7 @@
 """`--state` loses and repeats nothing."""
 
-import os
 import random
 import shutil
-import sys
 from datetime import datetime, timedelta
 from itertools import pairwise
 from pathlib import Path
@@ -11,7 +9,7 @@ from pathlib import Path
 import pytest
 from cli.samples import log
 
-from twostack.cli import files, seen
+from twostack.cli import files, output, seen
 from twostack.cli.journal import open_journal
 
 JOB = "--window 7d --agg sum:amount --state saved"
@@ -123,18 +121,21 @@ def test_one_run_has_a_state_at_a_time(command, is_new):
         assert command(ticks([2]), JOB).says("another run is writing 'saved'")
 
 
-def test_stdout_is_written_as_soon_as_its_rows_count(command, monkeypatch):
-    """A kill between the two would lose those results, so no wait for the disk may come there."""
+@pytest.mark.parametrize("flags", ["", "--output out.csv"])
+def test_results_that_a_kill_kept_from_stdout_come_with_the_next_run(command, monkeypatch, flags):
     command(ticks([1]), JOB)
-    before, sync, moments = Path("saved").read_bytes()[:32], os.fsync, []
-
-    def noted(file):
-        moments.append((Path("saved").read_bytes()[:32] != before, b",3\n" in sys.stdout.buffer.getvalue()))
-        sync(file)
-
-    monkeypatch.setattr(os, "fsync", noted)
-    assert command(ticks([2]), JOB, stdin=True).column() == ["3"]
-    assert moments == [(False, False), (True, True)]
+    put, moments = output._put, []
+    with monkeypatch.context() as patch:
+        patch.setattr(output, "_put", lambda *given: (moments.append(Path("saved").read_bytes()), put(*given)))
+        assert command(ticks([2]), JOB, stdin=True).column() == ["3"]
+    Path("saved").write_bytes(moments[-1])
+    assert command(ticks([4]), JOB, "--agg min:amount", stdin=True).says("killed run", "t, amount_sum")
+    outcome = command(ticks([2, 4]), JOB, flags, stdin=not flags)
+    assert (Path("out.csv").read_text() if flags else outcome.out).splitlines()[1:] == [
+        "2025-01-01 00:00:02,3",
+        "2025-01-01 00:00:04,7",
+    ]
+    assert command(ticks([8]), JOB, stdin=True).column() == ["15"]
 
 
 def test_a_feature_can_be_added(command):

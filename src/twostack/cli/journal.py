@@ -28,6 +28,8 @@ def open_journal(path: str) -> Iterator["Journal"]:
 class Journal:
     def __init__(self, path: str) -> None:
         self._path, self.size, self._checksum = path, 0, 0
+        self._ends: list[tuple[int, int]] = []
+        """The size and the checksum before the records that were last appended, and after each."""
         self._file = self._opened() if os.path.exists(path) else None
 
     def _opened(self) -> IO[bytes]:
@@ -61,33 +63,27 @@ class Journal:
             self.close()  # Windows replaces no file that is open
         self._file, self.size, self._checksum = self._opened(), len(data), checksum
 
-    @contextmanager
-    def appending(self, record: Record) -> Iterator[None]:
-        """It counts from just before the block, with no wait for the disk between; unless the block fails."""
+    def append(self, *records: Record) -> None:
+        """They do not count until `keep` says so."""
         assert self._file
-        data, before = _packed(record), (self.size, self._checksum)
+        self._ends = [(self.size, self._checksum)]
         with blaming(self._path):
             self._file.seek(_HEAD.size + self.size)
-            self._file.write(data)
+            for data in map(_packed, records):
+                self._file.write(data)
+                size, checksum = self._ends[-1]
+                self._ends.append((size + len(data), zlib.crc32(data, checksum)))
             self._file.truncate()
             settle(self._file)
-        self._end_at(self.size + len(data), zlib.crc32(data, self._checksum))
-        try:
-            yield
-        except Exception:
-            self._end_at(*before)
-            raise
-        finally:
-            with blaming(self._path):
-                settle(self._file)
 
-    def _end_at(self, size: int, checksum: int) -> None:
+    def keep(self, count: int) -> None:
+        """Let just so many of those that were last appended count."""
         assert self._file
+        self.size, self._checksum = self._ends[count]
         with blaming(self._path):
             self._file.seek(0)
-            self._file.write(_HEAD.pack(MAGIC, size, checksum))
-            self._file.flush()
-        self.size, self._checksum = size, checksum
+            self._file.write(_HEAD.pack(MAGIC, self.size, self._checksum))
+            settle(self._file)
 
 
 def _packed(record: Record) -> bytes:

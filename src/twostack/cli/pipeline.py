@@ -100,6 +100,7 @@ class _Attempt:
         feed = None if whole else (Stepper if settings.steps_in_time else Feed)(layout, settings, live=live)
         if feed and state:
             state.resume(layout, feed, self._selection, rereads=self._reader.rereads)
+        unprinted = list(state.unprinted()) if state else []
         picture = settings.plot and stack.enter_context(replacing(settings.plot))  # drawn before the output, kept after
         if settings.follow and settings.output:
             self._log = stack.enter_context(
@@ -111,6 +112,8 @@ class _Attempt:
             settings.output, layout.titles, at_once=self._at_once, verbatim=settings.verbatim, log=self._log
         )
         self._writer = stack.enter_context(output)
+        if unprinted:
+            self._write(unprinted)
         if feed:
             self._stream(feed)
         else:
@@ -119,7 +122,8 @@ class _Attempt:
             with blaming(settings.plot):
                 self._plot.draw(picture, plot_format(settings.plot))
         if state and not self._at_once:
-            if self._notes.seen and not self._notes.taken and settings.output and os.path.isfile(settings.output):
+            is_idle = self._notes.seen and not (self._notes.taken or unprinted)
+            if is_idle and settings.output and os.path.isfile(settings.output):
                 raise _NothingNew
             with uninterrupted():
                 stack.close()  # the output takes its place before the state does
@@ -200,22 +204,25 @@ class _Attempt:
             self._state.facts["reader"] = origin.memory if self._settings.follow else self._reader.memory
 
     def _give(self, parts: list[pl.DataFrame]) -> None:
-        state, writer = self._state, self._writer
         restored = map(self._decimals.restored, parts)
-        kept = map(self._selection.kept, map(self._plot.add, restored) if self._plot else restored)
-        encoded = list(map(writer.encode, kept))
+        self._write(list(map(self._selection.kept, map(self._plot.add, restored) if self._plot else restored)))
+
+    def _write(self, parts: list[pl.DataFrame]) -> None:
+        state, writer = self._state, self._writer
+        encoded = list(map(writer.encode, parts))
         with ExitStack() as stack:
             if state and self._at_once:
                 stack.enter_context(uninterrupted())
-                if not self._log:  # stdout cannot be taken back, so the state comes first
-                    stack.enter_context(state.saving())
+            if prints := state and self._at_once and not self._log and any(map(len, parts)):
+                stack.enter_context(state.printing(pl.concat(parts, how="diagonal_relaxed")))
             for each in encoded:
                 writer.put(each)
-            if state and self._log:
+            if self._log and state:
                 self._log.settle()
-                state.save()
-            elif state and not self._at_once:
+            if state and not self._at_once:
                 state.spare_memory()
+            elif state and not prints:
+                state.save()
 
 
 def _at(settings: Settings, layout: Layout, rows: pl.DataFrame, notes: Notes) -> pl.DataFrame:

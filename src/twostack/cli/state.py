@@ -1,6 +1,7 @@
 """What --state keeps. Its journal has a snapshot, and then the rows that were added to that.
 
-A record has three parts: facts as JSON, the snapshot if it is the first, and rows in Arrow's format.
+A record has three parts: facts as JSON, the snapshot if it is the first, and rows in Arrow's format. While results
+are on their way to stdout, one more record holds those.
 """
 
 import io
@@ -25,6 +26,7 @@ from twostack.cli.selection import Selection
 from twostack.cli.settings import Settings
 from twostack.cli.stepper import Stepper
 
+_UNPRINTED = b'{"unprinted"'
 _FEWEST_BYTES = 1 << 18
 """A journal is not begun again before it has gained this much, or as much as it began with."""
 
@@ -39,6 +41,8 @@ class State:
         self._first_format = data if data and data.startswith(b"PK") else None
         with self._blaming():
             self._records = [] if data is None or self._first_format else list(journal.records(data))
+            self._unprinted = [record for record in self._records[-1:] if record[0].startswith(_UNPRINTED)]
+            self._records = [record for record in self._records if not record[0].startswith(_UNPRINTED)]
             self.facts = json.loads(self._records[-1][0]) if self._records else {}
 
     @contextmanager
@@ -53,6 +57,7 @@ class State:
 
     def resume(self, layout: Layout, feed: Feed, selection: Selection, *, rereads: bool) -> None:
         """Put them as they were when the last run ended."""
+        self._titles = layout.titles
         self._feed, self.seen = feed, Seen(layout, self._settings, feed, self._unlike, rereads=rereads)
         self._columns = [*map(str, feed.features.lowered.columns), *[TIME] * bool(layout.time), FINGERPRINT]
         self._rows: list[pl.DataFrame] | None = []
@@ -110,23 +115,44 @@ class State:
         if self._rows and sum(each.estimated_size() for each in self._rows) > max(self._base, _FEWEST_BYTES):
             self._rows = None
 
-    @contextmanager
-    def saving(self) -> Iterator[None]:
-        """Save it all before the block, which gives out the results. If that fails, so does the saving."""
-        if self._rows is None or not self.is_current:
-            self._begin_again()
-            yield
-            return
-        rows = pl.concat(self._rows, how="vertical_relaxed") if self._rows else pl.DataFrame()
-        self._rows = []
-        with self._journal.appending(self._record(b"", rows)):
-            yield
-        if self._journal.size - self._base > max(self._base, _FEWEST_BYTES):
-            self._begin_again()
+    def unprinted(self) -> Iterator[pl.DataFrame]:
+        """The results that a killed run had counted, and may not have printed."""
+        for facts, _, table in self._unprinted:
+            if list((titles := json.loads(facts)["unprinted"]).items()) != list(self._titles.items()):
+                columns = ", ".join(titles.values())
+                raise Refusal(
+                    f"--state holds results that a killed run may not have printed: ask once more for {columns}"
+                )
+            yield pl.read_ipc(table)
 
     def save(self) -> None:
-        with self.saving():
-            pass
+        if self._rows is None or not self.is_current:
+            self._begin_again()
+        else:
+            self._journal.append(self._news())
+            self._keep_news()
+
+    @contextmanager
+    def printing(self, results: pl.DataFrame) -> Iterator[None]:
+        """Save it all before the block, which prints these. If that fails, so does the saving."""
+        facts = json.dumps({"unprinted": self._titles}).encode()
+        self._journal.append(self._news(), (facts, b"", _arrow(results.select(*self._titles))))
+        self._journal.keep(2)
+        try:
+            yield
+        except Exception:
+            self._journal.keep(0)
+            raise
+        self._keep_news()
+
+    def _news(self) -> Record:
+        rows, self._rows = pl.concat(self._rows or [pl.DataFrame()], how="vertical_relaxed"), []
+        return self._record(b"", rows)
+
+    def _keep_news(self) -> None:
+        self._journal.keep(1)
+        if self._journal.size - self._base > max(self._base, _FEWEST_BYTES):
+            self._begin_again()
 
     def _begin_again(self) -> None:
         self._saved_sets = {name: set() for name in self._sets}
@@ -141,5 +167,9 @@ class State:
             changes[name] = list(saved.difference(keys)), [key for key in keys if key not in saved]
         self.facts |= {name: getattr(owner, name) for name, owner in self._values.items()}
         self.facts |= {"job": self._job, "keys": self._keys, "changes": changes}
-        rows.write_ipc(table := io.BytesIO(), compat_level=pl.CompatLevel.oldest())
-        return json.dumps(self.facts).encode(), snapshot, table.getvalue()
+        return json.dumps(self.facts).encode(), snapshot, _arrow(rows)
+
+
+def _arrow(rows: pl.DataFrame) -> bytes:
+    rows.write_ipc(file := io.BytesIO(), compat_level=pl.CompatLevel.oldest())
+    return file.getvalue()

@@ -1,14 +1,15 @@
 """A log as it grows: one input for each file that has had its name, and for each time that it was emptied."""
 
+import gzip
 import io
 import os
 import re
 import zlib
 from collections.abc import Iterator
-from contextlib import closing, suppress
+from contextlib import ExitStack, closing, suppress
 from pathlib import Path
 from time import sleep
-from typing import IO, Any, NamedTuple
+from typing import IO, Any, NamedTuple, cast
 
 from twostack.cli.faults import tell
 from twostack.cli.reading.inputs import CHUNK_BYTES, Input
@@ -101,6 +102,32 @@ class _Growing(io.RawIOBase):
         return len(data)
 
 
+class _Unzipped(io.RawIOBase):
+    """A rotated log. Going back over its last bytes must not unzip all that lies before them again."""
+
+    def __init__(self, file: IO[bytes]) -> None:
+        self._file, self._zipped, self.name = file, gzip.GzipFile(fileobj=file), file.name
+        self._last = self._again = b""
+
+    def seek(self, place: int, _: int = 0) -> int:
+        if 0 <= (back := self._zipped.tell() - place) <= len(self._last):
+            self._again = self._last[len(self._last) - back :]
+        else:
+            self._zipped.seek(place)
+        return place
+
+    def read(self, size: int = -1) -> bytes:
+        data = self._again + self._zipped.read(size - len(self._again))
+        self._last, self._again = data[-_WITNESS_BYTES:], b""
+        return data
+
+    def fileno(self) -> int:
+        return self._file.fileno()
+
+    def close(self) -> None:
+        self._file.close()
+
+
 def following(path: str, place: list[int] | None) -> Iterator[Generation]:
     """From the start, or from a `place` in an earlier run. That file is read again, so that it is understood alike."""
     log, lines_done = Path(path).absolute(), None
@@ -108,56 +135,59 @@ def following(path: str, place: list[int] | None) -> Iterator[Generation]:
         lines_done = place[0]
     else:
         if place:
-            tell(f"{path} was rotated, and the old file is gone or zipped: any rows that it gained are left out")
-        file = _once_written(log)
+            tell(f"{path} was rotated, and the old file is no longer beside it: any rows that it gained are left out")
+        file = _once_written(log, log)
     while True:
         with closing(Generation(log, file)) as generation:
             generation.lines_done, lines_done = lines_done, 0
             yield generation
             successor = generation.successor()
             generation.is_waiting = True
-        file = _once_written(successor)
+        file = _once_written(successor, log)
 
 
-def _opened(path: Path) -> IO[bytes]:
-    return open(path, "rb", buffering=0, opener=open_shared)
+def _opened(path: Path, log: Path) -> IO[bytes]:
+    file = open(path, "rb", buffering=0, opener=open_shared)  # noqa: SIM115
+    return cast(IO[bytes], _Unzipped(file)) if path.suffix == ".gz" != log.suffix else file
 
 
-def _once_written(path: Path) -> IO[bytes]:
+def _once_written(path: Path, log: Path) -> IO[bytes]:
     while True:
         with suppress(FileNotFoundError):
             if path.stat().st_size:
-                return _opened(path)
+                return _opened(path, log)
         sleep(POLL_SECONDS)
 
 
 def _find(log: Path, mark: Mark) -> IO[bytes] | None:
-    """The file with that inode or, if it was emptied, the copy that was made of it."""
+    """The file with that inode or, if it was emptied or zipped, the copy that was made of it."""
     files = _beside(log)
     moved = [path for path, stat in files.items() if stat.st_ino == mark.inode]
-    for path in moved + [path for path in sorted(files) if path.name.startswith(log.stem) and mark.end]:
-        with suppress(OSError):
-            if mark.read_on(file := _opened(path), 0):
+    newest_first = sorted(files, key=lambda path: _age(path, files[path]), reverse=True)
+    for path in moved + [path for path in newest_first if path.name.startswith(log.stem) and mark.end]:
+        with suppress(OSError, EOFError, zlib.error), ExitStack() as stack:
+            if mark.read_on(file := stack.enter_context(_opened(path, log)), 0):
+                stack.pop_all()
                 return file
-            file.close()
     return None
 
 
 def _beside(log: Path) -> dict[Path, os.stat_result]:
+    """The files in its folder, but for any zipped copy that is still being made."""
     found = {}
     for path in {*log.parent.iterdir(), *log.resolve().parent.iterdir()}:
         with suppress(OSError):
             if path.is_file():
                 found[path] = path.stat()
-    return found
+    return {path: stat for path, stat in found.items() if path.suffix != ".gz" or path.with_suffix("") not in found}
 
 
 def _form(path: Path) -> str:
-    """Its name, but for the number or date that a rotation gives it."""
-    return re.sub(r"\d+", "0", path.name)
+    """Its name, but for the number or date that a rotation gives it, and zipped or not."""
+    return re.sub(r"\d+", "0", path.name.removesuffix(".gz"))
 
 
 def _age(path: Path, stat: os.stat_result) -> tuple[int, int, str]:
     """Oldest first. Of log.1 and log.2, which may be written within one tick of the clock, the second is older."""
-    number = re.fullmatch(r"\.(\d{1,3})", path.suffix)
+    number = re.search(r"\.(\d{1,3})(\.gz)?$", path.name)
     return stat.st_mtime_ns, -int(number[1]) if number else 0, path.name
