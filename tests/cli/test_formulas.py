@@ -111,6 +111,28 @@ def test_steps_on_a_pipe_are_those_of_a_file(command, chunk_bytes, flags):
     assert sorted(command(log(60), *job, stdin=True).rows) == sorted(whole) and len(whole) > 1
 
 
+@pytest.mark.parametrize("flags", ["", "--lateness 12s --on-late drop", "--lateness 12s --on-error skip"])
+def test_a_row_that_comes_after_its_step_is_only_in_later_ones(command, flags):
+    chance = random.Random(0)
+    rows = [(1000 + n // 2 - (chance.random() < 0.1) * chance.randrange(20), chance.choice("ab")) for n in range(300)]
+    taken, expected, clock = [], [], 0
+    for time, key in [*rows, (max(rows)[0] // 5 * 5 + 6, "")]:
+        for step in range(-(-clock // 5) * 5, time, 5) if taken else ():
+            inside = {k: sum(step - 60 < t <= step for t, own in taken if own == k) for k in "ab"}
+            expected += [[str(step), k, str(count)] for k, count in inside.items() if count]
+        taken += [(time, key)] * (not flags or time >= clock - 12)
+        clock = max(clock, time)
+    text = "t,k\n" + "".join(f"{time},{key}\n" for time, key in rows)
+    job = "--on t --time-unit s --by k --step 5s --window 1min --agg count:k"
+    assert command(text, job, flags, stdin=True).rows[1:] == expected
+
+
+@either
+def test_a_span_of_numbers_with_a_unit_is_as_long_as_that_duration(command, stdin):
+    text, job = "t,k,x\n1,a,1\n50,b,1\n90,a,1\n", "--on t --time-unit s --by k --step 5s --agg sum:x --alert x_sum>0"
+    assert command(text, job, "--span 20", stdin=stdin).rows == command(text, job, "--window 20s", stdin=stdin).rows
+
+
 def test_a_wrong_year_takes_no_steps(command):
     text = "t,x\n2025-01-01 00:00:01,1\n2152-01-01 00:00:00,2\n2025-01-01 00:00:06,4\n"
     assert command(text, "--window 9s --step 5s --agg sum:x", stdin=True).says("line 3", "--max-ahead")

@@ -83,7 +83,24 @@ def splitters_agree(monkeypatch, cases):
 
 def test_both_splitters_agree_on_quotes(monkeypatch):
     chance = random.Random(0)
-    cells = 'a|| |b c|"a"|""|"a,b"|"a\nb"|"a""b"|a"|"a"b|"a"b"c"| "a"|"|a"b"|\0'.split("|")
+    cells = [
+        "a",
+        "",
+        " ",
+        "b c",
+        '"a"',
+        '""',
+        '"a,b"',
+        '"a\nb"',
+        '"a""b"',
+        'a"',
+        '"a"b',
+        '"a"b"c"',
+        ' "a"',
+        '"',
+        'a"b"',
+        "\x00",
+    ]
     texts = ["".join(",".join(chance.choices(cells, k=2)) + "\n" for _ in range(2)).encode() for _ in range(1000)]
     splitters_agree(monkeypatch, [([b"a,a\n", text], ["name"] * 2, False) for text in texts])
 
@@ -91,9 +108,30 @@ def test_both_splitters_agree_on_quotes(monkeypatch):
 def test_both_splitters_agree_on_odd_rows_among_plain_ones(monkeypatch):
     monkeypatch.setattr("twostack.cli.reading.splitter._FEWEST_PLAIN_ROWS", 10)
     chance, cases = random.Random(0), []
-    odd = '|| |,|,,|# a,b|#1,2|name,x| name,x|x,name|name,x,y|p,q|,q|a|a,1,2|a,1,|"a\n\nb",1|,1|a,|\np,q|"|\n,q'.split(
-        "|"
-    )
+    odd = [
+        "",
+        "",
+        " ",
+        ",",
+        ",,",
+        "# a,b",
+        "#1,2",
+        "name,x",
+        " name,x",
+        "x,name",
+        "name,x,y",
+        "p,q",
+        ",q",
+        "a",
+        "a,1,2",
+        "a,1,",
+        '"a\n\nb",1',
+        ",1",
+        "a,",
+        "\np,q",
+        '"',
+        "\n,q",
+    ]
     for _ in range(200):
         names = chance.choice([["name", "x"], ["name", "x"], ["name", "x", ""], ["", "name"], ["name"]])
         plain = chance.choice(["a,1", "a,1", "1,a", "a,1,", "a,b", "a,1\n", '"a\nb",1'] if len(names) > 1 else ["1"])

@@ -1,5 +1,7 @@
 """Times as plain numbers, and keys as plain text: the forms in which they are compared and saved."""
 
+from typing import Any
+
 import polars as pl
 
 from twostack.cli.layout import TIME, Layout
@@ -16,7 +18,12 @@ def positions(rows: pl.DataFrame, layout: Layout) -> pl.Series:
     return times.dt.epoch("ns")
 
 
-def length(frame: Frame) -> float:
+def tick(layout: Layout) -> int:
+    """The position of the number 1."""
+    return NANOSECONDS[layout.time_unit or "ns"]
+
+
+def length(frame: Frame, layout: Layout) -> float:
     """The most that a window can cover of those; 0 if its size is not along the time."""
     match frame.size:
         case Calendar(months, nanoseconds):
@@ -24,7 +31,7 @@ def length(frame: Frame) -> float:
         case Duration(nanoseconds):
             return nanoseconds + frame.options().interval
         case Span():
-            return frame.size.length
+            return frame.size.length * tick(layout)
     return 0
 
 
@@ -33,3 +40,11 @@ def key_texts(rows: pl.DataFrame, layout: Layout) -> pl.Series:
     if not layout.keys:
         return pl.repeat("{}", rows.height, eager=True)
     return rows[layout.keys].cast(pl.String).to_struct().struct.json_encode()
+
+
+def key_columns(texts: list[str], types: dict[str, Any]) -> pl.DataFrame:
+    """The keys that have these texts."""
+    if not types:
+        return pl.DataFrame()
+    columns = pl.Series(texts).str.json_decode(pl.Struct(dict.fromkeys(types, pl.String))).struct.unnest()
+    return columns.cast(types, strict=False)  # type: ignore[arg-type]

@@ -1,5 +1,6 @@
 """Results from live features, a block at a time."""
 
+import math
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
@@ -7,7 +8,7 @@ import polars as pl
 
 import twostack as ts
 from twostack.cli import steps
-from twostack.cli.axis import length, positions
+from twostack.cli.axis import length, positions, tick
 from twostack.cli.faults import BadRow, worded
 from twostack.cli.layout import TIME, Layout
 from twostack.cli.prelude import Prelude
@@ -46,7 +47,7 @@ class Feed:
         self.rules = self._rules() if live and self.on == TIME else {"max_ahead": None} if self.on else {}
         self.live = self.features.live(**self.rules)
         needs_live = settings.state or settings.steps_in_time or "max_ahead" in settings.live_rules
-        self._prelude = None if needs_live else Prelude(layout, self.features, self.lateness if live else 0)
+        self._prelude = Prelude(layout, self.features) if live and not needs_live else None
         self.clock: Any = None
         """The position of the newest row so far."""
 
@@ -58,11 +59,14 @@ class Feed:
 
     @property
     def lateness(self) -> float:
-        """In positions; at least as much as it allows."""
+        """In positions."""
         given = self.rules.get("lateness", ...) if self.on == TIME else 0
         if given is ...:
-            return max([length(each.frame) for each in self._settings.windows], default=0)
-        return float("inf") if given is None else parse_duration(given, "").nanoseconds if type(given) is str else given
+            frames = [each.frame for each in self._settings.windows]
+            return max([each.options().interval or length(each, self._layout) for each in frames], default=0)
+        if isinstance(given, str):
+            return parse_duration(given, "lateness").nanoseconds
+        return math.inf if given is None else float(given * tick(self._layout))
 
     def answer(self, rows: pl.DataFrame, refuse: Callable[[BadRow], None]) -> Iterator[Answer]:
         """Where a row is refused, those above it are answered first."""
@@ -80,7 +84,7 @@ class Feed:
                 yield from self.answer(rows[rows.height // 2 :], refuse)
             return
         dropped = None if (flags := self.live.last_dropped) is None else pl.Series(flags)
-        if self._layout.time and (newest := positions(rows.select(pl.col(TIME).max()), self._layout)[0]) is not None:
+        if self._layout.time and (newest := positions(rows, self._layout).max()) is not None:
             self.clock = newest if self.clock is None else max(self.clock, newest)
         yield Answer(rows, self._labelled(rows, results, dropped), dropped)
 
@@ -99,8 +103,8 @@ class Feed:
         if self._prelude:
             if (results := self._prelude.answer(rows)) is not None:
                 return results
-            for earlier in self._prelude.rows:
-                self.live.extend(earlier)
+            if self._prelude.rows is not None:
+                self.live.extend(self._prelude.rows)
             self._prelude = None
         return self.live.extend(rows)
 

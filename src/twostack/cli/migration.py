@@ -51,7 +51,7 @@ def restore(data: bytes, layout: Layout, feed: Feed, seen: Seen) -> None:
     rows = pl.concat(tables, how="diagonal_relaxed").group_by("key", "back").agg(pl.all().drop_nulls().first())
     rows = rows.with_columns(pl.lit(None).alias(name) for name in {*layout.fields, "place", "number"} - {*rows.columns})
     windows_of = [each.node for _, each in layout.results.values() if isinstance(each.node, Window)]
-    long_ago = pl.col(TIME).min() - 2 * max(length(window.frame) for window in windows_of)
+    long_ago = pl.col(TIME).min() - 2 * max(length(window.frame, layout) for window in windows_of)
     times = pl.col(TIME).forward_fill().over("key").fill_null(long_ago)  # a window of rows kept none
     rows = rows.sort("back", descending=True)
     rows = rows.with_columns(

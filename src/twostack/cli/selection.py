@@ -20,7 +20,7 @@ _COMPARISONS = {"above": operator.gt, "below": operator.lt}
 class Selection:
     def __init__(self, layout: Layout, settings: Settings) -> None:
         self._layout, self._limits = layout, settings.given(*_COMPARISONS)
-        self._wait = _age_needed(layout.results[ALERT][1].node) if ALERT in layout.results else 0
+        self._wait = _age_needed(layout) if ALERT in layout.results else 0
         self.began: Any = None
         """The position of the feed's first row."""
         self.firing: dict[str, None] = {}
@@ -70,10 +70,10 @@ def _holds(condition: pl.Series) -> pl.Series:
     return condition.cast(pl.Float64).fill_null(0) != 0
 
 
-def _age_needed(condition: Node) -> float:
-    """The length of the windows that it reads, where those within others add up."""
-    ages: dict[Node, float] = {}
+def _age_needed(layout: Layout) -> float:
+    """The length of the windows that the alert reads, where those within others add up."""
+    condition, ages = layout.results[ALERT][1].node, dict[Node, float]()
     for node in in_order([condition]):
-        own = length(node.frame._replace(settings=())) if isinstance(node, Window) else 0
+        own = length(node.frame._replace(settings=()), layout) if isinstance(node, Window) else 0
         ages[node] = own + max(map(ages.__getitem__, node.inputs), default=0)
     return ages[condition]

@@ -1,9 +1,8 @@
-"""Steps in time on a live feed: a `peek` for each key, once a later row or the machine's clock has passed one."""
+"""Steps in time on a live feed: a peek for each key, once a later row or the machine's clock has passed one."""
 
-import json
 import time
-from collections.abc import Callable, Generator, Iterator, Sequence
-from datetime import UTC
+from collections.abc import Callable, Generator, Iterator
+from itertools import compress
 from typing import Any
 from zoneinfo import ZoneInfo
 
@@ -13,12 +12,13 @@ import polars as pl
 from twostack.batch.bounds.calendar import dates_of, first_steps_after, midnights
 from twostack.batch.grid import MOST_STEPS_IN_A_GAP, parse_step
 from twostack.cli import steps
-from twostack.cli.axis import key_texts, length, positions
+from twostack.cli.axis import key_columns, key_texts, length, positions, tick
 from twostack.cli.faults import BadRow, worded
 from twostack.cli.feed import ARRIVAL, Answer, Feed
 from twostack.cli.layout import TIME, Layout
 from twostack.cli.reading.header import LINE
 from twostack.cli.settings import Settings
+from twostack.data.column import Array, Flags
 from twostack.errors import InvalidValueError, TwostackError
 from twostack.live.clock import refuse_leap
 from twostack.window import NANOSECONDS, Duration
@@ -26,7 +26,8 @@ from twostack.window import NANOSECONDS, Duration
 _UP_TO_DATE = NANOSECONDS["m"]
 _GRACE = NANOSECONDS["s"]
 """How long the machine's clock waits for the rows of a step."""
-_MOST_HELD = 100_000
+_MOST_HELD, _MOST_PARTS = 100_000, 1_000
+"""Of the rows of results that wait to go out, and of the tables that hold them."""
 
 
 class Stepper(Feed):
@@ -35,17 +36,24 @@ class Stepper(Feed):
         counting = layout.adding(**{steps.INSIDE: steps.count(longest)}) if longest else layout
         super().__init__(counting, settings, live=live)
         self._step: Any = parse_step(settings.step)
+        self._is_even = isinstance(self._step, Duration) and not self._step.unit
+        self._shortest: int = self._step.nanoseconds or NANOSECONDS["W"]
         self._is_open, self._stops = steps.is_open(layout), longest is not None
-        self._reach = max([int(length(each.frame)) for each in settings.windows], default=0) or NANOSECONDS["s"]
-        self._found: list[tuple[Any, ...]] = []
-        """The position, the keys and the results of each row that is yet to go out."""
+        self._reach = max([int(length(each.frame, layout)) for each in settings.windows], default=0) or NANOSECONDS["s"]
+        self._arrived: list[tuple[list[str], Array]] = []
+        """The keys and positions of the rows since steps were last taken."""
+        self._found: list[pl.DataFrame] = []
+        self._reported: list[Flags] = []
+        """Which of those rows go out."""
+        self._keys: tuple[list[str], pl.DataFrame] = [], pl.DataFrame()
+        """Those of the last step, as text and as columns."""
         self._types: dict[str, Any] = {}
         self.due: int | None = None
         """The next step."""
         self.lag: int | None = None
         """How far the feed is behind the machine's clock, if it is up to date."""
-        self.active: dict[str, Any] = {}
-        """The keys that are reported, by their text. Each has its values, once those are needed."""
+        self.active: dict[str, None] = {}
+        """The keys that are reported at the next step."""
 
     def resume(self, *, is_following: bool) -> None:
         """Call this once what was saved is in place. A new pipe may pause before it gives the rows that were missed."""
@@ -61,40 +69,57 @@ class Stepper(Feed):
         before, rows = self.clock, rows.drop_nulls(TIME)
         try:
             while rows.height:
-                rows = yield from self._until_refused(rows, refuse)
+                rows = yield from self._until_skipped(rows, refuse)
         except TwostackError:
-            yield from self._gathered()
+            yield from self._up_to_clock()
             raise
         if self.clock != before:
             self.lag = _lag(self.clock, self._types[TIME])
-        yield from self._gathered()
+        yield from self._up_to_clock()
 
-    def _until_refused(
+    def _until_skipped(
         self, rows: pl.DataFrame, refuse: Callable[[BadRow], None]
     ) -> Generator[Answer, None, pl.DataFrame]:
-        """It returns the rows below one that was skipped for a time too far ahead."""
-        newest = positions(rows, self._layout).fill_null(np.iinfo(np.int64).max).cum_max().to_numpy()
-        keys, start = key_texts(rows, self._layout).to_list(), 0
+        """It returns the rows below one that was skipped for a time too far ahead.
+
+        A step can still be taken a little after its time. So rows go in for several steps at once, but only as far as
+        one that comes after its own step, and must be left out of that.
+        """
+        own = positions(rows, self._layout).fill_null(np.iinfo(np.int64).max - 1).to_numpy() + self._is_open
+        newest, keys, start = np.maximum.accumulate(own), key_texts(rows, self._layout).to_list(), 0
+        overrun = self._overrun(len(self.active) + len(set(keys)))
+        stragglers = np.append(np.flatnonzero(-own // self._shortest != -newest // self._shortest), rows.height)
         while start < rows.height:
-            if complaint := self._complaint(position := int(newest[start])):
+            if complaint := self._complaint((position := int(newest[start])) - self._is_open):
                 refuse(BadRow(rows[LINE][start], complaint))
                 return rows[start + 1 :]
-            yield from self._steps_before(position + self._is_open)
+            yield from self._steps_before(position)
             if self.due is None or not self.active:
-                self.due = max(self._first_from(position + self._is_open), self.due or -(2**63))
-            stop = int(newest.searchsorted(self.due, "left" if self._is_open else "right"))
+                self.due = max(self._first_from(position), self.due or -(2**63))
+            next_step, furthest = newest.searchsorted([self.due, self.due + overrun], "right")
+            stop = int(min(furthest, stragglers[stragglers.searchsorted(next_step)]))
             part = rows[start:stop]
             part = part.with_columns(pl.lit(self.due - 1).alias(ARRIVAL)) if self.on == ARRIVAL else part
             for answer in super().answer(part, refuse):
                 taken = answer.rows if answer.dropped is None else answer.rows.filter(~answer.dropped)
-                texts = keys[start:stop] if taken.height == part.height else key_texts(taken, self._layout)
-                self.active.update(dict.fromkeys(set(texts).difference(self.active)))
+                if taken.height == part.height:
+                    self._arrived.append((keys[start:stop], own[start:stop]))
+                elif taken.height:
+                    places = rows[LINE].search_sorted(taken[LINE]).to_list()
+                    self._arrived.append(([keys[place] for place in places], own[places]))
                 yield answer
+            if self.clock is None or self.clock + self._is_open < newest[stop - 1]:
+                return rows[stop:]
             start = stop
         return rows.clear()
 
+    def _overrun(self, keys: int) -> int:
+        """How far the rows may get past a step that is yet to be taken: well within the lateness."""
+        most = min(0.9 * min(self._reach, self.lateness), _MOST_HELD // keys * self._step.nanoseconds)
+        return int(most) if self._is_even else 0
+
     def _labelled(self, rows: pl.DataFrame, results: pl.DataFrame, dropped: pl.Series | None) -> None:
-        self._types.update(zip(self._layout.results, results.dtypes, strict=True))
+        """Only steps have results."""
 
     def _complaint(self, position: int) -> str | None:
         """A wrong time must be caught before the steps up to it are taken."""
@@ -104,7 +129,7 @@ class Stepper(Feed):
             refuse_leap(self.clock, position, self._reach, self._settings.max_ahead)
         except InvalidValueError as error:
             return worded(error)
-        count = (position - self.due) // (self._step.nanoseconds or NANOSECONDS["W"])
+        count = (position - self.due) // self._shortest
         if count > MOST_STEPS_IN_A_GAP and not self._stops:
             older, newer = (np.datetime64(each, "ns").astype("M8[s]") for each in (self.clock, position))
             return f"--step would give {count:.1e} results between {older} and {newer}: drop the one that is a stray"
@@ -120,37 +145,56 @@ class Stepper(Feed):
             yield from self._steps_before(self._first_from(self.clock + self._is_open) + 1)
             yield from self._gathered()
 
-    def _steps_before(self, position: int) -> Iterator[Answer]:
-        while self.active and self.due is not None and self.due < position:
-            self._found += self._peeks(self.due)
-            self.due = self._first_from(self.due + 1)
-            if len(self._found) > _MOST_HELD:
-                yield from self._gathered()
+    def _up_to_clock(self) -> Iterator[Answer]:
+        if self.clock is not None:
+            yield from self._steps_before(self.clock + self._is_open)
+        yield from self._gathered()
 
-    def _peeks(self, step: int) -> Iterator[tuple[Any, ...]]:
-        """A key's steps end with its first empty window, whose count of rows is the last result."""
-        at = {self.on: self._as_time(step) if self.on == TIME else step}
-        for key in sorted(self.active):
-            values = self.active[key] = self.active[key] or self._key_values(key)
-            yield (row := (step, *values.values(), *self.live.peek(values | at).values()))
-            if self._stops and not row[-1]:
-                del self.active[key]
+    def _steps_before(self, position: int) -> Iterator[Answer]:
+        while (self.active or self._arrived) and self.due is not None and self.due < position:
+            keys = sorted(set(self.active).union(*[texts for texts, _ in self._arrived]))
+            count = min(_MOST_HELD // len(keys), 2 * self._reach // self._shortest if self._stops else _MOST_HELD) + 2
+            due = range(self.due, position, self._shortest)[: count if self._is_even else 1]
+            self._take(np.array(due), keys)
+            self.due = self._first_from(due[-1] + 1)
+            if sum(map(len, self._reported)) > _MOST_HELD or len(self._reported) > _MOST_PARTS:
+                yield from self._gathered()
+        while self._arrived:
+            self.active.update(dict.fromkeys(self._arrived.pop()[0]))
+
+    def _take(self, due: Array, keys: list[str]) -> None:
+        """A key is reported from its first row, up to and including its first empty window."""
+        places, count = {key: place for place, key in enumerate(keys)}, len(keys)
+        is_reported = np.zeros((len(due) + 1, count), bool)  # and at the step after these
+        is_reported[0, list(map(places.__getitem__, self.active))] = True
+        for texts, times in self._arrived:
+            is_reported[due.searchsorted(times), list(map(places.__getitem__, texts))] = True
+        if keys != self._keys[0]:
+            self._keys = keys, key_columns(keys, {name: self._types.get(name, pl.String) for name in self._layout.keys})
+        step, key = np.divmod(np.arange(len(due) * count), count)
+        at = pl.DataFrame([self._times(due)[step], *(column[key] for column in self._keys[1])])
+        results = self._layout.named(self.live.peek_all(at.hstack([pl.Series(ARRIVAL, due[step])])))
+        if self._stops:
+            is_filled = (results[-1].to_numpy() > 0).reshape(len(due), count)
+            is_reported[1:] |= is_filled
+            is_reported[:-1] |= is_filled
+        else:
+            is_reported = np.logical_or.accumulate(is_reported)
+        self._found.append(at.hstack(results))
+        self._reported.append(is_reported[:-1].ravel())
+        self._arrived.clear()
+        self.active.clear()
+        self.active.update(dict.fromkeys(compress(keys, is_reported[-1].tolist())))
 
     def _gathered(self) -> Iterator[Answer]:
         if self._found:
-            (times, *columns), self._found = zip(*self._found, strict=True), []
-            named = zip([*self._layout.keys, *self._layout.results], columns, strict=True)
-            found = [_column(name, values, self._types.get(name)) for name, values in named]
-            yield Answer(pl.DataFrame(), pl.DataFrame([self._times(times), *found]))
-
-    def _key_values(self, text: str) -> dict[str, Any]:
-        keys = json.loads(text)
-        types = {name: dtype for name in keys if (dtype := self._types.get(name, pl.String)) != pl.String}
-        return keys | {name: pl.Series([keys[name]]).cast(dtype, strict=False)[0] for name, dtype in types.items()}  # type: ignore[no-any-return]
+            results = pl.concat(self._found, how="vertical_relaxed", rechunk=True).filter(np.concat(self._reported))
+            self._found, self._reported = [], []
+            yield Answer(pl.DataFrame(), results)
 
     def _first_from(self, position: int) -> int:
         """The first step that is not before it."""
-        if isinstance(self._step, Duration) and not self._step.unit:
+        if self._is_even:
             return -(-position // self._step.nanoseconds) * self._step.nanoseconds
         zone = ZoneInfo(self._zone) if self._zone else None
         multiple = first_steps_after(np.array([(position - 1) // NANOSECONDS["s"]]), self._step, zone)
@@ -160,19 +204,15 @@ class Stepper(Feed):
     def _zone(self) -> str | None:
         return getattr(self._types[TIME], "time_zone", None)
 
-    def _times(self, positions: Sequence[int]) -> pl.Series:
+    def _times(self, positions: Array) -> pl.Series:
         """In the type of the input's, unless they fall between its ticks."""
         if (dtype := self._types[TIME]).is_numeric():
-            return pl.Series(TIME, list(map(self._as_time, positions)))
+            unit = tick(self._layout)
+            if dtype.is_float() or self._step.nanoseconds % unit:
+                return pl.Series(TIME, [each / unit for each in positions.tolist()])  # NumPy would round twice
+            return pl.Series(TIME, positions // unit)
         times = pl.Series(TIME, positions).cast(pl.Datetime("ns", self._zone))
         return times.dt.date() if dtype == pl.Date and not self._step.nanoseconds % NANOSECONDS["D"] else times
-
-    def _as_time(self, position: int) -> Any:
-        if not (dtype := self._types[TIME]).is_numeric():
-            moment = np.datetime64(position, "ns")
-            return moment.astype("M8[us]").item().replace(tzinfo=UTC) if self._zone else moment
-        tick = NANOSECONDS[self._layout.time_unit or "ns"]
-        return position / tick if dtype.is_float() or self._step.nanoseconds % tick else position // tick
 
 
 def _lag(clock: int, dtype: Any) -> int | None:
@@ -180,8 +220,3 @@ def _lag(clock: int, dtype: Any) -> int | None:
     is_naive = dtype.is_temporal() and not getattr(dtype, "time_zone", None)
     lag, east = time.time_ns() - clock, time.localtime().tm_gmtoff * NANOSECONDS["s"] * is_naive
     return lag if min(abs(lag), abs(lag + east)) <= _UP_TO_DATE else None
-
-
-def _column(name: str, values: Sequence[Any], dtype: Any) -> pl.Series:
-    items = [list(each) if isinstance(each, tuple) else None if each != each else each for each in values]
-    return pl.Series(name, items, None if dtype in (pl.Null, pl.List) else dtype, strict=False)

@@ -1,5 +1,7 @@
 """What --step means, on files and pipes alike."""
 
+from functools import partial
+
 from twostack.aggregates import resolve
 from twostack.cli.axis import length
 from twostack.cli.layout import Layout
@@ -23,7 +25,8 @@ def is_open(layout: Layout) -> bool:
 
 def longest(layout: Layout) -> Frame | None:
     """The window whose emptiness ends a key's steps. Without one, or without keys, they never end."""
-    return max(filter(length, frames(layout)), key=length, default=None) if layout.keys else None
+    its_length = partial(length, layout=layout)
+    return max(filter(its_length, frames(layout)), key=its_length, default=None) if layout.keys else None
 
 
 def count(frame: Frame | None = None, closed: str = "right") -> Node:

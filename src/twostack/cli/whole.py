@@ -75,7 +75,7 @@ def _spells(rows: pl.DataFrame, layout: Layout, longest: Frame | None) -> pl.Dat
     if longest:
         shift = parse_duration(longest.options().shift or "0s", "shift").nanoseconds
         unit = "D" if dtype == pl.Date else getattr(dtype, "time_unit", layout.time_unit or "ns")
-        reach = (length(longest) + abs(shift)) * 1.125 / NANOSECONDS[unit]  # a day may have 25 hours
+        reach = (length(longest, layout) + abs(shift)) * 1.125 / NANOSECONDS[unit]  # a day may have 25 hours
         starts |= time.diff() > reach
         later = time + (reach if dtype.is_float() else min(math.ceil(reach), 2**62))
         end = pl.when(end - time > reach).then(later).otherwise(end)
