@@ -93,7 +93,7 @@ def features(rng, has_labels):
             case 1 if not has_labels:
                 made.append(ts.across(inner, by=[None, "s"][rng.integers(2)]).agg(ROUNDING) + inner)
             case 2:
-                made.append(inner.ewm(alpha=0.3, by="s").mean())
+                made.append(inner.ewm(alpha=0.3, by=[(), "s"][len(made) % 2]).mean())
             case _:
                 made.append(inner.rolling(**given).agg(ROUNDING) - ts.col("x").fill_missing(0))
     others = {"total": "sum(lag(n, 1), 3, min_periods=1)", "text": "concat(lag(s, 1), '5s', by=())", "same": "s"}

@@ -123,6 +123,33 @@ def test_a_flat_column_serves_every_series_of_an_array(axis):
         ts.rolling(da.from_array(values, 3), 8, axis=axis).corr(market[1:])
 
 
+DAYS = (np.random.default_rng(0).integers(0, 5, 60).cumsum() + 19_000).astype("M8[D]")
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        lambda x, **given: ts.expanding(x, by=np.arange(60) % 2, **given),
+        lambda x, **given: ts.rolling(x, ["1mo", 3], on=DAYS, **given),
+        lambda x, **given: ts.rolling(x, ts.Bounds([9, 0, 3], [50, 60, 3]), **given),
+        lambda x, **given: ts.rolling(x, "9d", on=DAYS, at=DAYS[::-7], **given),
+        lambda x, **given: ts.rolling(x, "9d", on=DAYS, step="7d", **given),
+        lambda x, **given: ts.rolling(x, 4, by=np.arange(60) % 2, step=3, **given),
+    ],
+)
+@pytest.mark.parametrize(("shape", "axis"), [((60,), 0), ((3, 60, 4), 1), ((0, 60), -1)])
+def test_arrays_whose_series_go_whole(call, shape, axis):
+    values, market = np.random.default_rng(0).normal(size=shape), np.random.default_rng(1).normal(size=60)
+    chunks = [(9, 0, 20, 31) if length == 60 else 2 for length in shape]
+    wanted = {"rounding": ROUNDING, "where": "argmin", "corr": (market, "corr")}
+    lazy, expected = (call(x, axis=axis).agg(**wanted) for x in (da.from_array(values, tuple(chunks)), values))
+    (found,) = dask.compute(lazy)
+    assert list(found) == list(expected)
+    for name in expected:
+        assert lazy[name].shape == expected[name].shape
+        np.testing.assert_array_equal(found[name], expected[name], strict=True)
+
+
 def test_ties_of_an_array_follow_the_order_of_categories():
     values, given = (
         np.arange(6.0),
@@ -197,6 +224,13 @@ def test_xarray_stays_chunked():
         found = ts.rolling(data.chunk(time=3, site=2), size, dim="time", center=True).std()
         assert found.chunks
         xr.testing.assert_identical(found.compute(), ts.rolling(data, size, dim="time", center=True).std())
+    for call in (
+        lambda x: ts.ewm(x, halflife="9s", dim="time").mean(),
+        lambda x: ts.rolling(x, "20s", dim="time", step="20s").max(),
+    ):
+        found = call(array.chunk(time=3, site=2))
+        assert found.chunks
+        xr.testing.assert_identical(found.compute(), call(array))
 
 
 def test_arrays_that_are_masked_or_of_unknown_length():
@@ -254,7 +288,6 @@ def test_results_of_an_undeclared_type_name_the_fix():
     [
         ({"step": 2, "at": table(3)}, "step and at"),
         ({"at": table(3), "by": "s", "on": None}, "on="),
-        ({"size": "1mo"}, "calendar"),
         ({"size": ts.Bounds([0], [1])}, "Bounds"),
         ({"by": np.zeros(9)}, "by must be a name"),
         ({"by": partitioned(table(9), [(0, 4), (4, 9)]).k}, "not from the same table"),

@@ -59,8 +59,24 @@ def test_a_time_index_and_days_that_are_not_24_hours(where, by):
     assert_same_values(*[ts.rolling(x.x, "1d", by=by and x[by], **where).agg(ROUNDING) for x in (lazy, frame)])
 
 
+@pytest.mark.parametrize("where", [{}, {"step": "1d"}, {"step": 3}, {"at": indexed()[::-7]}])
+def test_one_series_that_a_task_needs_whole(where):
+    frame = indexed()
+    for call in (
+        lambda x: ts.rolling(x, ["1mo", "2d"], **where).agg(r=("x", ROUNDING), where=("x", "argmax")),
+        lambda x: ts.expanding(x.x, **where).agg(ROUNDING),
+    ):
+        assert_same_values(call(dd.from_pandas(frame, npartitions=4)), call(frame))
+
+
 @pytest.mark.parametrize(
-    "formula", ["lag(mean(x, 3), 2)", "max(sum(x, '1d', by='k'), '2d')", "lag(rank(x, 'across'), 1)"]
+    "formula",
+    [
+        "lag(mean(x, 3), 2)",
+        "max(sum(x, '1d', by='k'), '2d')",
+        "lag(rank(x, 'across'), 1)",
+        "mean(sum(lag(x, 1), 'all', by=()), 3, by='k')",
+    ],
 )
 @pytest.mark.parametrize("by", [None, "s"])
 def test_a_set_with_no_on(formula, by):
@@ -81,8 +97,6 @@ def test_an_array_takes_a_step_of_rows():
     lazy = da.from_array(values, (2, 7))
     found, expected = (ts.rolling(each, 5, axis=1, step=3).agg(ROUNDING) for each in (lazy, values))
     np.testing.assert_array_equal(found.compute(), expected)
-    with pytest.raises(ts.InvalidValueError, match="make it a Dask Series"):
-        ts.rolling(lazy, 5, axis=1, step=3, by=np.arange(40) % 2)
 
 
 def test_every_form_of_labels():
@@ -135,8 +149,6 @@ def test_no_task_holds_much_of_the_table(by, monkeypatch):
 @pytest.mark.parametrize(
     ("feature", "words"),
     [
-        ("sum(x, 'all')", "need by="),
-        ("sum(x, '1mo')", "calendar"),
         (ts.col("x").rolling(ts.Bounds([], [])).sum(), "Bounds"),
         ("s + 1", "text"),
         ("sum(xx, 2)", "did you mean 'x'"),

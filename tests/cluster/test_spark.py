@@ -78,9 +78,8 @@ def test_a_table_that_changes_between_readings_is_refused(spark, tiny_pieces):
         .withColumn("x", sql.lit(1.0))
         .where("double(reflect('java.lang.Math', 'random')) < 0.5 + id * 0")
     )
-    for found in ts.rolling(fickle, 9, on="id").sum(), ts.Features({"a": "sum(x, 9)"}, on="id").batch(fickle):
-        with pytest.raises(Exception, match="other rows when it was read again"):
-            found.collect()
+    with pytest.raises(Exception, match="other rows when it was read again"):
+        ts.rolling(fickle, 9, on="id").sum().collect()
 
 
 def test_other_axes_names_and_types(spark, tiny_pieces):
@@ -145,7 +144,7 @@ def test_what_spark_cannot_do_is_refused_by_name(spark):
         (lambda: ts.rolling(data, 3, on="id", by="y"), "by"),
         (lambda: ts.rolling(data, 3, on=data.id), "on must name a column"),
         (lambda: ts.rolling(data, "3s", on="id").max(), "time_unit"),
-        (lambda: ts.expanding(data, on="id"), "expanding"),
+        (lambda: ts.rolling(data, ts.Bounds([0], [1])), "Bounds"),
         (lambda: ts.rolling(data, 3, on="id").argmax(), "max_by"),
         (lambda: ts.rolling(data, 3, on="id").agg(x=("x", "max")), "own column 'x'"),
         (lambda: ts.rolling(data, [3, "3s"], on="id", time_unit="s").max(), "mixes"),

@@ -53,7 +53,8 @@ def test_ties_follow_the_keys_and_then_every_column(spark):
 
 def test_a_backfill_at_labels(spark):
     data, at = arrow(frame := table(200)), arrow(labels(frame, 60))
-    made = ts.Features(FEATURES | {"all": X.rolling("9s", by=()).agg(ROUNDING)}, on="t", by="k", tiebreak="id")
+    everyone = {"all": X.rolling("9s", by=()).agg(ROUNDING), "ever": X.rolling("1mo", by=()).agg(ROUNDING)}
+    made = ts.Features(FEATURES | everyone, on="t", by="k", tiebreak="id")
     assert_same_table(made.batch(shuffled(spark, data), at=shuffled(spark, at)), at, made.batch(data, at=at))
 
 
@@ -100,7 +101,6 @@ def test_what_cannot_be_done_is_refused_by_the_features_name(spark):
     never = spark.range(9).select("id", sql.raise_error("read").cast("double").alias("x"), sql.lit("a").alias("s"))
     assert ts.Features({"a": "lag(x, 1)"}, on="id").batch(never, at=[1]).columns == ["id", "a"]
     for formula, at, words in (
-        ("ewm_mean(x, span=3)", None, "need by="),
         ("argmax(x, 3)", None, "max_by"),
         ("mean(x, 'across')", [1], "across"),
         ("mean(s, 3) + 1", None, "str"),

@@ -60,10 +60,9 @@ def test_on_dask_with_the_index_as_the_times(lazy, window, asked):
 
 
 @pytest.mark.parametrize("decay", [{"span": 5}, {"halflife": "9s"}])
-def test_ewm_on_dask_needs_keys(lazy, decay):
+def test_ewm_on_dask(lazy, decay):
     assert_same_values(ts.ewm(lazy.y, by=lazy.k, **decay).std(), ts.ewm(TABLE.y, by=TABLE.k, **decay).std())
-    with pytest.raises(ts.InvalidValueError, match="ewm need by="):
-        ts.ewm(lazy.y, **decay)
+    assert_same_values(ts.ewm(lazy.y, **decay).std(), ts.ewm(TABLE.y, **decay).std())
 
 
 def test_on_a_dask_array():
@@ -90,7 +89,5 @@ def test_on_spark(both, window, asked):
 
 def test_ewm_on_spark(both):
     data, lazy = both
-    found, expected = (
-        ts.ewm(x.select(["id", "time", "k", "y"]), halflife="9s", on="time", by="k").sum() for x in (lazy, data)
-    )
-    assert_same_table(found, data.select(["id", "time", "k", "y"]), expected.rename_columns(found.columns[4:]))
+    found, expected = (ts.ewm(x.select(["id", "time", "y"]), halflife="9s", on="time").sum() for x in (lazy, data))
+    assert_same_table(found, data.select(["id", "time", "y"]), expected.rename_columns(found.columns[3:]))

@@ -31,22 +31,19 @@ def takes_rounds(call: Call) -> bool:
     return is_unbounded or call.at is not None or parse_step(call.step) is not None
 
 
-def check(call: Call, keys: Sequence[Hashable], engine: str) -> None:
-    for window in call.windows().values():
-        measure(window, keys, engine)
-
-
-def itinerary(job: LazyJob, step: int | Stride | None, has_labels: bool, engine: str) -> Itinerary:
+def itinerary(job: LazyJob, step: int | Stride | None, has_labels: bool) -> Itinerary:
     """The job is that of the same call with no `at` and no `step`."""
     keys, stride = job.call.by, None if isinstance(step, int) else step
-    call, answers = job.call._replace(by=keys or [PIECE]), has_labels or stride is not None
+    cuts = [measure(window, keys) for window in job.windows]
+    cuts = cuts if all(cuts) else [None] * len(cuts)  # if one size needs a series whole, all of them get it so
+    answers = has_labels or stride is not None
+    call = job.call._replace(by=[PIECE]) if any(cuts) else job.call
     first: list[Work] = []
     if step is not None:
         first.append(Places(call) if stride is None else Steps(call, job.windows[0], stride))
     names, rounds = [result(k) for k in range(len(job.outputs()))], []
-    measures = [measure(window, keys, engine) for window in job.windows]
-    for cut_by in dict.fromkeys(measures):
-        windows = [window for window, its in zip(job.windows, measures, strict=True) if its is cut_by]
+    for cut_by in dict.fromkeys(cuts):
+        windows = [window for window, its in zip(job.windows, cuts, strict=True) if its is cut_by]
         work = Answers(replace(job, call=call), windows, stride)
         if cut_by is None:
             rounds.append(Round([*first, work], keys, None, answers))
@@ -55,7 +52,7 @@ def itinerary(job: LazyJob, step: int | Stride | None, has_labels: bool, engine:
         if cut_by is Duration and (isinstance(stride, Calendar) or getattr(stride, "unit", None)):
             before += NANOSECONDS["D"]  # such windows begin at midnight, and some days are long
         rounds.append(Round([work], (), covering(cut_by, before, after), answers))
-    if first and not keys:
+    if first and any(cuts):
         rounds.insert(0, Round(first, (), covering(int, 0, 0)))
     if isinstance(step, int):
         rounds[-1] = rounds[-1]._replace(works=[*rounds[-1].works, Every(step)])

@@ -108,15 +108,20 @@ class Piece:
         return self._run(kept, skipped)
 
     def _run(self, kept: Kept | None, skipped: Indices) -> list[Any]:
-        found = {id(window): self._over(window, kept, skipped) for window in self.job.windows}
-        return [next(found[id(each.window)]) for each in self.job.query for _ in each.fields()]
+        plans = []
+        for window, reach in zip(self.job.windows, self.job.reaches, strict=True):
+            arranged = self.arranged
+            if isinstance(window.size, int) and (strays := -skipped % reach.grid).any():
+                lines = np.minimum(self.begins + strays, self.ends)  # the rows before them become groups of their own
+                arranged = arranged._replace(offsets=np.union1d(arranged.offsets, lines))
+            plans.append(make_plan(window, arranged, kept))
+        return all_evaluated(self.job, plans, self.rows)
 
-    def _over(self, window: Options, kept: Kept | None, skipped: Indices) -> Iterator[Any]:
-        job, arranged = self.job, self.arranged
-        if isinstance(window.size, int) and (strays := -skipped % job.reaches[job.windows.index(window)].grid).any():
-            lines = np.minimum(self.begins + strays, self.ends)  # the rows before them become groups of their own
-            arranged = arranged._replace(offsets=np.union1d(arranged.offsets, lines))
-        return evaluated(job, window, make_plan(window, arranged, kept), self.rows)
+
+def all_evaluated(job: LazyJob, plans: Sequence[Plan], rows: Parcel) -> list[Any]:
+    """Each column of results, from a plan for each of the job's windows."""
+    found = {id(window): evaluated(job, window, plan, rows) for window, plan in zip(job.windows, plans, strict=True)}
+    return [next(found[id(each.window)]) for each in job.query for _ in each.fields()]
 
 
 def evaluated(job: LazyJob, window: Options, plan: Plan, rows: Parcel) -> Iterator[Any]:

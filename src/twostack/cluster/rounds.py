@@ -1,7 +1,8 @@
 """Work in rounds. In each, an engine brings together the rows that some windows need, and a task adds their results.
 
 Windows with keys get all the rows of a key. One long series is cut by time into pieces, with copies of the rows in
-reach. The rows of `at`, called *labels* here, go where a row of the data with their key and time would.
+reach; if that has no bound, one task gets it whole. The rows of `at`, called *labels* here, go where a row of the data
+with their key and time would.
 """
 
 import math
@@ -46,9 +47,11 @@ class Round(NamedTuple):
     works: Sequence[Work]
     keys: Sequence[Hashable] = ()
     window: Options | None = None
-    """With no keys, one that holds all that a row's results need. With neither, the rows can stay where they are."""
+    """With no keys, one that holds all that a row's results need. With neither, one task gets all the rows."""
     answers: bool = False
     """Whether it has windows that end at the labels. If not, these need not have its keys."""
+    stays: bool = False
+    """Whether it has no windows at all, so that the rows can stay where they are."""
 
     def run(self, rows: Rows, skipped: int = 0) -> Rows:
         for work in self.works:
@@ -85,19 +88,14 @@ def result(place: int) -> str:
     return f"twostack:result {place}"
 
 
-def measure(options: Options, keys: Sequence[Hashable], engine: str) -> type | None:
-    """What a series is cut by for these windows: `int` for rows, `Duration` or `Span`. None if they have keys."""
-    if isinstance(options.size, Bounds):
-        raise InvalidValueError(f"ts.Bounds does not work on {engine}: compute the data, and roll over it in memory")
-    if keys:
-        return None
-    if isinstance(options.size, Calendar):
-        raise InvalidValueError(f"a size in months goes by the calendar, which on {engine} needs by=: write '30d'")
-    if isinstance(options.size, Expanding):
-        raise InvalidValueError(
-            f"on {engine}, expanding and ewm need by=: without keys, one task would have to hold all the rows"
-        )
-    return type(options.size)
+def refuse_bounds(windows: Iterable[Options]) -> None:
+    if any(isinstance(each.size, Bounds) for each in windows):
+        raise InvalidValueError("a Dask or Spark table has no row numbers for ts.Bounds: roll over it in memory")
+
+
+def measure(options: Options, keys: Sequence[Hashable]) -> type | None:
+    """What a series is cut by for these windows: `int` for rows, `Duration` or `Span`. None if it stays whole."""
+    return None if keys or isinstance(options.size, Calendar | Expanding) else type(options.size)
 
 
 def covering(cut_by: type, before: Any, after: Any) -> Options:

@@ -10,7 +10,7 @@ from twostack.batch.plan import Plan, make_plan
 from twostack.cluster.calls import PLACE, Places
 from twostack.cluster.job import reach, tuple_of
 from twostack.cluster.parcel import NUMBER
-from twostack.cluster.rounds import PIECE, Itinerary, Round, Rows, covering, measure, regridded, result
+from twostack.cluster.rounds import PIECE, Itinerary, Round, Rows, covering, measure, refuse_bounds, regridded, result
 from twostack.containers.source import Source
 from twostack.features.batch import Batch
 from twostack.features.expressions import Expr
@@ -71,12 +71,14 @@ class _Gathering:
     reaches: dict[Node, tuple[Any, Any]] = field(default_factory=dict)
 
     def admits(self, other: "_Gathering") -> bool:
-        """The rows of a card are all the rows of that card at each merchant too."""
+        """The rows of a card are all the rows of that card at each merchant too. But a round with no keys may be one
+        task, which should do no more than it must."""
         is_nested = set(self.keys) <= set(other.keys) or set(other.keys) <= set(self.keys)
-        return is_nested and (self.cut_by, self.is_across) == (other.cut_by, other.is_across)
+        is_alike = (self.cut_by, self.is_across) == (other.cut_by, other.is_across)
+        return is_nested and is_alike and bool(self.keys) == bool(other.keys)
 
 
-def _gathered(lowered: Lowered, time: Hashable, engine: str) -> tuple[list[_Gathering], dict[Node, int]]:
+def _gathered(lowered: Lowered, time: Hashable) -> tuple[list[_Gathering], dict[Node, int]]:
     """The rounds, and the first in which each node can be had; -1 if it reads no window."""
     rounds: list[_Gathering] = []
     places: dict[Node, int] = {}
@@ -88,11 +90,12 @@ def _gathered(lowered: Lowered, time: Hashable, engine: str) -> tuple[list[_Gath
             keys = (time,) * is_across + lowered.keys_of(node)
             options = lowered.options(node) if isinstance(node, Window) else Options(1)
             with lowered.blaming(node):
-                wanted = _Gathering(keys, measure(options, keys, engine), is_across)
+                refuse_bounds([options])
+            wanted = _Gathering(keys, measure(options, keys), is_across)
             place = next((k for k in range(max(place, 0), len(rounds)) if rounds[k].admits(wanted)), len(rounds))
             rounds += [wanted] * (place == len(rounds))
             rounds[place].keys = min(rounds[place].keys, keys, key=len)
-            own = reach(options) if isinstance(node, Window) and not keys else own
+            own = reach(options) if isinstance(node, Window) and wanted.cut_by else own
         places[node] = place
         if place >= 0:
             reaches = rounds[place].reaches
@@ -101,9 +104,9 @@ def _gathered(lowered: Lowered, time: Hashable, engine: str) -> tuple[list[_Gath
     return rounds, places
 
 
-def itinerary(lowered: Lowered, time: Hashable, threads: int | None, engine: str) -> tuple[Itinerary, dict[str, Node]]:
+def itinerary(lowered: Lowered, time: Hashable, threads: int | None) -> tuple[Itinerary, dict[str, Node]]:
     """The rounds, and the node of each column that they make. `time` names the column that `across` goes by."""
-    gatherings, places = _gathered(lowered, time, engine)
+    gatherings, places = _gathered(lowered, time)
     threads = threads or 1  # an engine already runs a task on each core
     unit: Any = lowered.time_unit
     call = PLAIN._replace(on=lowered.on, by=[], tiebreak=lowered.tiebreak, time_unit=unit, threads=threads)
@@ -122,7 +125,7 @@ def itinerary(lowered: Lowered, time: Hashable, threads: int | None, engine: str
         reaches = map(max, zip(*each.reaches.values(), strict=True))
         window = None if each.cut_by is None else covering(each.cut_by, *reaches)
         answers = any(node in names and node in lowered.theirs for node in each.reaches)
-        rounds.insert(0, Round([Part(part, threads, not rounds)], each.keys, window, answers))
+        rounds.insert(0, Round([Part(part, threads, not rounds)], each.keys, window, answers, not gatherings))
     if any(PLACE in each.works[0].reads for each in rounds):
         rounds.insert(0, Round([Places(call._replace(by=[PIECE]))], (), covering(int, 0, 0)))
     is_numbered = any(isinstance(node, Window) and node.aggregate.numbered for node in names)

@@ -1,6 +1,6 @@
 """Dask's collections.
 
-graph        tasks as they are added
+graph        tasks as they are added, and the memory that they run in
 handover     which partitions hand which rows to which
 frames       DataFrames and Series
 sets         a set of features on a DataFrame
@@ -24,9 +24,9 @@ def rolling(data: Any, call: Call) -> Rolling[Any, Any]:
 
         return FrameRolling(data, call)
     if hasattr(type(data), "chunks"):
-        from twostack.cluster.dask.arrays import ChunkedRolling
+        from twostack.cluster.dask import arrays
 
-        return ChunkedRolling(data, call)
+        return arrays.rolling(data, call)
     raise InvalidTypeError(f"data is a Dask {type(data).__name__}: make it a Dask DataFrame, Series or array")
 
 

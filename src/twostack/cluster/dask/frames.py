@@ -21,6 +21,7 @@ from twostack.cluster.dask.handover import Handover, Partitions
 from twostack.cluster.dask.partitions import INDEX, delivered, parcel_of, projected
 from twostack.cluster.dask.routed import labels_of, routed
 from twostack.cluster.job import DATA, Columns, LazyJob, explained, tuple_of
+from twostack.cluster.rounds import refuse_bounds
 from twostack.containers import pandas as eager
 from twostack.containers.call import Call
 from twostack.containers.methods import Rolling
@@ -34,10 +35,10 @@ class FrameRolling(Rolling[Any, Any]):
     def __init__(self, data: Any, call: Call) -> None:
         self._data = data = data.to_series() if isinstance(data, dd.Index) else data
         self._given, self._passed = call._replace(at=None, step=None), dict[str, Any]()
+        refuse_bounds(call.windows().values())
         made = self._sample()._schedule  # refuse bad arguments now, and in pandas' words
         self._names = [made.on[0] if made.on else data.index.name or "on", *[name for name, _ in made.by]]
         """What `at` calls the times and the keys."""
-        calls.check(call, self._names[1:], "Dask")
         self._labels = None if call.at is None else labels_of(call.at, self._names, call.on is None)
         self._given = call._replace(at=None if self._labels is None else make_meta(self._labels))
         on = INDEX if self._sample()._schedule.on_index else self._named(call.on)
@@ -90,7 +91,7 @@ class FrameRolling(Rolling[Any, Any]):
             frame = frame.assign(**passed)
         meta = _with_hidden_types(meta, job, make_meta(frame))
         if calls.takes_rounds(self._given):
-            itinerary = calls.itinerary(job, parse_step(self._given.step), self._labels is not None, "Dask")
+            itinerary = calls.itinerary(job, parse_step(self._given.step), self._labels is not None)
             aliases = dict(zip([job.call.on, *job.call.by], self._names, strict=True))
             return routed(itinerary, [each.aggregate for each in job.outputs()], meta, frame, self._labels, aliases)
         inputs = projected(frame, job.columns)

@@ -1,13 +1,27 @@
-"""Tasks as they are added."""
+"""Tasks as they are added, and the memory that they run in."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+import numpy as np
 from dask.task_spec import Task, TaskRef
 
 Node = Any
 """A task, a reference to one's result, or a constant."""
+
+_BLOCK_BYTES, _BLOCKS = 120 << 10, 64
+
+
+def with_room(function: Callable[..., Any], *arguments: Any) -> Any:
+    """Call it while the heap has a few free megabytes that cannot be given back to the system.
+
+    Dask starts its workers with `MALLOC_TRIM_THRESHOLD_`. Then glibc maps fresh pages for each scratch array above
+    128 kB, which can triple the time of a window, unless the heap has a gap that fits. So make one of smaller blocks.
+    """
+    blocks = [np.empty(_BLOCK_BYTES, np.uint8) for _ in range(_BLOCKS)]
+    del blocks[:-1]
+    return function(*arguments)
 
 
 @dataclass(frozen=True)

@@ -14,7 +14,7 @@ import numpy as np
 from dask.task_spec import List, Task
 
 from twostack.cluster import piece
-from twostack.cluster.dask.graph import Graph, Node
+from twostack.cluster.dask.graph import Graph, Node, with_room
 from twostack.cluster.job import LazyJob
 from twostack.cluster.parcel import Parcel
 from twostack.data.column import Indices
@@ -66,10 +66,11 @@ class Handover:
         for i, (first, last) in enumerate(spans.tolist()):
             before, after = List(*_each("tail", edges[first:i])), List(*_each("head", edges[i + 1 : last + 1]))
             skipped = starts[first] if True in job.counts_rows else 0
-            tasks.append(
-                Task(None, piece.results, job, before, parts.rows[i], after if job.reach.after else (), skipped)
-            )
+            tasks.append(self._results(before, parts.rows[i], after if job.reach.after else (), skipped))
         return tasks
+
+    def _results(self, *arguments: Node) -> Task:
+        return Task(None, with_room, piece.results, self.job, *arguments)
 
     def _edges(self, parcels: Sequence[Node]) -> list[Node]:
         return [self.graph.add("edges", i, piece.edges, self.job, rows) for i, rows in enumerate(parcels)]
@@ -121,10 +122,7 @@ class Handover:
                 earlier = self._scan("earlier", piece.ends, {i: ends[i] for i in forwards})
                 previous = {i: Task(None, piece.outermost, job, earlier[i - 1], True) for i in backwards}
         before, after = self._carries(edges, upcoming, previous)
-        return [
-            Task(None, piece.results, job, before.get(i, ()), rows, after.get(i, ()), 0, *checked)
-            for i, rows in enumerate(parts.rows)
-        ]
+        return [self._results(before.get(i, ()), x, after.get(i, ()), 0, *checked) for i, x in enumerate(parts.rows)]
 
     def carries(self, parcels: Sequence[Node]) -> tuple[Scan, Scan]:
         """For each partition, a list of the rows before it that it needs, and one of those after it."""

@@ -32,7 +32,7 @@ def features(lowered: Lowered, data: Any, at: Any, threads: int | None) -> Any:
     meta = pd.DataFrame({name: pd.Series([], empty.index, dtype) for name, dtype in dtypes.items()})
     if lowered.on is None and (labels is not None or any(map(_needs_times, lowered.nodes))):
         lowered = replace(lowered, on=INDEX)
-    itinerary, _ = sets.itinerary(lowered, INDEX if lowered.on is None else lowered.on, threads, "Dask")
+    itinerary, _ = sets.itinerary(lowered, INDEX if lowered.on is None else lowered.on, threads)
     return routed(itinerary, list(dtypes), meta, data, labels, {INDEX: index})
 
 

@@ -13,7 +13,7 @@ import pandas as pd
 from dask.task_spec import List, Task, TaskRef
 
 from twostack.cluster.dask.expressions import TARGET, shuffled
-from twostack.cluster.dask.graph import Graph, Node
+from twostack.cluster.dask.graph import Graph, Node, with_room
 from twostack.cluster.dask.handover import Handover
 from twostack.cluster.job import LazyJob
 from twostack.cluster.parcel import Parcel, concatenated, series
@@ -40,7 +40,7 @@ def journey(whole: Graph, itinerary: Itinerary, parts: Sequence[Node], previews:
     cuts, is_home = None, True
     for k, each in enumerate(itinerary.rounds):
         graph, job = whole.part(k), itinerary.job(each.window)
-        if each.keys:
+        if not (each.window or each.stays):
             by_keys = partial(_by_keys, each.keys, count)
             routers = by_keys, by_keys if each.answers else _homewards
             parts, is_home = _shuffled(graph, parts, routers), False
@@ -52,7 +52,7 @@ def journey(whole: Graph, itinerary: Itinerary, parts: Sequence[Node], previews:
         before, after = Handover(graph, job).carries(_data_of(parts)) if each.window else ({}, {})
         ending = itinerary.needed_from(k + 1) | {HOME}, k + 1 == len(itinerary.rounds)
         parts = [
-            graph.add("round", i, _run, job, each, before.get(i, ()), part, after.get(i, ()), *ending)
+            graph.add("round", i, with_room, _run, job, each, before.get(i, ()), part, after.get(i, ()), *ending)
             for i, part in enumerate(parts)
         ]
     if not itinerary.makes_grid:

@@ -20,6 +20,7 @@ from pyspark.sql.types import StructField
 from twostack.batch.grid import parse_step
 from twostack.cluster import calls
 from twostack.cluster.job import Columns, explained
+from twostack.cluster.rounds import refuse_bounds
 from twostack.cluster.spark import at_rest, streaming
 from twostack.cluster.spark.aliased import (
     NO_NUMBERS,
@@ -43,6 +44,7 @@ __all__ = ["features", "rolling"]
 
 class SparkRolling(Rolling[DataFrame, DataFrame]):
     def __init__(self, frame: Any, call: Call) -> None:
+        refuse_bounds(call.windows().values())
         check_table(frame, call.on)
         for key in call.by if isinstance(call.by, list | tuple) else [call.by]:
             if isinstance(key, str) and key in frame.columns:
@@ -50,11 +52,9 @@ class SparkRolling(Rolling[DataFrame, DataFrame]):
         empty = empty_columns(frame)
         self._frame, self._call, self._sample = frame, call, Columns(empty, call._replace(at=None, step=None))
         names = [name for name, _ in self._sample._schedule.labels]
-        calls.check(call, names[1:], "Spark")
         self._labels = None if call.at is None else labels_of(call.at, frame, names)
-        Columns(
-            empty, call._replace(at=self._labels and empty_columns(self._labels))
-        )  # refuse a bad `at` or `step` now
+        at = self._labels and empty_columns(self._labels)
+        Columns(empty, call._replace(at=at))  # refuse a bad `at` or `step` now
 
     def agg(self, aggregate: Any = None, /, *others: Any, **named: Any) -> Any:
         own, job = self._frame.columns, self._sample.job(aggregate, others, named)
@@ -71,7 +71,7 @@ class SparkRolling(Rolling[DataFrame, DataFrame]):
                 raise InvalidTypeError(f"Spark cannot tell the type of {leaf!r}: give it returns=")
             made.append((kind, leaf))
         if calls.takes_rounds(self._call):
-            itinerary = calls.itinerary(job, parse_step(self._call.step), self._labels is not None, "Spark")
+            itinerary = calls.itinerary(job, parse_step(self._call.step), self._labels is not None)
             results = dict(zip(itinerary.results, made, strict=True))
             return Journey(itinerary, self._frame, self._labels, job.values, results).results(names)
         check_names(own, names)

@@ -1,6 +1,7 @@
 """A table at rest: one shuffle brings each piece's rows together, and a task does many small pieces at once."""
 
-from collections.abc import Iterator
+import warnings
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import partial
 
@@ -31,8 +32,14 @@ def rolled(table: AliasedFrame) -> DataFrame:
     rows = rows.withColumn(TAG, tag(sql.xxhash64(*table.keys(), PIECE), sql.col(OWN))).drop(PIECE, OWN)
     rows = rows.repartition(sql.shiftright(TAG, 1)).sortWithinPartitions(TAG)
     compute = partial(_compute, table.worker([*job.call.by, PIECE]), table.frame.columns)
-    results = rows.mapInArrow(compute, StructType([*table.frame.schema, *table.results]))
+    results = mapped(rows, compute, StructType([*table.frame.schema, *table.results]))
     return results.withColumns({name: unpacked(sql.col(name), odd[name]) for name in odd})
+
+
+def mapped(rows: DataFrame, compute: Callable[..., Iterator[pa.RecordBatch]], schema: StructType) -> DataFrame:
+    with warnings.catch_warnings():  # no row passes through pandas here
+        warnings.filterwarnings("ignore", "PySpark does not yet fully support pandas")
+        return rows.mapInArrow(compute, schema)
 
 
 def tag(piece: Column, is_own: Column) -> Column:
@@ -60,9 +67,8 @@ def _compute(worker: Worker, names: list[str], batches: Iterator[pa.RecordBatch]
         is_own = table[TAG].to_numpy() & 1 == 1
         skipped = np.zeros_like(piece.begins)
         if FIRST in table.column_names:
-            skipped = skipped_rows(
-                table[FIRST].to_numpy()[piece.inputs(np.arange(piece.arranged.offsets[-1]))], piece.begins
-            )
+            arranged = piece.inputs(np.arange(piece.arranged.offsets[-1]))
+            skipped = skipped_rows(table[FIRST].to_numpy()[arranged], piece.begins)
         results = worker.typed(piece.results(is_own, skipped))
         own = table.select(names).filter(is_own)
         yield from pa.table([*own.columns, *results], [*names, *worker.results.names]).to_batches(CHUNK_ROWS // 8)

@@ -28,7 +28,7 @@ from twostack.cluster.spark.aliased import (
     nulled,
     typed,
 )
-from twostack.cluster.spark.at_rest import CHUNK_ROWS, TAG, chunks, tag
+from twostack.cluster.spark.at_rest import CHUNK_ROWS, TAG, chunks, mapped, tag
 from twostack.cluster.spark.carry import packed, unpacked
 from twostack.containers.arrow import ArrowSource, to_array
 from twostack.errors import InvalidTypeError, InvalidValueError
@@ -123,7 +123,7 @@ class Journey:
             is_carried = slot.maker is None and name in self._slots
             schema.add(name, frame.schema[name].dataType if is_carried else _sent(slot.kind, is_last))
         worker = Worker(work, self._slots, after, arrow_schema(schema))
-        self._frame, self._slots = frame.mapInArrow(worker.compute, schema), after
+        self._frame, self._slots = mapped(frame, worker.compute, schema), after
 
     def _present(self, side: int, names: Sequence[Hashable]) -> list[str]:
         return [found for name in names if (found := self._aliases.get((side, name))) in self._slots]
@@ -131,11 +131,13 @@ class Journey:
     def _brought_together(self, work: Round, frame: DataFrame) -> DataFrame:
         """The rows with their `TAG`, each piece's together and in order."""
         on, is_data, is_own = self._itinerary.call.on, sql.col(SIDE) == 0, sql.col(split.OWN)
-        if work.keys:
+        if work.stays:
+            return frame.withColumn(TAG, tag(sql.monotonically_increasing_id(), sql.lit(True)))
+        if work.window is None:
             piece = sql.when(is_data, _hashed(frame, self._present(0, work.keys)))
             piece = piece.otherwise(_hashed(frame, self._present(1, work.keys if work.answers else [on])))
             rows = frame.withColumn(TAG, tag(piece, sql.lit(True)))
-        elif work.window:
+        else:
             job = self._itinerary.job(work.window, self._present(0, self._order[:-1]))
             job = replace(job, call=job.call._replace(on=TIME, tiebreak=None))
             timed = frame.withColumn(TIME, sql.coalesce(*self._present(0, [on]), *self._present(1, [on])))
@@ -143,8 +145,6 @@ class Journey:
             rows = split.by_rows(table, is_data) if True in job.counts_rows else split.by_time(table)
             rows = rows.where(is_data | is_own).withColumn(TAG, tag(sql.xxhash64(split.PIECE), is_own))
             rows = rows.drop(split.PIECE, split.OWN, TIME)
-        else:
-            return frame.withColumn(TAG, tag(sql.monotonically_increasing_id(), sql.lit(True)))
         pieces, order = sql.shiftright(TAG, 1), [_orderable(frame, name) for name in self._present(0, self._order)]
         return rows.repartition(pieces).sortWithinPartitions(pieces, *order)
 

@@ -28,7 +28,7 @@ def features(lowered: Lowered, data: Any, at: Any, threads: int | None) -> Any:
                 raise InvalidValueError(NO_NUMBERS)
     empties = [None if each is None else pa.table(empty_columns(each)) for each in (data, labels)]
     declared = sets.declared(lowered, empties[0], empties[1], _kind)
-    itinerary, nodes = sets.itinerary(lowered, lowered.on, threads, "Spark")
+    itinerary, nodes = sets.itinerary(lowered, lowered.on, threads)
     made = {}
     for name, node in nodes.items():
         with lowered.blaming(node):
