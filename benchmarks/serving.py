@@ -15,7 +15,7 @@ sys.path.insert(0, str(Path(__file__).parent.parent / "examples"))
 from alpha158 import FACTORS, make_bars
 from fraud_features import FEATURES, make_payments
 
-SYMBOLS, DAYS = 504, 150
+SYMBOLS, DAYS = 504, 360
 
 
 def each(call, items, turns=5):
@@ -66,10 +66,11 @@ def kunquant(days, quantiles):
         stream.run()
         return [stream.getCurrentBuffer(handle).copy() for handle in outputs]
 
-    return each(day, days, 2)
+    return each(day, days, 3)
 
 
 def bars():
+    """A turn is two of the longest window, so that it has its share of the days on which the stacks flip."""
     panel = make_bars(100 + DAYS, SYMBOLS)
     days = [{name: array[day : day + 1] for name, array in panel.items()} for day in range(100, 100 + DAYS)]
     print_header("Alpha158, a day of 504 symbols", "twostack, ms", "KunQuant, ms")
@@ -77,7 +78,7 @@ def bars():
         factors = ts.Features({name: x for name, x in FACTORS.items() if quantiles or not name.startswith("QTL")})
         live = factors.live({name: array[:100] for name, array in panel.items()})
         peer = kunquant(days, quantiles) * 1e3 if find_spec("KunQuant") and "--alone" not in sys.argv else ""
-        print_row("All" if quantiles else "Without quantiles", each(live.extend, days, 2) * 1e3, peer)
+        print_row("All" if quantiles else "Without quantiles", each(live.extend, days, 3) * 1e3, peer)
 
 
 if __name__ == "__main__":

@@ -6,7 +6,7 @@ from features.graphs import NEWEST_WINS
 from features.test_serving import as_table, assert_same, part, row_of
 
 import twostack as ts
-from twostack.features.serving import store
+from twostack.features.serving import bars, bundles, store
 
 x, n = ts.col("x"), ts.col("n")
 FEATURES = {
@@ -26,13 +26,14 @@ FEATURES = {
 @pytest.fixture
 def turns(monkeypatch):
     """How many have been taken in lanes."""
-    counted, abreast = [], store.Store._abreast
+    counted, run = [], bundles.Bundles.run
     monkeypatch.setattr(store, "SPARE_ROWS", 64)
-    monkeypatch.setattr(store.Store, "_abreast", lambda self, turns: counted.append(len(turns)) or abreast(self, turns))
+    monkeypatch.setattr(bundles, "WORDS_PER_THREAD", 1)
+    monkeypatch.setattr(bundles.Bundles, "run", lambda *given: counted.append(len(given[3])) or run(*given))
     return counted
 
 
-def bars(seed, days=70, keys=21):
+def make_bars(seed, days=70, keys=21):
     """Keys that are listed late, pause, and come in any order; with gaps, ties, infinities and the highest integer."""
     random = np.random.default_rng(seed)
     listed = np.arange(days)[:, None] >= random.choice([0, 0, 0, 0, 3, 11], keys)
@@ -48,12 +49,13 @@ def features_of(features):
     return ts.Features(features, on="time", by="key", time_unit="s")
 
 
-@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("seed", range(6))
 def test_days_give_the_bits_of_batch_among_single_rows_and_restores(seed, turns):
-    rows, features, random = bars(seed), features_of(FEATURES), np.random.default_rng(seed)
+    rows, random = make_bars(seed), np.random.default_rng(seed)
+    features = features_of(FEATURES if seed < 4 else {k: v for k, v in FEATURES.items() if k != "by_lane"})
     expected, day = features.batch(rows), seed * 5
     done = rows["time"].searchsorted(day)
-    live = features.live(part(rows, slice(done)))
+    live = features.live(part(rows, slice(done)), threads=3)
     while done < len(rows["time"]):
         day += random.choice([1, 1, 1, 2, 9])
         chosen = slice(done, done := rows["time"].searchsorted(day))
@@ -68,7 +70,7 @@ def test_days_give_the_bits_of_batch_among_single_rows_and_restores(seed, turns)
 
 
 def test_a_late_row_changes_the_days_after_it(turns):
-    rows, features = bars(4, 30), features_of(FEATURES)
+    rows, features = make_bars(4, 30), features_of(FEATURES)
     held_back = np.flatnonzero((rows["time"] == 17) & (rows["key"] % 3 == 0))
     live, sent = features.live(lateness="5s"), np.empty(0, int)
     for day in range(30):
@@ -89,8 +91,29 @@ def test_the_highest_integer_is_ranked_and_an_overflow_is_refused(turns):
     assert_same(live.extend(panel | {"n": panel["n"] % 7}), features.batch({"n": panel["n"] % 7}), "small")
     ranks = ts.Features({"rank": "rank(n, 4, min_periods=1)"})
     assert_same(ranks.live().extend(panel), ranks.batch(panel), "large")
-    sums = ts.Features({"sum": "sum(n, 2)"}).live({"n": np.full((3, 9), 2**61)})
+    sums = ts.Features({"sum": "sum(n, 2)"}).live({"n": np.full((3, 9), 2**61)}, threads=2)
     with pytest.raises(ts.IntegerOverflowError, match="feature 'sum'"):
         sums.extend({"n": np.full((1, 9), 2**63 - 1)})
     assert sums.extend({"n": np.zeros((1, 9), int)})["sum"].tolist() == [[2**61] * 9]
     assert len(turns) >= 4
+
+
+@pytest.mark.parametrize("dates", [None, np.arange(40) * 2, np.arange(40).astype("M8[D]")], ids=["none", "int", "days"])
+def test_a_panel_of_floats_needs_no_second_look(dates, turns, monkeypatch):
+    """Its labels change places for a while, and one day comes twice."""
+    written, write = [], bars.Bars.write
+    monkeypatch.setattr(bars.Bars, "write", lambda *given: written.append(write(*given)))
+    values, labels = np.random.default_rng(0).normal(size=(40, 9)).round(1), np.array(list("abcdefghi"))
+    values[values > 1.5] = np.nan
+    panel = {"x": values} if dates is None else {"x": values, "date": dates[np.arange(40) - (np.arange(40) == 30)]}
+    formulas = {"order": FEATURES["order"], "top": "argmax(x, 3)", "rises": "x > lag(x, 1)"}
+    features = ts.Features(formulas, on=None if dates is None else "date", by="symbol")
+    expected, live = features.batch(panel), features.live(threads=2)
+    for day in range(40):
+        order = np.roll(np.arange(9), 10 <= day < 15)
+        today = part(panel, [day]) | {"x": values[[day]][:, order], "symbol": labels[order]}
+        assert_same(live.extend(today), {name: x[[day]][:, order] for name, x in expected.items()}, day)
+        if dates is not None and day == 20:
+            with pytest.raises(ts.LateEventError):
+                live.extend(today | {"date": dates[:1]})
+    assert len(written) > 25

@@ -10,17 +10,20 @@ import pandas as pd
 import polars as pl
 import pytest
 import xarray as xr
-from features.graphs import PLACING, bits, random_rows
+from features.graphs import NEWEST_WINS, PLACING, bits, random_rows
 from features.test_serving import assert_same, part, row_of
 
 import twostack as ts
 
-FIXTURE = Path(__file__).with_name("set_v1.snapshot")
 NESTED = {
     "a": 'std(mean(x, "10s", by="site"), 3)',
     "b": "ewm_mean(y, span=4) - lag(y, 2)",
     "c": 'sum(y, "1min", resolution="10s")',
     "d": 'nunique(tag, "20s")',
+}
+THINNED = {
+    "e": 'approx_quantile(n, "1min", q=0.5, resolution="20s") + approx_nunique(tag, "all")',
+    "f": ts.col("x").expanding().agg(NEWEST_WINS),
 }
 
 
@@ -29,9 +32,10 @@ def by_rows(live, table):
     return {name: [each[name] for each in found] for name in found[0]}
 
 
-def test_a_snapshot_of_version_1_opens():
-    features, rows = ts.Features(NESTED, **PLACING), random_rows(1)
-    (live := features.live()).restore(FIXTURE.read_bytes())
+@pytest.mark.parametrize(("version", "formulas"), [(1, NESTED), (2, NESTED | THINNED)])
+def test_a_stored_snapshot_opens(version, formulas):
+    features, rows = ts.Features(formulas, **PLACING), random_rows(1)
+    (live := features.live()).restore(Path(__file__).with_name(f"set_v{version}.snapshot").read_bytes())
     assert_same(live.extend(part(rows, slice(50, None))), part(features.batch(rows), slice(50, None)), "the rest")
 
 
@@ -116,6 +120,17 @@ def test_text_times_and_python_aggregates(make):
     live, expected = features.live(table[:20]), features.batch(table)[20:]
     live.restore(live.snapshot())
     assert live.extend(table[20:]).equals(expected)
+
+
+@pytest.mark.parametrize("labels", [["low", "mid", "high"], ["high", "low", "mid"]])
+def test_ordered_categories_keep_their_type(labels):
+    rows = {"t": [1, 2, 3, 4], "c": ["high", "low", "low", "mid"]}
+    features = ts.Features({"a": "max(c, 2)", "b": "lag(min(c, 2), 1)", "c": "c", "d": "lag(c, 9)"}, on="t")
+    table = pd.DataFrame(rows).astype({"c": pd.CategoricalDtype(labels, ordered=True)})
+    pd.testing.assert_frame_equal(features.live(table[:1]).extend(table[1:]), features.batch(table)[1:])
+    table = pl.DataFrame(rows).cast({"c": pl.Enum(labels)})
+    served, expected = features.live(table[:1]).extend(table[1:]), features.batch(table)[1:]
+    assert served.equals(expected) and served.schema == expected.schema
 
 
 def test_a_row_may_have_a_zone_or_no_time():

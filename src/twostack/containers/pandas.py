@@ -108,7 +108,7 @@ class PandasSource(Source):
     def write(self, results: Column, aggregate: AnyAggregate | None = None) -> Any:
         picked = aggregate is not None and aggregate.picks
         array = to_array(results)
-        return pd.array(array, self._dtype, copy=False) if picked and self.nullable else array
+        return pd.array(array, self._dtype, copy=False) if picked and (self.nullable or self.orders()) else array
 
 
 def to_array(results: Column) -> Any:

@@ -106,7 +106,13 @@ class Features:
         return batch(self.lowered, data, at, threads)
 
     def live(
-        self, history: Any = None, *, lateness: Any = ..., on_late: str = "raise", max_ahead: Any = ...
+        self,
+        history: Any = None,
+        *,
+        lateness: Any = ...,
+        on_late: str = "raise",
+        max_ahead: Any = ...,
+        threads: int | None = None,
     ) -> LiveFeatures:
         """The same features for rows as they come, with the bits that `batch` gives.
 
@@ -115,5 +121,8 @@ class Features:
             lateness: How far behind the newest time a row may be; by default the longest duration, or else 0.
             on_late: For a row that is later than that: "raise" or "drop".
             max_ahead: How far past the newest time a row may be, as for a `Window`.
+            threads: The most threads that `extend` uses; by default one for each core.
         """
-        return LiveFeatures(self.lowered, history, lateness=lateness, on_late=on_late, max_ahead=max_ahead)
+        return LiveFeatures(
+            self.lowered, history, lateness=lateness, on_late=on_late, max_ahead=max_ahead, threads=threads
+        )

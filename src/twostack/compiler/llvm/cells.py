@@ -91,7 +91,7 @@ def _emit_operators(module: ir.Module, operations: Operations, width: int) -> No
     f = Function(module, "step", 2)
     with f.at_start():
         lanes = Lanes(f, width, Memory(f, f.arguments[1], None, DOUBLE))
-    hand, faults = _Words(lanes, f.arguments[0]), []
+    hand, faults = _Words(lanes, f.arguments[0]), list[Value]()
     for code, cells, target in operations:
         kinds = {node.detail: node.kind for node in code.nodes if node.op == "input"}
         inputs = [x for k, cell in enumerate(cells) for x in _load(hand, cell, kinds.get(2 * k, int))]
@@ -256,17 +256,4 @@ def _emit_sorting(module: ir.Module) -> None:
         carried.set([following, builder.select(stays, entering, left), less, equal])
     for word, value in zip((LESS, EQUAL), carried.get()[2:], strict=True):
         words.store(word // LANES, value)
-    f.finish()
-
-
-@cache
-def prefetch_loop() -> Loop:
-    """`step(address, count)` asks for so many words to be brought into the cache. Any address is harmless."""
-    return Loop("step", _emit_prefetch)
-
-
-def _emit_prefetch(module: ir.Module) -> None:
-    f = Function(module, "step", 2)
-    with f.count(0, f.arguments[1] + 7, 8) as word:
-        Memory(f, f.arguments[0], None, WORD).prefetch(word)
     f.finish()

@@ -91,14 +91,34 @@ def _call(typing: Any, function: Any, arguments: Any) -> Any:
     return types.int64(types.int64, types.UniTuple(types.int64, len(arguments))), emit
 
 
-require, call = intrinsic(_require), intrinsic(_call)
+def _move(typing: Any, target: Any, source: Any, size: Any) -> Any:
+    """C's `memmove`. With a constant size, it is a load and a store."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        to, origin = (builder.inttoptr(value, cgutils.voidptr_t) for value in values[:2])
+        cgutils.raw_memmove(builder, to, origin, values[2], 1)
+
+    return types.void(types.int64, types.int64, types.int64), emit
+
+
+def _prefetch(typing: Any, address: Any) -> Any:
+    """Ask for a line of memory to be brought into the cache. Any address is harmless."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        arguments = [builder.inttoptr(values[0], cgutils.voidptr_t), *map(cgutils.int32_t, (0, 3, 1))]
+        kind = ir.FunctionType(ir.VoidType(), [each.type for each in arguments])
+        builder.call(cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0"), arguments)
+
+    return types.void(types.int64), emit
+
+
+require, call, move, prefetch = map(intrinsic, (_require, _call, _move, _prefetch))
 
 
 def _external(name: str, arguments: int, returns: Any = types.int64) -> Any:
     return types.ExternalFunction(name, returns(*[types.int64] * arguments))
 
 
-move = _external("memmove", 3)
 incref, decref = _external("Py_IncRef", 1, types.void), _external("Py_DecRef", 1, types.void)
 clear_error = _external("PyErr_Clear", 0, types.void)
 vectorcall = _external("PyObject_Vectorcall", 4)

@@ -8,6 +8,8 @@ live        `LiveFeatures`: each call, all or nothing
 timing      the set's clock, and what live refuses
 intake      the columns of a table or a panel, and the results as one
 single      the same for one row
+bars        the same for a panel's next time
+results     the results of many rows
 rows        rows in columns, on their way in, or between stores and snapshots
 cells       a node's value as words
 plan        the steps, for columns of known kinds
@@ -15,6 +17,8 @@ assembly    a plan as machine code
 compiled    taking rows through the steps
 twins       each step in Python, for what has no machine code or faults in it
 store       the rows, the tracks and their memory
+arena       memory for compiled code
+bundles     the memory and the threads of keys in lanes
 states      what stands for the older rows of an endless window
 sweeping    letting go of what no window can reach
 thinning    the same for sketches

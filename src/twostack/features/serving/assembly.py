@@ -14,6 +14,7 @@ from twostack.compiler.numba.words import address_of
 from twostack.compiler.tracing.fusion import fused
 from twostack.compiler.tracing.program import Program
 from twostack.features.nodes import Constant, Window
+from twostack.features.serving.bundles import Bundles
 from twostack.features.serving.compiled import abreast, folds, order, settling
 from twostack.features.serving.compiled import layout as at
 from twostack.features.serving.plan import Plan, Step
@@ -30,11 +31,11 @@ _ANSWERS: dict[int, Callable[..., int]] = {
 
 
 class Assembly:
-    def __init__(self, plan: Plan) -> None:
+    def __init__(self, plan: Plan, threads: int | None) -> None:
         self.plan = plan
-        self.has_lanes = self._suits_lanes()
+        self._takes_lanes = self._suits_lanes()
         self.track_words = [at.CACHES + at.OWN] * len(plan.groupings)  # lags share the first cache
-        self.bundle_words = 0
+        self._bundle_words = abreast.FIRST_CACHE
         self.programs: dict[Step, Program] = {}
         """Of each step that settles."""
         self.finds_modes = self.hashes_text = False
@@ -43,9 +44,15 @@ class Assembly:
         self.words = np.zeros((len(plan.steps), at.STEP_WORDS), np.int64)
         for step, words in zip(plan.steps, self.words, strict=True):
             self._write(step, words)
+        self.bundles: Bundles | None = None
+        if self._takes_lanes:  # the driver, which does the steps that have no lanes, serves one thread
+            needs_driver = (self.words[:, at.KIND] > at.LAG) & (self.words[:, at.WIDE_FUNCTION] == 0)
+            self.bundles = Bundles(self._bundle_words, plan.hand_width, 1 if needs_driver.any() else threads)
         self.output_cells = cells = [plan.cells[node] for node in plan.lowered.outputs.values()]
-        self.outputs = np.array([(cell.word, (cell.word + 1) * (cell.width - 1)) for cell in cells])
-        """The word of each, and that of its flag or 0."""
+        self.flags = np.array([(cell.word + 1) * (cell.width - 1) for cell in cells], np.int64)
+        """The word that says whether each is present; 0 for a float."""
+        self.flagged: list[int] = np.flatnonzero(self.flags).tolist()
+        self.outputs = np.array([*[cell.word for cell in cells], *self.flags[self.flagged]], np.int64)
 
     def _suits_lanes(self) -> bool:
         """Keys must not read each other's rows, no step may need Python, and some must gain."""
@@ -94,7 +101,7 @@ class Assembly:
         varying = [tuple([cells[x].word for x in node.inputs if not isinstance(x, Constant)]) for node in step.nodes]
         operations = list(zip(self._codes(step), varying, [cells[node].word for node in step.nodes], strict=True))
         words[at.TABLE], words[at.FUNCTION] = self._array(_parameters(0)), self._code(operators_loop(operations, 1))
-        if self.has_lanes:
+        if self._takes_lanes:
             words[at.WIDE_FUNCTION] = self._code(operators_loop(operations, LANES))
 
     def _write_folds(self, step: Step, words: Any) -> None:
@@ -106,7 +113,7 @@ class Assembly:
             words[at.FUNCTION], words[at.FADES] = self._code(states_loop(programs[0], fades)), fades
             return
         words[at.FUNCTION] = self._code(folds_loop(programs, 1))
-        if self.has_lanes and self._has_lanes(step):
+        if self._takes_lanes and self._has_lanes(step):
             words[at.WIDE_FUNCTION] = self._code(folds_loop(programs, LANES))
             words[at.WIDE_EMPTY] = self._array(np.repeat(np.array(empty, np.int64), LANES))
 
@@ -134,7 +141,7 @@ class Assembly:
             self.finds_modes |= reading[readings.STATISTIC] == readings.MODE
             self.hashes_text |= reading[readings.STATISTIC] == readings.ESTIMATE and source.kind is str
         words[at.TABLE] = self._array(table)
-        if self.has_lanes and self._has_lanes(step):
+        if self._takes_lanes and self._has_lanes(step):
             words[at.WIDE_FUNCTION] = self._code(sorting_loop())
 
     def _write_window(self, step: Step, words: Any) -> None:
@@ -152,8 +159,8 @@ class Assembly:
         if step.kind in _ANSWERS:
             words[at.ANSWER] = address_of(_ANSWERS[step.kind])
         if words[at.WIDE_FUNCTION]:
-            words[at.WIDE_CACHE] = self.bundle_words
-            self.bundle_words += abreast.cache_words(step.kind, int(words[at.FIELDS]), extent.length)
+            words[at.WIDE_CACHE] = self._bundle_words
+            self._bundle_words += abreast.cache_words(step.kind, int(words[at.FIELDS]), extent.length)
 
 
 def _parameters(least: float) -> list[int]:

@@ -1,17 +1,19 @@
 """The columns of a table or a panel that a live set reads, and its results as one of the same kind."""
 
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Hashable, Mapping
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from twostack.containers.source import Source
-from twostack.data.column import Array, Column
+from twostack.aggregates.picks import Last
+from twostack.containers.source import Source, source_of
+from twostack.data.column import Column
 from twostack.errors import InvalidTypeError, InvalidValueError
 from twostack.features.frames import is_lazy
-from twostack.features.nodes import Node
+from twostack.features.nodes import Input, Lag, Node, Window
 from twostack.features.panels import KEY, Panel, is_panel
+from twostack.features.serving.results import Results
 from twostack.features.serving.timing import Timing
 from twostack.features.tables import Table
 from twostack.features.values import Held, normal, refuse_long_decimals, taken
@@ -35,13 +37,14 @@ class Intake:
             self.counts = np.arange(self.length).repeat(keys)
             self._order = np.arange(self._table.rows).reshape(keys, self.length).T.ravel() if self.length > 1 else None
         self.values: dict[Hashable, Source] = {}
+        self._given: dict[Hashable, Source] = {}
         self._nullable = set[Node]()
         for node in timing.outer_inputs if to_peek else timing.inputs:
             with lowered.blaming(node):
                 source = self._column(node.name, "data")
                 if node.name in lowered.told_apart:
                     refuse_long_decimals(node.name, source)
-            self.values[node.name] = normal(source)
+            self.values[node.name], self._given[node.name] = normal(source), source
             self._nullable.update([node] * source.nullable)
         if lowered.tiebreak is not None and not to_peek:
             self.values[lowered.tiebreak] = normal(self._column(lowered.tiebreak, "tiebreak"))
@@ -74,16 +77,30 @@ class Intake:
             raise InvalidValueError("these features need each row's time: give the set on=, and the data that column")
         return index.column
 
-    def written(self, columns: Sequence[Column | Array]) -> Any:
-        """From each output's column, or its array of floats."""
+    def written(self, results: Results) -> Any:
         outputs, table = self.timing.lowered.outputs, self._table
         if isinstance(table, Panel):
-            found: dict[str, Any] = dict(zip(outputs, columns, strict=True))
-            if others := {name: (Held(x), False) for name, x in found.items() if type(x) is Column}:
-                found |= Table.written(table, others)
-            return {name: array.reshape(table.shape) for name, array in found.items()}
-        nullable = self._nullable
+            found: dict[str, Any] = dict(zip(outputs, results.columns(table.shape), strict=True))
+            if results.flagged:
+                others = {name: (Held(x), False) for name, x in found.items() if type(x) is Column}
+                found |= {name: array.reshape(table.shape) for name, array in Table.written(table, others).items()}
+            return found
+        nullable, columns = self._nullable, results.columns((table.rows,))
         for node in self.timing.lowered.nodes if nullable else ():
             nullable.update([node] * (not nullable.isdisjoint(node.inputs)))
         pairs = zip(outputs, [x if isinstance(x, Column) else Column(x) for x in columns], strict=True)
-        return table.written({name: (Held(column), outputs[name] in nullable) for name, column in pairs})
+        return table.written({name: (self._as_given(name, x), outputs[name] in nullable) for name, x in pairs})
+
+    def _as_given(self, name: str, results: Column) -> Source:
+        """Those that are picked from ordered categories keep their type, unless it has since lost their labels."""
+        node = self.timing.lowered.outputs[name]
+        while results.values.dtype == object and (isinstance(node, Lag) or _picks(node)):
+            node = node.inputs[0]
+        source = self._given.get(node.name) if isinstance(node, Input) else None
+        if source and (orders := source.orders()) and {*results.to_list()} <= {None, *orders[0]}:
+            return source_of(source.write(results, Last()), name)
+        return Held(results)
+
+
+def _picks(node: Node) -> bool:
+    return isinstance(node, Window) and node.aggregate.picks

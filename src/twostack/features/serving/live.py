@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, TypeVar, overload
 import numpy as np
 
 from twostack.containers.source import Source
-from twostack.data.column import Array, Flags, from_objects, is_missing, plain
+from twostack.data.column import Array, Flags, Indices, from_objects, is_missing, plain
 from twostack.data.edges import Position
 from twostack.data.ticks import rounding_of
 from twostack.data.times import rounding_in
@@ -18,8 +18,10 @@ from twostack.features.frames import of_dataset
 from twostack.features.lowering import Lowered
 from twostack.features.nodes import Window
 from twostack.features.serving import snapshot
+from twostack.features.serving.bars import Bars
 from twostack.features.serving.compiled import layout as at
 from twostack.features.serving.intake import Intake
+from twostack.features.serving.results import Results
 from twostack.features.serving.rows import Form, Rows, distinct, in_time_order
 from twostack.features.serving.single import UnlikeError
 from twostack.features.serving.snapshot import Saved
@@ -28,6 +30,8 @@ from twostack.features.values import Held, normal
 from twostack.live.blocks import unhashable
 from twostack.live.clock import Clock, shown
 from twostack.live.locks import new_lock
+from twostack.query.options import Options
+from twostack.window import Expanding
 
 if TYPE_CHECKING:
     from twostack.features.serving.store import Store
@@ -49,8 +53,10 @@ class LiveFeatures:
         lateness: Any = ...,
         on_late: str = "raise",
         max_ahead: Any = ...,
+        threads: int | None = None,
     ) -> None:
         refuse_what_live_cannot_do(lowered)
+        self._threads = Options(Expanding(), threads=threads).threads
         self._given, self._names = lowered, list(lowered.outputs)
         across = (node for node in lowered.nodes if isinstance(node, Window) and node.frame.is_across)
         self._across = next(across, None)
@@ -125,7 +131,8 @@ class LiveFeatures:
 
     def __reduce__(self) -> tuple[Any, ...]:
         timing = self._timing
-        return _revived, (self._given, timing.lateness, timing.on_late, timing.max_ahead, self._do(self._saved))
+        settings = {"lateness": timing.lateness, "on_late": timing.on_late, "max_ahead": timing.max_ahead}
+        return _revived, (self._given, settings | {"threads": self._threads}, self._do(self._saved))
 
     def _do(self, action: Callable[..., T], *arguments: Any) -> T:
         """Call one of the methods below, alone. If it raises, put everything back."""
@@ -169,7 +176,7 @@ class LiveFeatures:
 
         old = self._store
         is_same = old and (old.plan.timing, old.plan.forms) == (timing, forms)
-        assembly = old.assembly if old and is_same else Assembly(Plan(timing.lowered, forms, timing))
+        assembly = old.assembly if old and is_same else Assembly(Plan(timing.lowered, forms, timing), self._threads)
         if old is None:
             store = Store(assembly)
         else:
@@ -316,80 +323,100 @@ class LiveFeatures:
         return intake, Rows(times, clock.events + intake.counts, intake.values, intake.keys), positions, untimed
 
     def _warm(self, history: Any) -> None:
-        intake, rows, positions, untimed = self._read(history)
-        order = in_time_order(rows.times, rows.values.get(self._given.tiebreak))[
-            0 if untimed is None else untimed.sum() :
-        ]
-        self._clock.events += intake.length
-        if len(order):
-            assert self._store
-            self._clock.now = positions[order[-1:]].item()
-            from twostack.features.serving.sweeping import derive
+        from twostack.features.serving.sweeping import derive
 
-            steps = (
-                self._store.plan.inner_steps if self._store.plan.identities else 0
-            )  # what settles must be worked out
-            is_sorted = len(order) == len(rows) and bool((order[1:] > order[:-1]).all())
-            self._feed(rows if is_sorted else rows.take(order), None, self._horizon(), steps)
-            self._store = self._swept()
-            if not steps:
-                derive(self._store, self._horizon())
-            if not self._across:
-                self._store.prime()
+        intake, rows, positions, untimed = self._read(history)
+        order = in_time_order(rows.times, rows.values.get(self._given.tiebreak))
+        order = order[0 if untimed is None else untimed.sum() :]
+        self._clock.events += intake.length
+        if not len(order):
+            return
+        assert self._store
+        self._clock.now, plan = positions[order[-1:]].item(), self._store.plan
+        steps = plan.inner_steps if plan.identities else 0  # what settles must be worked out
+        self._feed(rows if _is_every(order, len(rows)) else rows.take(order), None, self._horizon(), steps=steps)
+        self._store = self._swept()
+        if not steps:
+            derive(self._store, self._horizon())
+        if not self._across:
+            self._store.prime()
 
     def _peek_all(self, data: Any) -> Any:
         self._refuse_across()
         intake, rows, positions, untimed = self._read(data, to_peek=True)
         if len(timed := positions if untimed is None else positions[~untimed]):
             self._refuse_if_gone(timed[[timed.argmin()]].item())
-        return intake.written(self._feed(rows, len(rows), self._horizon(), mode=at.PEEK))
+        self._feed(rows, results := self._results(len(rows)), self._horizon(), at.PEEK)
+        return intake.written(results)
 
     def _extend(self, data: Any) -> Any:
+        if self._store and self._store.bars and (written := self._extend_bars(self._store, data)) is not None:
+            return written
         intake, rows, positions, untimed = self._read(data)
-        clock, rules, horizon, count = self._clock, self._timing.rules, self._horizon(), len(rows)
-        order, dropped = None, None
+        horizon, count, order = self._horizon(), len(rows), None
         if self._across or self._given.tiebreak is not None:  # without across, only the ties of a run are sorted
             runs = rows.times if self._across else np.cumsum(np.diff(rows.times, prepend=rows.times[:1]) != 0)
             order = in_time_order(runs, rows.values.get(self._given.tiebreak))
         timed = order if untimed is None else np.flatnonzero(~untimed) if order is None else order[~untimed[order]]
-        if len(own := positions if timed is None else positions[timed]):
-            lost = None if clock.whole_from is None or own.min() >= clock.whole_from else own < clock.whole_from
-            if self._across and clock.now is not None and own[0] <= clock.now:
-                lost = own <= clock.now
-                if not rules.drops:
-                    with self._given.blaming(self._across):
-                        raise LateEventError(
-                            f"the rows at {shown(rules, own[:1].item())} are not after the clock, at"
-                            f" {shown(rules, clock.now)}: with across, each extend must hold whole times, in order"
-                        )
-            if (late := clock.admit_all(rules, own, lost)[1]) is not None:
-                dropped = np.zeros(count, bool)
-                dropped[slice(None) if timed is None else timed] = late
-                order = np.flatnonzero(~dropped) if order is None else order[~dropped[order]]
-                rows.numbers -= 0 if intake.is_panel else np.cumsum(dropped)
-        clock.events += intake.length - (0 if dropped is None or intake.is_panel else int(dropped.sum()))
-        if order is not None and len(order) == count and (order[1:] > order[:-1]).all():
-            order = None
-        results = self._feed(rows if order is None else rows.take(order), count, horizon, None, order)
-        written = intake.written(results)
-        self._last_dropped = dropped
+        dropped = None
+        if (late := self._admit(positions if timed is None else positions[timed])) is not None:
+            dropped = np.zeros(count, bool)
+            dropped[slice(None) if timed is None else timed] = late
+            order = np.flatnonzero(~dropped) if order is None else order[~dropped[order]]
+            rows.numbers -= 0 if intake.is_panel else np.cumsum(dropped)
+        self._clock.events += intake.length - (0 if dropped is None or intake.is_panel else int(dropped.sum()))
+        if order is None or _is_every(order, count):
+            self._feed(rows, results := self._results(count), horizon)
+            if self._store and untimed is None and count and Bars.suit(intake, data, self._store):
+                self._store.bars = Bars(intake, data, self._store) if count <= BLOCK_ROWS else None
+        else:
+            self._feed(rows.take(order), results := self._results(len(order)), horizon)
+            results.spread(order, count)
+        written, self._last_dropped = intake.written(results), dropped
         return written
 
-    def _feed(
-        self,
-        rows: Rows,
-        count: int | None,
-        horizon: int,
-        steps: int | None = None,
-        order: Any = None,
-        mode: int = at.ADD,
-    ) -> Any:
-        """Add rows that the clock has taken. If they are in that `order` among `count`, give the outputs' columns."""
+    def _extend_bars(self, store: Store, data: Any) -> Any:
+        """None, with nothing changed, unless they are like the last and come after the clock."""
+        bars, clock, rules = store.bars, self._clock, self._timing.rules
+        if not (bars and bars.are_like(data)) or store.size + len(bars) > store.capacity or clock.now is None:
+            return None
+        position = clock.now + 1 if bars.on is None else clock.read(rules, data[bars.on].flat[0])
+        if position is None or position <= clock.now:
+            return None
+        clock.admits(rules, position)
+        bars.write(data, store, self._timing.word(position), clock.events)
+        clock.events += 1
+        store.add(len(bars), (results := self._results(len(bars))).words)
+        results.unbox(0, len(bars), store.vocabulary)
+        written, self._last_dropped = bars.intake.written(results), None
+        return written
+
+    def _admit(self, positions: Array) -> Flags | None:
+        """Move the clock over rows, and say which are dropped, if any is."""
+        clock, rules, gone = self._clock, self._timing.rules, self._clock.whole_from
+        if not len(positions):
+            return None
+        lost = None if gone is None or positions.min() >= gone else positions < gone
+        if self._across and clock.now is not None and positions[0] <= clock.now:
+            lost = positions <= clock.now
+            if not rules.drops:
+                with self._given.blaming(self._across):
+                    raise LateEventError(
+                        f"the rows at {shown(rules, positions[:1].item())} are not after the clock, at"
+                        f" {shown(rules, clock.now)}: with across, each extend must hold whole times, in order"
+                    )
+        return clock.admit_all(rules, positions, lost)[1]
+
+    def _results(self, rows: int) -> Results:
         assert self._store
-        assembly, done, times = self._store.assembly, 0, rows.times
-        cells, flagged = assembly.output_cells, np.flatnonzero(assembly.outputs[:, 1]).tolist()
-        out = None if count is None else np.empty((len(cells) + len(flagged), len(rows) | 8), np.int64)[:, : len(rows)]
-        boxed = {k: [None] for k in flagged if cells[k].is_boxed and out is not None}
+        return Results(self._store.assembly, rows)
+
+    def _feed(
+        self, rows: Rows, results: Results | None, horizon: int, mode: int = at.ADD, steps: int | None = None
+    ) -> None:
+        """Add rows that the clock has taken, a block at a time so that a sweep can come between."""
+        assert self._store
+        done, times = 0, rows.times
         while done < len(rows):
             stop = min(done + max(BLOCK_ROWS, self._store.size // 2), len(rows))
             stop = int(times.searchsorted(times[stop - 1], "right")) if self._across else stop
@@ -398,23 +425,11 @@ class LiveFeatures:
                 horizon = int(coming.min(where=coming != at.NO_TIME, initial=self._horizon()))
             store = self._room(stop - done, horizon)
             store.write(rows if stop - done == len(rows) else rows.take(slice(done, stop)), to_peek=mode == at.PEEK)
-            store.add(stop - done, None if out is None else out[:, done:], mode, steps)
+            store.add(stop - done, results.words[:, done:] if results else None, mode, steps)
             store.size -= (stop - done) * (mode == at.PEEK)
-            for k, items in boxed.items():  # their places last only until the next sweep
-                assert out is not None
-                places, out[k, done:stop] = out[k, done:stop].tolist(), np.arange(done, stop) + 1
-                items += map(store.vocabulary.__getitem__, places)
+            if results:
+                results.unbox(done, stop, store.vocabulary)
             done = stop
-        if out is None or count is None:
-            return None
-        if order is not None:
-            out, given = np.zeros((len(out), count), np.int64), out
-            out[: len(cells)][[cell.kind is float for cell in cells]] = at.NAN
-            out[:, order] = given
-        columns: list[Any] = list(out[: len(cells)].view(float))
-        for k, present in zip(flagged, out[len(cells) :], strict=True):
-            columns[k] = cells[k].column(out[k], present, boxed.get(k, []))
-        return columns
 
     def _keys(self) -> list[Any]:
         if not self._store:
@@ -437,24 +452,22 @@ class LiveFeatures:
         return Saved(placing, axis, self._clock.copy(), horizon, self._forms, frozenset(reaches), rows)
 
     def _load(self, saved: Saved) -> None:
-        timing, clock, store = (
-            snapshot.timing_for(saved, replace(self._timing, lowered=self._given)),
-            saved.clock.copy(),
-            None,
-        )
+        timing = snapshot.timing_for(saved, replace(self._timing, lowered=self._given))
+        clock, store = saved.clock.copy(), None
         if clock.events:
             from twostack.features.serving.restoring import restored
 
-            store = restored(saved, timing, clock)
-        self._clock, self._timing, self._forms, self._store = (
-            clock,
-            timing,
-            dict(store.plan.forms if store else {}),
-            store,
-        )
+            store = restored(saved, timing, clock, self._threads)
+        self._clock, self._timing, self._store = clock, timing, store
+        self._forms = dict(store.plan.forms if store else {})
 
 
-def _revived(lowered: Lowered, lateness: Any, on_late: str, max_ahead: Any, saved: Saved) -> LiveFeatures:
-    live = LiveFeatures(lowered, lateness=lateness, on_late=on_late, max_ahead=max_ahead)
+def _is_every(order: Indices, count: int) -> bool:
+    """Whether it takes each of so many rows as they stand."""
+    return len(order) == count and bool((order[1:] > order[:-1]).all())
+
+
+def _revived(lowered: Lowered, settings: dict[str, Any], saved: Saved) -> LiveFeatures:
+    live = LiveFeatures(lowered, **settings)
     live._do(live._load, saved)
     return live

@@ -24,11 +24,11 @@ _WITNESSES = 16
 _ADVICE = "restore it into the set it came from, or start from a history"
 
 
-def restored(saved: Saved, timing: Timing, clock: Clock) -> Store:
+def restored(saved: Saved, timing: Timing, clock: Clock, threads: int | None) -> Store:
     """If the set would take late rows that the snapshot holds too little for, the clock is told to refuse them."""
     rows = snapshot.rows_for(saved, timing)
     forms = {name: saved.forms.get(name) or Form().widened(x, name) for name, x in rows.values.items()}
-    store = Store.of(Assembly(plan := Plan(timing.lowered, forms, timing)), rows)
+    store = Store.of(Assembly(plan := Plan(timing.lowered, forms, timing), threads), rows)
     wanted, held = timing.horizon(replace(clock, whole_from=None)), timing.word(saved.horizon)
     reaches = plan.reaches(thinned=True), plan.reaches(thinned=False)
     outputs = plan.lowered.outputs.items()

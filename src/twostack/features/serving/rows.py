@@ -32,6 +32,8 @@ class Form(NamedTuple):
 
     def widened(self, source: Source, name: Hashable) -> "Form":
         """The form that holds these values too."""
+        if self.kind is float and source.is_number:
+            return self
         if is_blank(source) and (
             self.kind is not NoneType or not source.shape[0] or kind_of(source) not in (int, bool)
         ):

@@ -1,4 +1,4 @@
-"""What a snapshot of a set holds, and what another set can take from it. docs/snapshots.md specifies it."""
+"""What a snapshot of a set holds, and what another set can take from it. docs/serving.md specifies it."""
 
 import hashlib
 import struct

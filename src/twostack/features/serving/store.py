@@ -11,15 +11,15 @@ import numpy as np
 from twostack.batch.arrange import arrange
 from twostack.batch.keys import group_together, group_values
 from twostack.batch.sorting import Groups
-from twostack.compiler.llvm.cells import prefetch_loop
-from twostack.compiler.llvm.machine import LANES
 from twostack.compiler.numba.words import address_of, from_python
 from twostack.data.column import Array, Column, Indices, objects
 from twostack.errors import TwostackError
 from twostack.features.nodes import Apply, Constant, Node
+from twostack.features.serving.arena import Arena
 from twostack.features.serving.assembly import Assembly
+from twostack.features.serving.bars import Bars
 from twostack.features.serving.cells import Vocabulary
-from twostack.features.serving.compiled import abreast, driver
+from twostack.features.serving.compiled import driver
 from twostack.features.serving.compiled import layout as at
 from twostack.features.serving.plan import Step
 from twostack.features.serving.rows import Rows, Settled, distinct, in_time_order
@@ -34,7 +34,6 @@ from twostack.live.compiled.events import address
 
 SPARE_ROWS = 1 << 14
 """A store has room for at least so many more rows than it starts with."""
-_FIRST_MEMORY = 1 << 13  # words
 
 
 class Store:
@@ -50,7 +49,7 @@ class Store:
         self.vocabulary = Vocabulary(plan.texts)
         self.slots: list[dict[Any, int]] = [{} for _ in plan.key_sets]
         self.states = {node: self._no_states(node, 0) for node in plan.stateful}
-        self.one = np.zeros(2 * len(assembly.outputs) + 2, np.int64)
+        self.one = np.zeros(2 * len(assembly.flags) + 2, np.int64)
         """The results of a single row."""
         self._held: list[Any] = []
         """The memory that the header points to."""
@@ -68,8 +67,9 @@ class Store:
         self._write_header()
         self._twins: dict[Node, Twin] = {}
         self._matters: Callable[[Node, int], Any] | None = None
-        self._memory = 0
+        self._arena = Arena(self._h)
         self.single = Single(self)
+        self.bars: Bars | None = None
 
     def _no_states(self, node: Node, keys: int) -> States:
         return States(next((x for step, x in self.assembly.programs.items() if step.nodes == [node]), None), keys)
@@ -97,14 +97,11 @@ class Store:
         h[at.ON_FLOATS], h[at.HAS_TIEBREAK] = plan.timing.rules.on_floats, plan.lowered.tiebreak is not None
         self._header.view(float)[at.ROUNDING] = plan.timing.rounding
         self._trees = tree.Pool(assembly.finds_modes)
-        h[at.PREFETCH], h[at.TREES] = prefetch_loop().address, address(self._trees.words)
+        h[at.TREES] = address(self._trees.words)
         h[at.OUTPUTS], h[at.OUTPUT_COUNT], h[at.STEP] = address(assembly.outputs), len(assembly.outputs), -1
+        h[at.FLAGS], h[at.FEATURE_COUNT] = address(assembly.flags), len(assembly.flags)
         h[at.SEEDS], h[at.SCRATCH] = self._zeros(len(plan.steps)), self._zeros(assembly.words[:, at.FIELDS].sum())
-        if assembly.has_lanes:
-            self._schedule, self._run_abreast = from_python(abreast.schedule), from_python(abreast.run)
-            h[at.RUN], h[at.WIDE_HAND] = address_of(driver.run), self._hold(self._hand.repeat(LANES))
-            h[at.LANE_WORDS], h[at.BUNDLES] = self._zeros(abreast.LANE_WORDS), self._zeros(self.capacity // LANES + 1)
-            h[at.BUNDLE_WORDS] = assembly.bundle_words
+        h[at.RUN] = address_of(driver.run)
         self._one_address = address(self.one)
         self._aim(0, len(plan.steps))
 
@@ -115,12 +112,9 @@ class Store:
         h[at.OUT] = out or self._one_address
 
     def _find_memory(self) -> None:
-        h = self._h
-        if h[at.IS_EXHAUSTED]:
+        if self._h[at.IS_EXHAUSTED]:
             raise MemoryError
-        self._memory += (words := max(h[at.WANTED], _FIRST_MEMORY, self._memory // 2))
-        h[at.TOP] = self._zeros(words)
-        h[at.LIMIT] = h[at.TOP] + 8 * words
+        self._arena.grow()
 
     def track(self, grouping: int, slot: int) -> int:
         return int(self._directories[grouping, slot])
@@ -143,7 +137,9 @@ class Store:
         """Take so many rows that have been written through the steps, or the first few of those."""
         plan, first, self.size = self.plan, self.size, self.size + rows
         last = len(plan.steps) if steps is None else steps
-        if (turns := self._turns(first, mode) if last else None) is not None and mode == at.ADD:
+        bundles, keys = self.assembly.bundles, len(self.slots[0]) if self.slots else 0
+        turns = bundles.turns(self.header, first, self.size, mode, keys) if bundles and last else None
+        if turns is not None and mode == at.ADD:
             self._aim(0, 0, at.NO_RESULTS)
             self.run(first, self.size, mode)
         cuts = [k for k, step in enumerate(plan.steps[:last]) if step.kind == at.ACROSS] if plan.has_across else []
@@ -156,39 +152,28 @@ class Store:
                 continue
             else:
                 self._aim(low, high, at.NO_RESULTS)
-            if turns is None:
-                self.run(first, self.size, at.GO_ON if phase else mode)
+            if bundles and turns is not None:
+                self._point_to_hashes()
+                bundles.run(self.header, self._hand, turns, keys, self._singly)
             else:
-                self._abreast(turns)
+                self.run(first, self.size, at.GO_ON if phase else mode)
         self._aim(0, len(plan.steps))
 
-    def _turns(self, first: int, mode: int) -> Array | None:
-        """The rows from this one on as `abreast` takes them, if they fill half of its lanes."""
-        rows, keys = self.size - first, len(self.slots[0]) if self.assembly.has_lanes else 0
-        if not 1 < keys <= 8 * rows or mode == at.PEEK:
-            return None
-        room = 2 * rows // LANES
-        turns = np.zeros((room + keys // LANES**2 + 1, LANES), np.int64)
-        start = address(turns)
-        count = self._schedule(self.header, first, self.size, mode, start, room, start + 8 * LANES * room)
-        return turns[:count] if count else None
+    def _point_to_hashes(self) -> None:
+        if self.assembly.hashes_text:
+            self._h[at.HASHES] = self.vocabulary.hashes()
 
-    def _abreast(self, turns: Array) -> None:
-        first = 0
-        while reason := self._run_abreast(self.header, address(turns), first, len(turns)):
-            first = self._h[at.TURN]
-            if reason == at.NEEDS_MEMORY:
-                self._find_memory()
-                continue
-            for row in self._indices(turns[first][turns[first] != 0]).tolist():
-                self.run(row, row + 1, at.GO_ON)
-            first += 1
+    def _singly(self, addresses: Array | None) -> None:
+        """See `Bundles.run`."""
+        if addresses is None:
+            self._find_memory()
+        for row in () if addresses is None else self._indices(addresses).tolist():
+            self.run(row, row + 1, at.GO_ON)
 
     def run(self, first: int, stop: int, mode: int) -> None:
         h = self._h
         while True:
-            if self.assembly.hashes_text:
-                h[at.HASHES] = self.vocabulary.hashes()
+            self._point_to_hashes()
             if not (reason := self._run(self.header, first, stop, mode)):
                 return
             first = h[at.ROW]

@@ -4,13 +4,15 @@ from typing import Any
 
 from twostack import stacks
 from twostack.compiler.kernel import jitable
-from twostack.compiler.numba.words import as_float, call, move, words
+from twostack.compiler.numba.words import as_float, call, move, prefetch, words
 from twostack.features.serving.compiled import layout as at
 from twostack.features.serving.compiled.settling import retract
 from twostack.features.serving.compiled.tracks import (
     allocate,
+    fetch,
     find,
     grouping_at,
+    index_of,
     place_of,
     row_at,
     step_address,
@@ -33,11 +35,11 @@ def _prefetch(h: Any, s: Any) -> None:
     if track and track != grouping_at(h, s[at.GROUPING])[at.TRACK]:
         c, fields = words(track + 8 * s[at.CACHE]), s[at.FIELDS]
         if s[at.KIND] == at.SORTED:
-            call(h[at.PREFETCH], (c[at.BAG + tree.ROOT], 2 * tree.FAN))
+            fetch(c[at.BAG + tree.ROOT], 2 * tree.FAN)
         elif s[at.KIND] == at.FOLDS:
             stack = c[at.ARRAY] - 8 * fields * (c[at.ORIGIN] - 1)
-            call(h[at.PREFETCH], (stack + 8 * fields * c[at.NEAR_START], fields))
-            call(h[at.PREFETCH], (stack + 8 * fields * c[at.MARKS + stacks.BACK], 2 * fields))
+            fetch(stack + 8 * fields * c[at.NEAR_START], fields)
+            fetch(stack + 8 * fields * c[at.MARKS + stacks.BACK], 2 * fields)
 
 
 @jitable
@@ -140,21 +142,20 @@ def _place(header: int, address: int, mode: int) -> None:
 
 
 @jitable
-def write_results(h: Any, index: int, hand: Any, stride: int) -> None:
-    """Those of a row of the pool, from a hand whose words are so far apart."""
-    out, outputs, flags = words(h[at.OUT] + 8 * (index - h[at.FIRST])), words(h[at.OUTPUTS]), h[at.OUTPUT_COUNT]
+def write_results(h: Any, row: int, hand: int, stride: int, rows: int) -> None:
+    """Those of some rows that follow each other in the pool, from a hand whose words are so far apart."""
+    out, outputs = h[at.OUT] + 8 * (index_of(h, row) - h[at.FIRST]), words(h[at.OUTPUTS])
+    apart = 8 * h[at.STRIDE]
     for k in range(h[at.OUTPUT_COUNT]):
-        out[k * h[at.STRIDE]] = hand[stride * outputs[2 * k]]
-        if outputs[2 * k + 1]:
-            out[flags * h[at.STRIDE]] = hand[stride * outputs[2 * k + 1]]
-            flags += 1
+        prefetch(out + apart * k + 8 * at.LINE_WORDS)
+        move(out + apart * k, hand + 8 * stride * outputs[k], 8 * rows)
 
 
 @jitable
 def _write_one(h: Any, hand: Any) -> None:
-    out, outputs, count, missing = words(h[at.OUT]), words(h[at.OUTPUTS]), h[at.OUTPUT_COUNT], 0
+    out, outputs, count, missing = words(h[at.OUT]), words(h[at.OUTPUTS]), h[at.FEATURE_COUNT], 0
     for k in range(count):
-        cell, flag = outputs[2 * k], outputs[2 * k + 1]
+        cell, flag = outputs[k], words(h[at.FLAGS])[k]
         out[k], out[count + 1 + missing] = hand[cell], k
         missing += not hand[flag] if flag else as_float(hand[cell]) != as_float(hand[cell])
     out[count] = missing
@@ -168,7 +169,7 @@ def run(header: int, first: int, stop: int, mode: int) -> int:
         address, h[at.ROW] = h[at.POOL] + 8 * h[at.WIDTH] * index, index
         for number in range(h[at.GROUPING_COUNT] if has_steps and index + 2 < stop else 0):
             h[at.COMING] = address + 16 * h[at.WIDTH]
-            call(h[at.PREFETCH], (_coming(h, number), grouping_at(h, number)[at.TRACK_WORDS]))
+            fetch(_coming(h, number), grouping_at(h, number)[at.TRACK_WORDS])
         h[at.COMING] = address + 8 * h[at.WIDTH] if index + 1 < stop else 0
         if h[at.STEP] < 0:
             if words(address)[at.TIME] != at.NO_TIME:
@@ -189,7 +190,7 @@ def run(header: int, first: int, stop: int, mode: int) -> int:
         if h[at.STRIDE] == at.ONE_ROW:
             _write_one(h, words(h[at.IN_HAND]))
         elif h[at.STRIDE] != at.NO_RESULTS:
-            write_results(h, index, words(h[at.IN_HAND]), 1)
+            write_results(h, address, h[at.IN_HAND], 1, 1)
         if h[at.IS_LATE]:
             h[at.IS_LATE] = False
             return at.WAS_LATE

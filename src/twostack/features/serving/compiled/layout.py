@@ -5,6 +5,7 @@ from itertools import count
 NO_TIME = -(2**63)
 FOREVER = 2**63 - 1
 NAN = 0x7FF8 << 48
+LINE_WORDS = 8  # in a line of the processor's cache
 
 # A row of the pool: its time, its number, two words for each grouping, its notes, and its cells. SKIPPED is how many
 # earlier rows of its key have been let go, which says where the grid of N rows lies. The hand has yet more cells.
@@ -12,11 +13,11 @@ TIME, NUMBER, SLOT, SKIPPED = range(4)
 
 _word = count()
 # The header.
+TOP, LIMIT, WANTED = next(_word), next(_word), next(_word)  # the free memory, and what it was too little for
 POOL, WIDTH, IN_HAND = next(_word), next(_word), next(_word)
 STEPS, STEP_COUNT, GROUPINGS, GROUPING_COUNT = next(_word), next(_word), next(_word), next(_word)
 ON_FLOATS, ROUNDING, HAS_TIEBREAK = next(_word), next(_word), next(_word)
-TOP, LIMIT, WANTED = next(_word), next(_word), next(_word)  # the free memory, and what it was too little for
-PREFETCH, COMING = next(_word), next(_word)  # `prefetch_loop`, and the address of the next row, or 0
+COMING = next(_word)  # the address of the next row, or 0
 TREES, IS_EXHAUSTED = next(_word), next(_word)  # their pool, and whether that could get no more memory
 HASHES = next(_word)  # of each text in the vocabulary
 SEEDS = next(_word)  # for each step, the address of its `States.spans`
@@ -24,11 +25,13 @@ SCRATCH = next(_word)  # room for any one state
 # Which steps to do. Word k of row i's results, which is the cell OUTPUTS[k], goes to OUT[k * STRIDE + i - FIRST].
 FIRST_STEP, STOP_STEP, OUTPUTS, OUTPUT_COUNT = next(_word), next(_word), next(_word), next(_word)
 OUT, STRIDE, FIRST = next(_word), next(_word), next(_word)
+FEATURE_COUNT, FLAGS = (
+    next(_word),
+    next(_word),
+)  # the outputs are each feature's word, and then the flags that are not 0
 # Where the driver stopped, and for a window its edges. STEP is -1 between rows.
 ROW, STEP, IS_PLACED, IS_LATE, START, LINE, END = (next(_word) for _ in range(7))
-# For `abreast`: the code of `driver.run`, the hand and the words of the lanes, each bundle's
-# address, how many words a bundle has, and the turn at which it stopped.
-RUN, WIDE_HAND, LANE_WORDS, BUNDLES, BUNDLE_WORDS, TURN = (next(_word) for _ in range(6))
+RUN = next(_word)  # the code of `driver.run`
 HEADER_WORDS = next(_word)
 ONE_ROW, NO_RESULTS = 0, -1
 """In place of a STRIDE. After one row's results come the numbers of those that are missing."""
@@ -37,7 +40,7 @@ ONE_ROW, NO_RESULTS = 0, -1
 # for the first time or again; or answer at its time.
 ADD, LOAD, GO_ON, REDO, PEEK = range(5)
 # Why it stopped.
-DONE, NEEDS_MEMORY, NEEDS_PLACES, NEEDS_PYTHON, WAS_LATE = range(5)
+DONE, NEEDS_MEMORY, NEEDS_PLACES, NEEDS_PYTHON, WAS_LATE, REASONS = range(6)
 
 # A grouping: each slot's track, that of a key with no rows, and the row in hand's track and place. Slots below OLD_KEYS
 # may have states.

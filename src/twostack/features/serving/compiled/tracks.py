@@ -3,7 +3,7 @@
 from typing import Any
 
 from twostack.compiler.kernel import jitable
-from twostack.compiler.numba.words import as_float, require, words
+from twostack.compiler.numba.words import as_float, prefetch, require, words
 from twostack.data import edges
 from twostack.data.ticks import MOST_SLACK, slack
 from twostack.features.serving.compiled import layout as at
@@ -18,6 +18,13 @@ def allocate(h: Any, count: int) -> Any:
         return 0
     h[at.TOP] += 8 * count
     return h[at.TOP] - 8 * count
+
+
+@jitable
+def fetch(address: int, count: int) -> None:
+    """Ask for so many words ahead of their use."""
+    for word in range(0, count + at.LINE_WORDS - 1, at.LINE_WORDS):
+        prefetch(address + 8 * word)
 
 
 @jitable
