@@ -1,5 +1,5 @@
 site_name: twostack
-site_description: Sliding-window aggregation that is fast, accurate, and the same live as in batch
+site_description: Sliding-window features that are fast, accurate, and the same in serving as in training
 theme:
   name: material
   font: false
