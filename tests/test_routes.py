@@ -41,11 +41,16 @@ def ordered(labels, levels=LEVELS):
     return pd.Series(pd.Categorical(labels, levels, ordered=True))
 
 
+def by_way_of_polars(labels):
+    column = pa.table(pl.DataFrame({"x": labels}, {"x": pl.Enum(LEVELS)}))["x"]
+    return column if column.type.ordered else pytest.skip("this Polars does not tell Arrow of the order")
+
+
 ORDERED = {
     "pandas": ordered,
     "polars": lambda labels: pl.Series(labels, dtype=pl.Enum(LEVELS)),
     "arrow": lambda labels: pa.array(ordered(labels)),
-    "arrow from polars": lambda labels: pa.table(pl.DataFrame({"x": labels}, {"x": pl.Enum(LEVELS)}))["x"],
+    "arrow from polars": by_way_of_polars,
     "arrow in pandas": lambda labels: in_pandas(pa.array(ordered(labels))),
     "a dictionary a chunk": lambda labels: pa.chunked_array(
         [pa.array(ordered(labels[:2], ["low", "high"])), pa.array(ordered(labels[2:]))]
@@ -163,10 +168,10 @@ def test_an_encoding_changes_no_result(encode, wrap):
 
 
 def test_no_numeric_column_is_left_out():
-    mixed = np.array([1, Decimal(2)], object)
+    mixed, extension = np.array([1, Decimal(2)], object), opaque if hasattr(pl, "Extension") else pa.array
     for table in (
         pd.DataFrame({"a": pd.Categorical([1, 2]), "b": mixed, "text": pd.Categorical(["a", "b"])}),
-        pl.DataFrame({"a": pl.Series([1.0, 2.0], dtype=pl.Object), "b": pl.Series(opaque(pa.array([1, 2])))}),
+        pl.DataFrame({"a": pl.Series([1.0, 2.0], dtype=pl.Object), "b": pl.Series(extension(pa.array([1, 2])))}),
         xr.Dataset({"a": ("t", mixed), "b": ("t", np.array([1.0, 2.0], object)), "text": ("t", ["a", "b"])}),
     ):
         sums = ts.rolling(table, 2).sum()
@@ -177,9 +182,13 @@ def test_no_numeric_column_is_left_out():
             ts.rolling(pd.DataFrame({"a": [1, 2], "b": numbers}), 2).sum()
 
 
+def uuids(ids):
+    return pa.array([each.bytes for each in ids], pa.uuid())
+
+
 @pytest.mark.parametrize(
     "make",
-    [list, pd.Series, lambda ids: pl.Series(ids, dtype=pl.Object), pa.array, lambda ids: in_pandas(pa.array(ids))],
+    [list, pd.Series, lambda ids: pl.Series(ids, dtype=pl.Object), uuids, lambda ids: in_pandas(uuids(ids))],
 )
 def test_uuids_are_keys(make):
     ids = [uuid.UUID(int=k << 100) for k in (2, 1, 2, 1)]

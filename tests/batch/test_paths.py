@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 
 import twostack as ts
 from twostack.batch import chunks, lanes
+from twostack.compiler import policy
 from twostack.testing import recompute
 
 pytestmark = pytest.mark.usefixtures("compiled", "tiny_pieces")
@@ -162,3 +163,38 @@ def test_older_rows_may_be_left_out_of_a_duration():
     whole, tail = (ts.rolling(values[skip:], "50s", on=times[skip:]).std() for skip in (0, 333))
     assert whole[-500:].tobytes() == tail[-500:].tobytes()
     assert ts.rolling(values, "50s", on=times.astype("M8[ns]")).std().tobytes() == whole.tobytes()
+
+
+@pytest.mark.parametrize("closed", ["right", "left", "both", "neither"])
+def test_a_few_times_among_many_rows(closed, monkeypatch):
+    monkeypatch.setattr(chunks, "CHUNK_RESULTS", 1000)
+    rng = np.random.default_rng(4)
+    values, times = rng.integers(1000, size=5000), rng.integers(3, size=5000).cumsum().astype("M8[s]")
+    options = {"on": times, "at": rng.choice(times, 40), "closed": closed}
+    found = ts.rolling(values, "9s", masked=True, threads=1, **options).agg(HASH)
+    older, newer = closed in ("left", "both"), closed in ("right", "both")
+    starts = times.searchsorted(options["at"] - np.timedelta64(9, "s"), "left" if older else "right")
+    ends = times.searchsorted(options["at"], "right" if newer else "left")
+    assert found.tolist() == recompute(HASH, values, ts.Bounds(starts, ends))
+
+
+@pytest.mark.parametrize("stray", [None, 0, 6, 99, -1])
+@pytest.mark.parametrize("dtype", ["i8", "u4"])
+def test_keys_in_order_but_for_one(stray, dtype):
+    rng = np.random.default_rng(5)
+    values, keys = rng.integers(1000, size=1500), np.sort(rng.choice([1, 2, 5, 9, 10], 1500))
+    keys[1100] = keys[1100] if stray is None else stray
+    options = {"by": keys.astype(dtype), "shift": -1, "min_periods": 0}
+    assert ts.rolling(values, 3, masked=True, **options).agg(HASH).tolist() == recompute(HASH, values, 3, **options)
+
+
+@pytest.mark.parametrize("name", ["argmax", "wma", "std"])
+@pytest.mark.parametrize("axis", [0, 1, 2])
+@pytest.mark.parametrize("size", [3, "3s"])
+def test_a_small_array_is_done_at_once(name, axis, size, monkeypatch):
+    monkeypatch.undo()
+    values = np.random.default_rng(6).normal(size=(9, 10, 11))
+    on = None if size == 3 else (np.arange(values.shape[axis]) // 2).astype("M8[s]")
+    expected = np.apply_along_axis(lambda x: ts.rolling(x, size, on=on, jit=False).agg(name), axis, values)
+    monkeypatch.setattr(policy, "WARM_UP_ROWS", 0)
+    assert ts.rolling(values, size, on=on, axis=axis).agg(name).tobytes() == expected.tobytes()

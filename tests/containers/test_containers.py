@@ -423,3 +423,26 @@ def test_one_expression_serves_frames_of_different_types(values):
 def test_several_sizes_keep_their_names_in_groups():
     found = pl.DataFrame({"x": [1, 2, 4], "k": [0, 1, 0]}).select(ts.rolling(pl.col("x"), [1, 2]).sum().over("k"))
     assert found["x"][2] == {"x_1": 4, "x_2": 5}
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        lambda: ts.rolling(np.ones(2), 2).corr(pl.DataFrame({"a": [[1], [2, 3]], "b": ["x", "y"]})),
+        lambda: ts.rolling(pa.array([1, 2]), "1s", on=pa.array([1, 2], pa.timestamp("s", "Mars/Gale"))),
+        lambda: ts.rolling(pa.array([1, 2]), 2, tiebreak=pa.array([{"a": 1}, {"a": 0}])).sum(),
+        lambda: ts.rolling(both := xr.Dataset({"a": ("t", [1, 2])}), 2).agg(b=(both, "max")),
+    ],
+)
+def test_odd_columns_raise_our_errors(call):
+    with pytest.raises(ts.TwostackError):
+        call()
+
+
+def test_an_xarray_result_shares_nothing_that_can_be_changed():
+    data = xr.DataArray([1.0, 2.0], {"t": [0, 1], "site": "a"}, "t", attrs={"units": "K"})
+    data.encoding = {"dtype": "int16", "scale_factor": 0.1}
+    means = ts.rolling(data, 2).mean()
+    assert means.encoding == {} and means.attrs == {"units": "K"}
+    del means.coords["site"], means.attrs["units"]
+    assert "site" in data.coords and data.attrs and data.encoding

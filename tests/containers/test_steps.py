@@ -166,3 +166,15 @@ def test_only_the_results_in_one_gap_are_limited(monkeypatch):
     assert len(ts.rolling(np.ones(4), 1, on=apart, by=[0, 0, 1, 1], step="1s").last()) == 122
     with pytest.raises(ts.InvalidValueError, match="where there is no row"):
         ts.rolling(np.ones(4), 1, on=apart, step="1s")
+
+
+@pytest.mark.parametrize("table", [pl.DataFrame, pa.table])
+@pytest.mark.parametrize("seconds", [19_800, -12_600, -46_800, 1172])
+def test_any_offset_has_midnights(table, seconds):
+    zone = timezone(timedelta(seconds=seconds))
+    times = [datetime(2024, 1, 30, 22, tzinfo=zone) + timedelta(hours=13 * k) for k in range(4)]
+    days = ts.rolling(table({"x": [1, 2, 3, 4]}), "1d", on=times, step="1d", closed="left").agg(x=("x", "sum"))
+    midnights, sums = pa.table(days).to_pydict().values()
+    assert midnights == [datetime(2024, 1, 31, tzinfo=zone) + timedelta(days=k) for k in range(3)]
+    assert sums == [1, 2, 7]
+    assert seconds != 19_800 or midnights[0].hour == 0

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from twostack.batch.sorting import Groups, deal, is_sorted, stable_order
-from twostack.data.column import Array, Column, Indices
+from twostack.data.column import NOT_A_TIME, Array, Column, Indices
 from twostack.errors import InvalidTypeError
 from twostack.query.options import Options
 
@@ -30,8 +30,8 @@ def arrange(
     argument: str = "on",
 ) -> Arrangement:
     """Arrange the rows. Those of one time are in order of `tiebreak`, and then as they came."""
-    if on is None and groups is None and tiebreak is None:
-        return Arrangement(rows, None, np.array([0, rows]), None)
+    if groups is None and tiebreak is None and (on is None or _is_in_order(on)):
+        return Arrangement(rows, None, np.array([0, rows]), on)
     times = untimed = None
     if on is not None:
         times, untimed = _sortable(on, argument), on.absent()
@@ -51,6 +51,13 @@ def arrange(
     elif on.values.dtype.kind == "f" and on.values.itemsize < 8:  # the type tells how coarsely they were rounded
         in_order = in_order.astype(np.float32)
     return Arrangement(rows, arranged, offsets, Column(in_order, None, on.zone))
+
+
+def _is_in_order(on: Column) -> bool:
+    """Whether they are times that need no arranging. NaT is the least int64, so among those it could only be first."""
+    if on.values.dtype.kind not in "mM" or on.missing is not None or not on.values.flags.c_contiguous:
+        return False
+    return len(ticks := on.values.view(np.int64)) > 0 and ticks.item(0) != NOT_A_TIME and is_sorted(ticks)
 
 
 def _sortable(on: Column, argument: str) -> Array:

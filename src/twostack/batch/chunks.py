@@ -83,7 +83,9 @@ def _reader(plan: Plan, arranged: Rows, stride: int = 1) -> Callable[[Job], list
 def _rows_of(array: Array, rows: Rows, stride: int) -> Array:
     if isinstance(rows, slice):
         return array[rows.start * stride : rows.stop * stride]
-    return array.take(rows) if stride == 1 else array.reshape(-1, stride).take(rows, axis=0).ravel()
+    if stride == 1:
+        return array.take(rows, mode="wrap")  # the quickest mode, and no row is out of range
+    return array.reshape(-1, stride).take(rows, axis=0).ravel()
 
 
 def _spread(places: Rows, stride: int) -> Rows:
@@ -259,11 +261,14 @@ def _overhanging(jobs: Sequence[Job], plan: Plan) -> None:
     """Do the results whose windows end outside their group, which no lane reaches, from just the rows behind them."""
     windows = cast(RowWindows, plan.windows)
     results = windows.overhanging()
-    distinct = len(results) if windows.lead > 0 else 1  # those that end before their group are all empty
-    start, line, end = RowWindows(windows.offsets, windows.length, windows.lead, results).ranges(0, distinct)
-    fresh = np.maximum(start, np.append(0, end[:-1]))  # where the rows that no earlier window has begin
-    skipped = end - np.cumsum(end - fresh)
-    read, ranges = _reader(plan, runs(fresh, end - fresh)), Ranges(start - skipped, line - skipped, end - skipped)
+    if windows.lead < 0:  # they end before it, so one empty window stands for them all
+        rows, ranges = results[:0], Ranges(*np.zeros((3, 1), np.int64))
+    else:
+        start, line, end = RowWindows(windows.offsets, windows.length, windows.lead, results).ranges(0, len(results))
+        fresh = np.maximum(start, np.append(0, end[:-1]))  # where the rows that no earlier window has begin
+        skipped = end - np.cumsum(end - fresh)
+        rows, ranges = runs(fresh, end - fresh), Ranges(start - skipped, line - skipped, end - skipped)
+    read, copies = _reader(plan, rows), len(results) // len(ranges.end)
     for job in jobs:
-        found = [each.apply(lambda x: x.repeat(len(results) // distinct)) for each in job.evaluate(read(job), ranges)]
+        found = [each.apply(lambda array: array.repeat(copies)) for each in job.evaluate(read(job), ranges)]
         _put(job, plan.places_of(results), found, is_clear=False)

@@ -59,7 +59,7 @@ def parse_step(step: object) -> int | Stride | None:
 
 
 def _offsets(counts: Indices) -> Indices:
-    return np.append(0, np.cumsum(counts))
+    return np.concatenate(([0], counts.cumsum()))
 
 
 def keep(data: Arrangement, step: int) -> Kept:
@@ -108,9 +108,9 @@ def snapped(options: Options, data: Arrangement, step: Stride) -> Arrangement:
 def grid(options: Options, data: Arrangement, step: Stride) -> Grid:
     on = data.times
     assert on is not None
-    occupied = np.flatnonzero(np.diff(data.offsets))
-    ends = np.stack([data.offsets[occupied], data.offsets[occupied + 1] - 1])
-    first, last = (_multiples_reached(options, on, rows, step) for rows in ends)
+    (occupied,) = (data.offsets[1:] - data.offsets[:-1]).nonzero()
+    ends = np.array([data.offsets[occupied], data.offsets[occupied + 1] - 1])
+    first, last = _multiples_reached(options, on, ends.ravel(), step).reshape(ends.shape)
     if (total := (last.astype(float) - first + 1).sum()) > MOST_STEPS_IN_A_GAP:
         _refuse_a_stray_time(options, on, ends, step)
     if total > MOST_STEPS:
@@ -129,15 +129,17 @@ def grid(options: Options, data: Arrangement, step: Stride) -> Grid:
         times = _times_of(options, seconds[is_new], Duration(NANOSECONDS["s"]), on)
     counts = np.zeros(len(data.offsets) - 1, np.int64)
     counts[occupied] = lengths
+    queries = Arrangement(len(times.values), None, _offsets(counts), times)
+    if data.order is None:
+        return Grid(queries, times, ends[0].repeat(lengths), step, dates)
 
-    members = ends[0] if data.order is None else np.minimum.reduceat(data.order, ends[0])
+    members = np.minimum.reduceat(data.order, ends[0])
     appearance = members.argsort()
     shown = runs(_offsets(lengths)[appearance], lengths[appearance])
     order = np.empty_like(shown)
     order[shown] = np.arange(len(shown))
     members = np.repeat(members[appearance], lengths[appearance])
-    queries = Arrangement(len(shown), order, _offsets(counts), times)
-    return Grid(queries, times.take(shown), members, step, dates)
+    return Grid(queries._replace(order=order), times.take(shown), members, step, dates)
 
 
 def _refuse_a_stray_time(options: Options, on: Column, ends: Indices, step: Stride) -> None:
@@ -175,7 +177,9 @@ def _multiples_reached(options: Options, on: Column, rows: Indices, step: Stride
         if _is_by_calendar(step, on):
             return first_steps_after((values.astype(object) * tick - (not is_open)) // NANOSECONDS["s"], step, on.zone)
         length = Fraction(step.nanoseconds, tick)
-    near = np.minimum(slack(rounding_of(times), values, 0), MOST_SLACK * float(length)).astype(values.dtype)
+    near: Any = 0
+    if rounding := rounding_of(times):
+        near = np.minimum(slack(rounding, values, 0), MOST_SLACK * float(length)).astype(values.dtype)
     if values.dtype.kind == "f":
         multiples = np.rint(values / float(length))
         beyond = values - _as_floats(multiples, length)

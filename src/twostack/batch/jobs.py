@@ -8,7 +8,6 @@ import numpy as np
 
 from twostack.aggregate import together
 from twostack.batch import chunks
-from twostack.batch.bounds.intervals import CoarseWindows
 from twostack.batch.bounds.rows import Ranges, RowWindows
 from twostack.batch.chunks import Job, Way
 from twostack.batch.fold import CompiledFold, PythonFold
@@ -56,22 +55,26 @@ class Worker:
         way = Way.SWEEP if self._way is Way.LANES and not chunks.suits_lanes(plan) else self._way
         return Job([columns[place] for place in self.reads], self.tags, self.evaluate, outputs, way)
 
-    def walk(self, columns: Sequence[Column], out: Sequence[Column], windows: Any) -> Flags | None:
+    def walk(self, columns: Sequence[Column], out: Sequence[Column], whole: Plan, windows: Any) -> Flags | None:
         """Fold every window of N rows in lanes. The walker is kept, for a run of calls on data of one shape."""
         kept, walker = self._walker
-        if kept != (shape := (windows.length, windows.offsets.tobytes())):
+        if kept != (shape := (windows.length, whole.outputs, windows.offsets.tobytes())):
             job = Job(columns[: len(self.reads)], self.tags, self.evaluate, [], Way.LANES)
-            walker = chunks.walker_for(job, Plan(windows, windows.results))
+            walker = chunks.walker_for(job, whole)
             if len(windows.offsets) + min(windows.length, windows.results) < _MOST_KEPT:
                 self._walker = shape, walker
         return walker(columns, out, windows.offsets, 0)  # type: ignore[no-any-return]
 
 
-def at_once(workers: Sequence[Worker], columns: Sequence[Column], plan: Plan) -> dict[Part, Column] | None:
+def at_once(workers: Sequence[Worker], columns: Sequence[Column], whole: Plan) -> dict[Part, Column] | None:
     """The results of compiled folds that are too little work to cut into chunks; None if not so, or if any faults."""
-    windows, count = plan.windows, plan.outputs
+    plan, stride = whole.as_panel()
+    windows, count = plan.windows, whole.outputs
     in_lanes = type(windows) is RowWindows and windows.anchors is None and not windows.lead
-    if not _is_little(workers, plan, len(columns[0].values), is_in_place=in_lanes and plan.order is None):
+    is_in_place = in_lanes and plan.is_direct
+    if not (is_in_place or (stride == 1 and (type(plan) is Plan or plan.is_direct))):
+        return None
+    if not _is_little(workers, whole, len(columns[0].values), is_in_place=is_in_place):
         return None
     ranges = None if in_lanes else windows.ranges(0, count)
     arranged = columns if plan.order is None else [column.take(plan.order) for column in columns]
@@ -80,12 +83,12 @@ def at_once(workers: Sequence[Worker], columns: Sequence[Column], plan: Plan) ->
         assert worker.fold
         inputs = [arranged[place] for place in worker.reads]
         for tag in worker.tags:
-            inputs.append(Column(plan.tags(tag, 0, len(inputs[0].values))))
+            inputs.append(Column(plan.tags(tag, 0, len(inputs[0].values) // stride).repeat(stride)))
         if ranges:
             *outputs, faults = worker.fold(inputs, ranges)
             if np.count_nonzero(faults.values):
                 return None
-        elif worker.walk(inputs, outputs := worker.fold.room(count), windows) is not None:
+        elif worker.walk(inputs, outputs := worker.fold.room(count), whole, windows) is not None:
             return None
         if plan.targets is not None:
             outputs = [each.apply(partial(_placed, plan.targets)) for each in outputs]
@@ -95,7 +98,7 @@ def at_once(workers: Sequence[Worker], columns: Sequence[Column], plan: Plan) ->
 
 
 def _is_little(workers: Sequence[Worker], plan: Plan, rows: int, *, is_in_place: bool) -> bool:
-    if type(plan) is not Plan or type(plan.windows) is CoarseWindows or not 0 < plan.outputs == plan.windows.results:
+    if not 0 < plan.outputs == plan.windows.results or workers[0].parts[0].asked.window.resolution is not None:
         return False
     operations = 0
     for worker in workers:

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from twostack.batch.sorting import Groups, SortedGroups, is_sorted
+from twostack.batch.sorting import CODE_TYPES, Groups, in_order
 from twostack.compiler.kernel import Kernel, read_only
 from twostack.compiler.policy import is_warm
 from twostack.data.column import Array, Column, Flags, Indices, is_missing
@@ -31,7 +31,9 @@ def group_objects(items: Sequence[Any]) -> Groups:
     firsts: dict[Any, int] = {}
     first_rows = np.fromiter(map(firsts.setdefault, items, count()), np.int64, len(items))
     numbers = np.empty(len(items), np.int64)
-    numbers[list(firsts.values())] = [len(firsts) if is_missing(key) else k for k, key in enumerate(firsts)]
+    numbers[np.fromiter(firsts.values(), np.int64, len(firsts))] = np.arange(len(firsts))
+    if not {str, int}.issuperset(map(type, firsts)):
+        numbers[[row for key, row in firsts.items() if is_missing(key)]] = len(firsts)
     return Groups(numbers.take(first_rows), len(firsts) + 1)
 
 
@@ -60,12 +62,14 @@ def _group_integers(values: Array, jit: bool) -> Groups:
     """Integers that are close together are their own codes."""
     if not len(values):
         return Groups(np.empty(0, np.int64), 1)
-    kind, most = SortedGroups if is_sorted(values) else Groups, max(_FEW, len(values) // 4)
-    low, high = map(int, (values[0], values[-1]) if kind is SortedGroups else (values.min(), values.max()))
-    if low >= 0 and high < most and values.dtype in (np.int32, np.uint32, np.int64):
-        return kind(values, high + 1)
+    most = max(_FEW, len(values) // 4)
+    if found := in_order(values, most, jit):
+        return found
+    low, high = int(values.min()), int(values.max())
+    if low >= 0 and high < most and values.dtype in CODE_TYPES:
+        return Groups(values, high + 1)
     if high - low < most:
-        return kind(np.subtract(values, values.dtype.type(low), dtype=np.int64, casting="unsafe"), high - low + 1)
+        return Groups(np.subtract(values, values.dtype.type(low), dtype=np.int64, casting="unsafe"), high - low + 1)
     return _group_bits(values, jit)
 
 

@@ -55,6 +55,11 @@ class Plan:
         """Whether some places in the output get no result."""
         return self.windows.results < self.outputs
 
+    @property
+    def is_direct(self) -> bool:
+        """Whether the rows are arranged as they lie in memory, and the results too."""
+        return self.order is None and self.targets is None
+
     def sources(self, low: int, high: int) -> Rows:
         """Where the arranged rows `low:high` are in the input."""
         return slice(low, high) if self.order is None else self.order[low:high]
@@ -201,7 +206,8 @@ def _time_windows(options: Options, data: Arrangement, at: Arrangement | None) -
         coarsest = 1000 if isinstance(size, Calendar) else options.interval
         times, ends, tick = _ticks(on, own, options.time_unit, coarsest)
         length, shift = _exact(size.nanoseconds, tick), _exact(_time_shift(options.shift), tick)
-    shift += length * Fraction(1, 2) if options.center else 0
+    if options.center:
+        shift += length * Fraction(1, 2)
     shared = times, data.offsets, length, shift, parse_closed(options.closed), options.jit, at and (ends, at.offsets)
     if options.resolution is not None:
         return CoarseWindows(*shared, options.interval // tick, rounding=rounding_of(on, own))

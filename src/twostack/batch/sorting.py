@@ -5,11 +5,14 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from twostack.batch.threads import share, threads_for
+from twostack.compiler.bits import unsigned
 from twostack.compiler.kernel import Kernel, read_only
 from twostack.compiler.policy import is_warm
 from twostack.data.column import Array, Indices
 
 ROWS_PER_THREAD = 100_000
+CODE_TYPES = frozenset(map(np.dtype, ["i4", "u4", "i8"]))
+"""Kernels are compiled for each."""
 _GLANCE = 1024  # disorder usually shows this soon
 
 
@@ -21,7 +24,9 @@ class Groups(NamedTuple):
 
 
 class SortedGroups(Groups):
-    """Groups whose codes are known never to decrease."""
+    """Groups whose codes never decrease."""
+
+    offsets: Indices
 
 
 def is_sorted(values: Array, offsets: Indices | None = None) -> bool:
@@ -62,6 +67,36 @@ def stable_order(values: Array) -> Indices | None:
 
 
 @Kernel
+def _begins(codes: Array, offsets: Indices) -> bool:
+    """Find the first row of each code, unless they prove to be out of order."""
+    row = 0
+    for code in range(len(offsets) - 1):
+        offsets[code] = row
+        while row + 8 <= len(codes):
+            differences = 0
+            for k in range(8):
+                differences |= codes[unsigned(row + k)] ^ code
+            if differences:
+                break
+            row += 8
+        while row < len(codes) and codes[unsigned(row)] == code:
+            row += 1
+    offsets[-1] = row
+    return row == len(codes)
+
+
+def in_order(values: Array, most: int, jit: bool) -> SortedGroups | None:
+    """Many integers as their own codes, if they rise from 0 or more to below `most`. It reads them just once."""
+    if len(values) <= _GLANCE or values.dtype not in CODE_TYPES or not 0 <= values[0] <= values[-1] < most:
+        return None
+    if not (jit and is_warm(len(values)) and is_sorted(values[:_GLANCE])):
+        return None
+    groups = SortedGroups(values, int(values[-1]) + 1)
+    groups.offsets = np.empty(groups.limit + 1, np.int64)
+    return groups if _begins.native(read_only(np.ascontiguousarray(values)), groups.offsets) else None
+
+
+@Kernel
 def _count(codes: Array, counts: Indices) -> None:
     for code in codes:
         counts[np.uint64(code)] += 1
@@ -95,7 +130,9 @@ def deal(
     """The rows in order of group (None if they are so), the groups' offsets, and the 8-byte times in that order."""
     codes, limit = groups
     rows = len(codes)
-    if isinstance(groups, SortedGroups) or is_sorted(codes):
+    if isinstance(groups, SortedGroups):
+        return None, groups.offsets, times
+    if is_sorted(codes):
         return None, np.append(codes.searchsorted(np.arange(limit, dtype=codes.dtype)), rows), times
     offsets = np.zeros(limit + 1, np.int64)
     if not (jit and is_warm(rows)):

@@ -2,7 +2,7 @@
 
 rolling      the public call, which picks a module by the library that the data comes from
 ewm          the same for exponential weights, as aggregates over an expanding window
-methods      what it returns: `agg`, and a method for each built-in
+methods      what it returns: `agg`, and a method for each built-in, some of them in `order_methods`
 schedule     `size`, `on`, `by`, `at` and `step`, turned into plans once for all the aggregates
 eager        naming, running and delivering the aggregates of data in memory
 codes        integers in place of strings and dates, for aggregates that only compare them

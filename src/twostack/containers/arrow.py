@@ -135,6 +135,8 @@ class ArrowSource(Source):
 
     def sorting(self, rows: Indices) -> Indices:
         values = self.values.take(rows)
+        if types.is_nested(values.type):
+            return super().sorting(rows)
         if order := self.categories:
             return np.argsort([order.ranks[label] for label in source(values, self.argument).column.to_list()])
         return pc.sort_indices(values).to_numpy()  # type: ignore[no-any-return]

@@ -107,6 +107,3 @@ def label_of(given: Any, size: Size) -> str:
     if isinstance(size, Span | Calendar):
         return str(size.length) if isinstance(size, Span) else f"{size.months}mo"
     raise InvalidValueError(f"a list of sizes cannot hold {type(size).__name__}: give it a call of its own")
-
-
-_label = label_of

@@ -48,7 +48,9 @@ class Entry(NamedTuple):
 
 def is_simple(aggregate: Any) -> bool:
     """Whether it is a built-in that needs no times, and has one result for a window."""
-    return isinstance(aggregate, Builtin) and not aggregate.timed and aggregate.for_columns(1) is aggregate
+    if not isinstance(aggregate, Builtin) or isinstance(aggregate, Matrix):
+        return False
+    return not aggregate.timed and aggregate.for_columns(1) is aggregate
 
 
 def _resolved(aggregate: Any) -> AnyAggregate:
@@ -101,12 +103,16 @@ class Eager(Rolling[Result, Table]):
     def _as_table(self, columns: Named) -> Any:
         return dict(columns)
 
-    def _is_flat(self, only: Source) -> bool:
-        """Whether the column is one series of numbers."""
-        return only.is_number
+    def _is_flat(self, source: Source) -> bool:
+        """Whether it reads as a flat column of numbers."""
+        return source.is_number
 
     def _along_axis(self, plan: Plan) -> Plan:
         return plan
+
+    def _shaped(self, results: Any) -> Any:
+        """A flat column of results in the data's shape."""
+        return results
 
     def _aligned(self, given: Any, argument: str) -> Any:
         """A column that was passed beside the data, with its rows in the data's order."""
@@ -154,11 +160,22 @@ class Eager(Rolling[Result, Table]):
             each = {x: masked_if(self._call.masked, matrices(aggregate, columns, *plans[x])) for x in plans}
             return each.get(None, each)
         if only and not (others or named) and is_simple(aggregate) and None in plans and self._is_flat(only):
-            options, plan = plans[None]  # most calls are like this, and a small one cannot afford the long way
-            (found,) = run(plan, [Aggregation(aggregate, [only.column], options, only.nullable or self._call.masked)])
-            return self._as_column(only.write(found, aggregate))
+            return self._as_column(self._of_numbers([(aggregate, only)])[0])
         entries = self._entries(aggregate, others, named)
+        if named and None in plans and self._schedule.grid is None and all(map(self._is_of_numbers, entries)):
+            found = self._of_numbers([(entry.aggregate, entry.sources[0]) for entry in entries])
+            return self._as_table(list(zip(named, found, strict=True)))
         return self._with_times(entries)._answer(entries)
+
+    def _is_of_numbers(self, entry: Entry) -> bool:
+        return is_simple(entry.aggregate) and len(entry.sources) == 1 and self._is_flat(entry.sources[0])
+
+    def _of_numbers(self, asked: Sequence[tuple[AnyAggregate, Source]]) -> list[Any]:
+        """Simple aggregates of numbers. Most calls are so, and a small one cannot afford the long way."""
+        (options, plan), masked = self._schedule.plans[None], self._call.masked
+        query = [Aggregation(each, [source.column], options, source.nullable or masked) for each, source in asked]
+        found = run(self._along_axis(plan), query)
+        return [self._shaped(source.write(found[k], each)) for k, (each, source) in enumerate(asked)]
 
     def _with_times(self, entries: Sequence[Entry]) -> Self:
         """These windows, with their index as `on` if an aggregate needs times that the windows themselves did not."""
@@ -243,7 +260,8 @@ class Eager(Rolling[Result, Table]):
         """Each entry's results for one of the sizes, as the library holds them."""
         options, plan = self._schedule.plans[label]
         query, sources, inputs = zip(*self._query(entries, options), strict=True)
-        found = map(self._written, run(self._along_axis(plan), query), [x.aggregate for x in query], sources, inputs)
+        flat = map(written, run(self._along_axis(plan), query), [x.aggregate for x in query], sources, inputs)
+        found = map(self._shaped, flat)
         return [rejoined(entry.aggregate, found) for entry in entries]
 
     def _explained(self, entries: Sequence[Entry], label: str | None) -> list[str]:
@@ -251,12 +269,12 @@ class Eager(Rolling[Result, Table]):
         options, plan = self._schedule.plans[label]
         return explain(self._along_axis(plan), [field for field, _, _ in self._query(entries, options)])
 
-    def _written(self, *arguments: Any) -> Any:
-        return written(*arguments)
-
     def _entries(self, aggregate: Any, others: Sequence[Any], named: Mapping[str, Any]) -> list[Entry]:
-        asked = self._asked(aggregate, others, named)
-        return [Entry(name, each.for_columns(len(sources)), sources, k) for name, each, sources, k in asked]
+        entries = self._asked(aggregate, others, named)
+        for k, entry in enumerate(entries):
+            if (whole := entry.aggregate.for_columns(len(entry.sources))) is not entry.aggregate:
+                entries[k] = entry._replace(aggregate=whole)
+        return entries
 
     def _asked(self, aggregate: Any, others: Sequence[Any], named: Mapping[str, Any]) -> list[Entry]:
         if (aggregate is None) == (not named):
@@ -320,7 +338,7 @@ class Eager(Rolling[Result, Table]):
             return Entry(name, _resolved(wanted[1] if is_pair else wanted), sources)
         if not is_pair:
             raise InvalidTypeError(f"{name}={wanted!r} must say which column: write {name}=(column, aggregate)")
-        several = isinstance(wanted[0], list | tuple) and len(wanted[0]) and not self.has(wanted[0])
-        columns = wanted[0] if several else [wanted[0]]
-        first, *rest = [self._values(column, str(name)) for column in columns]
-        return Entry(name, _resolved(wanted[1]), [self._own(first), *rest])
+        several = isinstance(wanted[0], (list, tuple)) and len(wanted[0]) and not self.has(wanted[0])
+        sources = [self._values(column, str(name)) for column in (wanted[0] if several else wanted[:1])]
+        sources[0] = self._own(sources[0])
+        return Entry(name, _resolved(wanted[1]), sources)

@@ -1,7 +1,7 @@
 """Polars' expressions and lazy frames. They run the eager code: first on no rows, to learn the types of the results."""
 
 from collections.abc import Callable
-from functools import cache
+from functools import cache, lru_cache
 from typing import Any
 
 import polars as pl
@@ -9,7 +9,9 @@ import polars as pl
 from twostack.batch.grid import parse_step
 from twostack.containers import polars as eager
 from twostack.containers.call import Call
+from twostack.containers.eager import is_simple
 from twostack.containers.methods import Rolling
+from twostack.containers.rolling import rolling as rolling_of
 from twostack.containers.source import source_of
 from twostack.errors import InvalidTypeError, InvalidValueError, UnknownNameError
 from twostack.window import Bounds
@@ -105,6 +107,12 @@ def _typed_afresh(values: pl.Expr) -> pl.Expr:
     return values if values.meta.has_multiple_outputs() else pl.coalesce(values, pl.selectors.empty())
 
 
+@lru_cache(maxsize=256)
+def _no_results(aggregate: Any, name: str, dtype: Any) -> pl.Series:
+    """A simple aggregate's results have the same type over any window."""
+    return rolling_of(pl.Series(name, dtype=dtype), 1).agg(aggregate).clear()
+
+
 class ExpressionRolling(Rolling[pl.Expr, pl.Expr]):
     """Several results come as the fields of a struct."""
 
@@ -155,6 +163,8 @@ class ExpressionRolling(Rolling[pl.Expr, pl.Expr]):
         @cache  # Polars asks each time that it plans the query
         def no_results(*columns: tuple[str, Any]) -> pl.Series:
             try:
+                if is_simple(aggregate) and not (others or named or isinstance(call.size, list | tuple)):
+                    return _no_results(aggregate, *columns[0])
                 return compute(_dry(call), [pl.Series(name, dtype=dtype) for name, dtype in columns]).clear()
             except Exception:  # Polars would hide it now. It is raised again when the query runs
                 return pl.Series(dtype=pl.Float64)

@@ -28,8 +28,8 @@ def to_column(data: Any, argument: str) -> Column:
     elif hasattr(data, "__array__"):
         try:
             array = np.asarray(data)
-        except (TypeError, ValueError) as error:
-            raise InvalidTypeError(f"{argument} cannot be read as one array: {error}") from None
+        except Exception as error:  # each library has its own
+            raise InvalidTypeError(f"{argument} cannot be read as one array: {error}") from error
         column = _from_array(array)
     else:
         items = data if isinstance(data, list) else list(data)
@@ -135,8 +135,8 @@ class ArrayRolling(Eager[Array, dict[str, Array]]):
         masked = call.masked or (type(data) is not np.ndarray and isinstance(data, np.ma.MaskedArray))
         super().__init__(data, ArraySource(None, "data", column, masked), shape[axis], call, made)
 
-    def _is_flat(self, only: Source) -> bool:
-        return len(self._shape) == 1 and only.column.values.dtype.kind in "fiub"
+    def _is_flat(self, source: Source) -> bool:
+        return source.column.values.dtype.kind in "fiub"
 
     def _other(self, given: Any) -> Source:
         column = to_column(given, "the other column") if len(self._shape) > 1 else None
@@ -166,8 +166,7 @@ class ArrayRolling(Eager[Array, dict[str, Array]]):
             return AxisPlan(plan, self._shape[::-1], len(self._shape) - 1 - self._axis)
         return AxisPlan(plan, self._shape, self._axis)
 
-    def _written(self, *arguments: Any) -> Any:
-        results = super()._written(*arguments)
+    def _shaped(self, results: Any) -> Any:
         if len(self._shape) == 1:
             return results
         outputs = self._schedule.outputs

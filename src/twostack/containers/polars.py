@@ -10,13 +10,14 @@ import polars as pl
 
 from twostack.aggregate import counts_as_records
 from twostack.aggregates import AnyAggregate
+from twostack.batch.keys import group_values
 from twostack.batch.sorting import Groups
 from twostack.containers.call import Call
 from twostack.containers.eager import Eager, Named
 from twostack.containers.methods import Rolling
 from twostack.containers.source import Source, not_a_column
 from twostack.data.column import Column, Flags, Indices, from_objects, from_strings, zone_name, zone_of
-from twostack.errors import InvalidValueError
+from twostack.errors import InvalidTypeError, InvalidValueError
 
 _INTEGERS = {pl.Int8, pl.Int16, pl.Int32, pl.Int64, pl.UInt8, pl.UInt16, pl.UInt32, pl.UInt64}
 _TIMES = {pl.Datetime, pl.Date, pl.Duration}
@@ -29,6 +30,17 @@ _DECLARED: dict[type | None, Any] = {
     datetime: pl.Datetime("us"),
     timedelta: pl.Duration("us"),
 }
+_STEADY_ZONES = {
+    "-09:30": "Pacific/Marquesas",
+    "+03:30": "Asia/Tehran",
+    "+04:30": "Asia/Kabul",
+    "+05:30": "Asia/Kolkata",
+    "+05:45": "Asia/Kathmandu",
+    "+06:30": "Asia/Yangon",
+    "+08:45": "Australia/Eucla",
+    "+09:30": "Australia/Darwin",
+}
+"""Polars has no zone for an offset that is not whole hours. These places keep such a one all the year."""
 _SHORT = 20_000
 """Most methods of a Series plan a query, which takes as long as NumPy does over about this many rows."""
 
@@ -89,6 +101,10 @@ class PolarsSource(Source):
         return super().absent() if self.is_number or self._kind is pl.Object else self._nulls()
 
     def groups(self, jit: bool) -> Groups:
+        if self._kind is pl.String and len(self.native) > _SHORT and len(self.native[:1000].rle()) < 200:
+            sizes, labels = self.native.rle().struct.unnest()  # a table that is sorted by its key has few runs
+            codes, _ = source(_categorical(labels), self.argument).groups(jit)
+            return group_values(Column(codes.repeat(sizes.to_numpy())), jit)
         if self._kind is pl.String:
             return source(_categorical(self.native), self.argument).groups(jit)
         if self._kind in (pl.Categorical, pl.Enum):
@@ -144,10 +160,27 @@ def to_series(results: Column, name: str) -> pl.Series:
             return series
     if values.dtype.kind in "OUT":
         return _from_objects(name, results.to_list())
-    if values.dtype.kind in "mM" and values.dtype != "M8[D]":
-        values = values.astype(np.result_type(values.dtype, f"{values.dtype.kind}8[ms]"), copy=False)
-    series = _with_nulls(pl.Series(name, values), missing)
-    return series if results.zone is None else series.dt.convert_time_zone(zone_name(results.zone))
+    if values.dtype.kind not in "mM" or values.dtype == "M8[D]":
+        return _with_nulls(pl.Series(name, values), missing)
+    values = values.astype(np.result_type(values.dtype, f"{values.dtype.kind}8[ms]"), copy=False)
+    unit: Any = np.datetime_data(values.dtype)[0]
+    if unit not in ("ms", "us", "ns"):
+        raise InvalidTypeError(f"Polars has no times in {unit!r}: convert them to nanoseconds")
+    dtype = pl.Duration(unit) if values.dtype.kind == "m" else pl.Datetime(unit, results.zone and "UTC")
+    series = _with_nulls(pl.Series(name, values.view(np.int64)), results.absent()).cast(dtype)
+    return series if results.zone is None else in_zone(series, zone_name(results.zone))
+
+
+def in_zone(utc: pl.Series, zone: str) -> pl.Series:
+    """They stay in UTC if no zone that Polars has would show the same clock."""
+    if zone in _STEADY_ZONES:
+        local = utc.dt.convert_time_zone(_STEADY_ZONES[zone])
+        offsets = local.dt.base_utc_offset() + local.dt.dst_offset()
+        return local if (offsets == datetime.strptime(zone, "%z").utcoffset()).all() else utc
+    try:
+        return utc.dt.convert_time_zone(zone)
+    except pl.exceptions.ComputeError:
+        return utc
 
 
 def _from_objects(name: str, items: list[Any]) -> pl.Series:
@@ -196,7 +229,8 @@ class PolarsRolling(Eager[Any, pl.DataFrame]):
         return _evaluated(self._data, given, argument) if self.is_table else given
 
     def _as_table(self, columns: Named) -> pl.DataFrame:
-        return pl.DataFrame([column.alias(str(name)) for name, column in columns])
+        first, *rest = [column.alias(str(name)) for name, column in columns]
+        return first.to_frame().hstack(rest, in_place=True) if rest else first.to_frame()  # quicker than DataFrame()
 
     def _own(self, source: Source) -> Source:
         return own(source)

@@ -258,7 +258,4 @@ def distinct_keys(key: Source, groups: Groups) -> list[Any]:
         ticks, tick = to_ticks(column, None, key.argument)
         found = [None if time is None else _Time(n * tick) for time, n in zip(found, ticks.tolist(), strict=True)]
     values[rows >= 0] = objects(found)
-    return list(values)
-
-
-_distinct = distinct_keys
+    return values.tolist()  # type: ignore[no-any-return]

@@ -14,7 +14,7 @@ from twostack.aggregates.adapting import ranking
 from twostack.aggregates.decay import EwmMean, EwmStd, EwmSum, EwmSumNow
 from twostack.aggregates.fields import Field
 from twostack.containers.call import Call
-from twostack.containers.eager import Eager, Entry, Named, flattened
+from twostack.containers.eager import Eager, Entry, Named, flattened, is_simple
 from twostack.containers.libraries import handler
 from twostack.containers.methods import Rolling
 from twostack.containers.numpy import ArrayRolling, ArraySource
@@ -35,6 +35,8 @@ _FADING: dict[Any, str] = {EwmMean: "mean", EwmSum: "sum", EwmSumNow: "sum", Ewm
 
 def _attributes(variable: xr.DataArray, aggregate: AnyAggregate) -> dict[Any, Any]:
     """A variable's attributes, less those of the CF conventions that would not be true of the aggregate's results."""
+    if not variable.attrs:
+        return {}
     names = {cls: name for name, cls in BUILTINS.items()} | _FADING
     name = getattr(aggregate.function, "name", None) if isinstance(aggregate, Field) else names.get(type(aggregate))
     untrue = {"actual_range"}
@@ -74,12 +76,16 @@ def dimension(data: Any, call: Call) -> Hashable:
         return call.dim  # type: ignore[no-any-return]
     if call.axis and isinstance(data, xr.DataArray) and call.axis in range(-data.ndim, data.ndim):
         return list(data.sizes)[call.axis]
+    dims: list[Hashable] = list(data.dims)
+    if len(dims) == 1:
+        return dims[0]
     on = data[call.on] if isinstance(call.on, str) and call.on in _names(data) else call.on
-    timed = [dim for dim in data.sizes if data[dim].dtype.kind in "mM"]
-    for candidates in [dim for dim in getattr(on, "dims", ()) if dim in data.sizes], list(data.sizes), timed:
+    variables = data.coords.variables
+    timed = [dim for dim in dims if dim in variables and variables[dim].dtype.kind in "mM"]
+    for candidates in [dim for dim in getattr(on, "dims", ()) if dim in dims], timed:
         if len(candidates) == 1:
-            return next(iter(candidates))  # type: ignore[no-any-return]
-    raise InvalidValueError(f"say which dimension to roll along, as dim= one of {list(data.sizes)}")
+            return candidates[0]
+    raise InvalidValueError(f"say which dimension to roll along, as dim= one of {dims}")
 
 
 def _names(data: Any) -> list[Hashable]:
@@ -100,6 +106,10 @@ class XarrayRolling(Eager[Any, xr.Dataset]):
         super().__init__(data, only, data.sizes[self._dim], call._replace(dim=None, axis=0))
 
     def agg(self, aggregate: Any = None, /, *others: Any, **named: Any) -> Any:
+        only = self._only
+        if only and not (others or named) and is_simple(aggregate) and only.is_number and None in self._schedule.plans:
+            windows, _ = self._windows(Entry(None, aggregate, [only]), None)  # the short way, as for other columns
+            return self._labelled(windows.agg(aggregate), self._data, _attributes(self._data, aggregate))
         results = super().agg(aggregate, *others, **named)
         if not (self.is_table and isinstance(results, xr.Dataset)) or named or isinstance(aggregate, dict):
             return results
@@ -117,7 +127,7 @@ class XarrayRolling(Eager[Any, xr.Dataset]):
             return others.drop_dims(list(along), errors="ignore")
         return others
 
-    def _is_flat(self, only: Source) -> bool:
+    def _is_flat(self, source: Source) -> bool:
         return False
 
     def has(self, name: Any) -> bool:
@@ -161,13 +171,13 @@ class XarrayRolling(Eager[Any, xr.Dataset]):
     def _windows(self, entry: Entry, label: str | None) -> tuple[Rolling[Any, Any], list[Any]]:
         """The windows over an entry's first variable as a bare array, and its other variables to match."""
         first, *rest = [each.native for each in entry.sources]
-        if self._dim not in getattr(first, "dims", ()):
+        if not isinstance(first, xr.DataArray) or self._dim not in first.dims:
             raise InvalidValueError(f"{entry.name!r} needs a variable with the dimension {self._dim!r}")
         others = [_matched(other, first) for other in rest]
         made, call = self._schedule, self._call._replace(axis=first.get_axis_num(self._dim))
-        options, plan = made.plans[label]
-        if first.chunks is None:
-            return ArrayRolling(first.values, call, replace(made, plans={None: (options, plan)})), others
+        if isinstance(first.data, np.ndarray) or first.chunks is None:
+            one = made if label is None else replace(made, plans={None: made.plans[label]})
+            return ArrayRolling(first.values, call, one), others
         sizes = call.size if label is not None else [call.size]
         on, by = made.on and made.on[1].native, [key.native for _, key in made.by] or None
         call = call._replace(size=sizes[list(made.plans).index(label)], on=on, by=by)
@@ -193,15 +203,15 @@ class XarrayRolling(Eager[Any, xr.Dataset]):
 
     def _labelled(self, results: Any, like: xr.DataArray, attrs: dict[Any, Any]) -> xr.DataArray:
         made, dim = self._schedule, self._dim
-        coords: Any = like.coords
         if made.kept is not None:
-            coords = like.isel({dim: made.kept}).coords
-        elif made.at or made.grid or results.shape != like.shape:
-            labels = (
-                self._grid_columns() if made.at is None or made.on is None else [(made.on[0], to_array(made.at.column))]
-            )
-            along = {name: (dim, pd.Index(values)) for name, values in labels}
-            coords = {name: each.variable for name, each in coords.items() if dim not in each.dims} | along
+            like = like.isel({dim: made.kept})
+        if not (made.at or made.grid) and results.shape == like.shape:
+            labelled = like.copy(deep=False, data=results)
+            labelled.attrs, labelled.encoding = attrs, {}
+            return labelled
+        labels = [(made.on[0], to_array(made.at.column))] if made.at and made.on else self._grid_columns()
+        coords: Any = {name: each.variable for name, each in like.coords.items() if dim not in each.dims}
+        coords |= {name: (dim, pd.Index(values)) for name, values in labels}
         return xr.DataArray(results, coords, like.dims, like.name, attrs)
 
     def _own(self, source: Source) -> Source:
@@ -225,4 +235,3 @@ def _matched(other: Any, first: xr.DataArray) -> Any:
 
 
 rolling = XarrayRolling
-_dimension = dimension

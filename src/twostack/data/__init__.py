@@ -3,4 +3,6 @@
 kinds   the kinds of values
 column  an array of them, and which are missing
 ticks   times as integers
+times   the same for one time
+edges   where a window's edges fall
 """

@@ -15,7 +15,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from twostack.data.kinds import common_kind, kind_of
-from twostack.errors import IntegerOverflowError, InvalidTypeError
+from twostack.errors import IntegerOverflowError, InvalidTypeError, InvalidValueError
 
 Array = NDArray[Any]
 Indices = NDArray[np.int64]
@@ -24,7 +24,7 @@ Flags = NDArray[np.bool_]
 _FLOATS = {float, np.float64, type(None)}
 _NEVER_MISSING = {int, bool, date, datetime, timedelta, np.int64}
 _EPOCH = datetime(1970, 1, 1)
-_NOT_A_TIME = -(2**63)
+NOT_A_TIME = -(2**63)
 
 
 @dataclass(slots=True, init=False)
@@ -55,7 +55,7 @@ class Column:
         """Which values are missing for any reason; None if none is."""
         flags, values = self.missing, self.values
         if (kind := values.dtype.kind) in "fmM":
-            own = np.isnan(values) if kind == "f" else values.view(np.int64) == _NOT_A_TIME  # which is quicker
+            own = np.isnan(values) if kind == "f" else values.view(np.int64) == NOT_A_TIME  # which is quicker
             flags = own if flags is None else flags | own
         return flags if flags is not None and np.count_nonzero(flags) else None
 
@@ -113,16 +113,19 @@ def zone_of(name: str | None) -> tzinfo | None:
     """A time zone from the name that Polars and Arrow give it."""
     if name is None:
         return None
-    return datetime.strptime(name, "%z").tzinfo if name[0] in "+-" else ZoneInfo(name)
+    try:
+        return datetime.strptime(name, "%z").tzinfo if name[0] in "+-" else ZoneInfo(name)
+    except (KeyError, ValueError):
+        raise InvalidValueError(f"the time zone {name!r} is unknown: check its spelling, or install tzdata") from None
 
 
 def zone_name(zone: tzinfo) -> str:
-    """What Polars and Arrow call a time zone."""
+    """What Polars and Arrow call a time zone. Neither has offsets with seconds, so UTC stands for those."""
     if name := getattr(zone, "key", None) or getattr(zone, "zone", None):
         return str(name)
     if (offset := zone.utcoffset(None)) is None:
         raise InvalidTypeError(f"the time zone {zone!r} has no name: convert the times to a zoneinfo.ZoneInfo")
-    return datetime.min.replace(tzinfo=zone).isoformat()[19:] if offset else "UTC"
+    return datetime.min.replace(tzinfo=zone).isoformat()[19:] if offset and not offset.seconds % 60 else "UTC"
 
 
 def runs(starts: Indices, sizes: Indices) -> Indices:

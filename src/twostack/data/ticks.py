@@ -14,7 +14,7 @@ MOST_SLACK = 0.25
 """Of a window's size, so that its two edges stay apart however coarse the times are."""
 
 
-class _TimeOverflowError(IntegerOverflowError, InvalidValueError):
+class TimeOverflowError(IntegerOverflowError, InvalidValueError):
     """A time that is far out of range, as one in the wrong unit is."""
 
 
@@ -52,7 +52,7 @@ def to_ticks(times: Column, time_unit: str | None, argument: str) -> tuple[Array
         return positions, tick
     whole = np.floor(positions)
     if len(whole) and np.abs(whole).max() >= 2**63 // tick - 1:
-        raise _TimeOverflowError(f"{argument} goes beyond 292 years of the epoch: check time_unit={time_unit!r}")
+        raise TimeOverflowError(f"{argument} goes beyond 292 years of the epoch: check time_unit={time_unit!r}")
     return whole.astype(np.int64) * tick + np.rint((positions - whole) * tick).astype(np.int64), 1
 
 

@@ -49,11 +49,20 @@ def line_before(offsets: Indices, row: int, length: int, share: int) -> Any:
     return row - (into if 16 * into < share else into % length)
 
 
-def row_ranges(last: Indices, length: int, low: Any, high: Any) -> Ranges:
-    """Windows of `length` rows that end with the rows `last`, each cut to its group's rows `low:high`."""
-    edges = Ranges(last + (1 - length), (last - low) // length * length + low, last + 1)
-    for edge in edges:
-        np.minimum(np.maximum(edge, low, out=edge), high, out=edge)
+def row_ranges(last: Indices, length: int, low: Indices, high: Indices | None) -> Ranges:
+    """Windows of `length` rows that end with the rows `last`, each cut to its group's rows `low:high`.
+
+    `high` is None if each of those rows is within its group.
+    """
+    line = last - low
+    line //= length
+    line *= length
+    line += low
+    edges = Ranges(last + (1 - length), line, last + 1)
+    for edge in edges[:1] if high is None else edges:
+        np.maximum(edge, low, out=edge)
+        if high is not None:
+            np.minimum(edge, high, out=edge)
     return edges
 
 
@@ -87,13 +96,15 @@ class RowWindows:
             return _ungrouped_ranges(rows, self.lead, self.length, self.offsets[-1])
         if self.anchors is None:
             group, cuts = groups_between(self.offsets, first, stop)
-            groups = np.repeat(np.arange(group, group + len(cuts) - 1), np.diff(cuts))
+            bounds, sizes = self.offsets[group : group + len(cuts)], cuts[1:] - cuts[:-1]
+            low, high = bounds[:-1].repeat(sizes), bounds[1:].repeat(sizes) if self.lead else None
         else:
-            groups = self.offsets.searchsorted(rows, "right") - 1
-        return row_ranges(rows + self.lead, self.length, self.offsets[groups], self.offsets[groups + 1])
+            after = self.offsets.searchsorted(rows, "right")
+            low, high = self.offsets[after - 1], self.offsets[after]
+        return row_ranges(rows + self.lead if self.lead else rows, self.length, low, high)
 
     def overhanging(self) -> Indices:
         """The rows whose windows end outside their group."""
-        counts = np.minimum(np.diff(self.offsets), abs(self.lead))
+        counts = np.minimum(self.offsets[1:] - self.offsets[:-1], abs(self.lead))
         begins = self.offsets[1:] - counts if self.lead > 0 else self.offsets[:-1]
-        return runs(begins, counts)
+        return begins[counts > 0] if abs(self.lead) == 1 else runs(begins, counts)

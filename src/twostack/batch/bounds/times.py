@@ -16,6 +16,11 @@ from twostack.data.column import Array, Indices
 from twostack.data.edges import Extent, for_each, past
 
 LOWEST, HIGHEST = -(2**63), 2**63 - 1
+_SPARSE = 32
+"""With more rows than this between edges, it is quicker to gallop than to walk."""
+
+_Groups = tuple[Indices, Indices, Indices]
+"""Cuts, lows and highs: group g has the results `cuts[g]:cuts[g + 1]` and the rows `lows[g]:highs[g]`."""
 
 
 @jitable
@@ -57,23 +62,13 @@ def _walk(search: Any, i: int, stop: int, row: int) -> None:
         found[k] = row
 
 
-@Kernel
-def _merge(
-    times: Array,
-    cuts: Indices,
-    lows: Indices,
-    highs: Indices,
-    first: int,
-    edges: Array,
-    inclusive: bool,
-    found: Indices,
-) -> None:
+@jitable
+def _merge(times: Array, groups: _Groups, first: int, edges: Array, inclusive: bool, found: Indices) -> None:
     """For each edge, the first row of its group that is not before it. The edges are those of results from `first` on.
-
-    Group g has the results `cuts[g]:cuts[g + 1]` and the rows `lows[g]:highs[g]`.
 
     Each step waits for the one before, so it merges four quarters of a group's edges side by side.
     """
+    cuts, lows, highs = groups
     for group in range(np.searchsorted(cuts, first, "right") - 1, np.searchsorted(cuts, first + len(edges))):
         begin, stop = max(cuts[group] - first, 0), min(cuts[group + 1] - first, len(edges))
         low, end, quarter = lows[group], highs[group], (stop - begin) // 4
@@ -89,6 +84,9 @@ def _merge(
         row_b = _gallop(search, b, b + 1, row_a)
         row_c = _gallop(search, c, c + 1, row_b)
         row_d = _gallop(search, d, d + 1, row_c)
+        if row_d - row_a > 3 * quarter * _SPARSE:
+            _gallop(search, begin, stop, row_a)
+            continue
         steps = 1
         while steps:
             steps = min(starts[1] - a, starts[2] - b, starts[3] - c, stop - d, end - max(row_a, row_b, row_c, row_d))
@@ -101,7 +99,7 @@ def _merge(
         _walk(search, d, stop, row_d)
 
 
-@Kernel
+@jitable
 def _place_lines(times: Array, instants: Array, size: int, start: Indices, end: Indices, found: Indices) -> None:
     """The first row of each window that is not before its line, which most windows share with the one before.
 
@@ -112,13 +110,34 @@ def _place_lines(times: Array, instants: Array, size: int, start: Indices, end: 
         if not size:
             line = instants[i]
         elif not (i and line <= instants[i] <= last):
-            behind = instants[i] % size
+            behind, row = instants[i] % size, end[i]
             line = max(instants[i], LOWEST + behind) - behind
             last = min(instants[i], HIGHEST - (size - 1 - behind)) + (size - 1 - behind)
+            while row > start[i] and times[unsigned(row - 1)] >= line:  # the instant has only just passed it
+                row -= 1
         row = max(row, start[i])
         while row < end[i] and times[unsigned(row)] < line:
             row += 1
         found[i] = row
+
+
+@Kernel
+def _whole_ranges(
+    times: Array, offsets: Indices, cuts: Indices, first: int, own: Array, size: int, sides: Any, found: Indices
+) -> None:
+    """`TimeWindows.ranges` in one call, for whole ticks and no shift. `found` has a row for each of the three."""
+    start, line, end, groups = found[0], found[1], found[2], (cuts, offsets, offsets[1:])
+    holds_older, holds_newer, ends_at_row = sides
+    reach = size - 1 + holds_older
+    for i in range(len(own)):
+        line[i], end[i] = max(own[i], LOWEST + reach) - reach, first + i + 1
+    _merge(times, groups, first, line, False, start)
+    if not ends_at_row:
+        _merge(times, groups, first, own, holds_newer, end)
+    _place_lines(times, own, size, start, end, line)
+
+
+_merging, _placing_lines = Kernel(_merge), Kernel(_place_lines)
 
 
 def shifted(times: Array, by: int) -> Array:
@@ -169,26 +188,37 @@ class TimeWindows:
 
     def ranges(self, first: int, stop: int) -> Ranges:
         own, size, is_compiled = self.own(first, stop), self.size, self.jit and is_warm()
+        is_whole = own.dtype.kind == "i" and size.denominator == 1 and size <= HIGHEST
+        if is_compiled and is_whole and not (self.shift or self.rounding):
+            offsets, found = read_only(self.offsets), np.empty((3, stop - first), np.int64)
+            cuts, sides = read_only(self.queries[1]) if self.queries else offsets, (*self.closed, self._ends_at_rows)
+            _whole_ranges.native(read_only(self.times), offsets, cuts, first, read_only(own), int(size), sides, found)
+            return Ranges(found[0], found[1], found[2])
         start, end = self.search(first, *self.edge(own, self.shift - size, not self.closed[0])), self.ends(first, stop)
-        if not self.closed[1] or self.shift or self.queries:
+        if not self._ends_at_rows:
             np.minimum(start, end, out=start)
         if own.dtype.kind == "f":
             with np.errstate(over="ignore"):
                 lines, size = np.minimum(np.floor((own + self.shift) / size) * size, own + self.shift), 0
         else:
             lines = shifted(own, math.floor(self.shift))
-            if not is_compiled or size.denominator > 1 or size > HIGHEST:
+            if not (is_compiled and is_whole):
                 lines, size = _grid_lines(lines, size), 0
         if is_compiled:
             line = np.empty_like(start)
-            _place_lines.native(read_only(self.times), read_only(lines), int(size), start, end, line)
+            _placing_lines.native(read_only(self.times), read_only(lines), int(size), start, end, line)
             return Ranges(start, line, end)
         line = self.search(first, lines, inclusive=False)
         return Ranges(start, np.minimum(np.maximum(line, start, out=line), end, out=line), end)
 
+    @property
+    def _ends_at_rows(self) -> bool:
+        """Whether each window ends with its own row. As it would live, that sees no later row of its time."""
+        return self.closed[1] and not self.shift and not self.queries
+
     def ends(self, first: int, stop: int) -> Indices:
-        if self.closed[1] and not self.shift and not self.queries:
-            return np.arange(first + 1, stop + 1)  # as it would live, a row sees no later row of its time
+        if self._ends_at_rows:
+            return np.arange(first + 1, stop + 1)
         return self.search(first, *self.edge(self.own(first, stop), self.shift, self.closed[1]))
 
     def edge(self, own: Array, offset: Any, inclusive: bool) -> tuple[Array, bool]:
@@ -215,7 +245,7 @@ class TimeWindows:
             groups = among.searchsorted((cuts := np.union1d(among, falls))[:-1], "right") + (group - 1)
             first, (cuts, lows, highs) = 0, map(read_only, (cuts, lows[groups], highs[groups]))
         if self.jit and is_warm():
-            _merge.native(read_only(self.times), cuts, lows, highs, first, read_only(edges), inclusive, found)
+            _merging.native(read_only(self.times), (cuts, lows, highs), first, read_only(edges), inclusive, found)
             return found
         group, cuts = groups_between(cuts, first, first + len(edges))
         for low, high, a, b in zip(lows[group:], highs[group:], cuts, cuts[1:], strict=False):

@@ -4,7 +4,6 @@ import io
 from collections import Counter
 from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
-from datetime import datetime
 from functools import partial
 from uuid import UUID
 
@@ -14,19 +13,9 @@ import pyarrow.parquet as pq
 
 from twostack.cli.faults import Refusal, quoted
 from twostack.cli.reading.header import SAMPLE_ROWS, Header, RawTable, numbered
+from twostack.containers.polars import in_zone
 
 BLOCK_ROWS = 500_000
-_STEADY_ZONES = {
-    "-09:30": "Pacific/Marquesas",
-    "+03:30": "Asia/Tehran",
-    "+04:30": "Asia/Kabul",
-    "+05:30": "Asia/Kolkata",
-    "+05:45": "Asia/Kathmandu",
-    "+06:30": "Asia/Yangon",
-    "+08:45": "Australia/Eucla",
-    "+09:30": "Australia/Darwin",
-}
-"""Polars has no zone for an offset that is not whole hours. These places keep such a one all the year."""
 
 
 def read_parquet(stream: io.BufferedReader) -> RawTable:
@@ -92,21 +81,9 @@ def _series(array: pa.Array) -> pl.Series:
     if pa.types.is_decimal(kind) and kind.precision > 38:
         return pl.Series(array.cast(pa.string()))
     if pa.types.is_timestamp(kind) and kind.tz:
-        return _zoned(pl.Series(array.view(pa.timestamp(kind.unit, "UTC"))), kind.tz)
+        return in_zone(pl.Series(array.view(pa.timestamp(kind.unit, "UTC"))), kind.tz)
     series = pl.Series(array)
     return _spelt(series, _as_text) if series.dtype == pl.Binary else series
-
-
-def _zoned(utc: pl.Series, zone: str) -> pl.Series:
-    """In UTC if no zone that Polars has would show the same clock."""
-    if zone in _STEADY_ZONES:
-        local = utc.dt.convert_time_zone(_STEADY_ZONES[zone])
-        offsets = local.dt.base_utc_offset() + local.dt.dst_offset()
-        return local if (offsets == datetime.strptime(zone, "%z").utcoffset()).all() else utc
-    try:
-        return utc.dt.convert_time_zone(zone)
-    except pl.exceptions.ComputeError:
-        return utc
 
 
 def _spelt(cells: pl.Series, spell: Callable[[bytes], str]) -> pl.Series:
