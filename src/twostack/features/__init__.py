@@ -16,6 +16,7 @@ tiles        cutting the rows into tiles
 batch        doing that work, a tile of keys at a time
 windows      a tile's windows and lags
 walks        the commonest of those, made ready once
+ranks        a tile's ranks across keys
 arithmetic   a tile's operators, in Python or as one compiled loop
 text         operators on strings, as those on integers
 values       a node's values in a batch

@@ -14,13 +14,13 @@ from twostack.batch.arrange import Arrangement
 from twostack.batch.grid import Kept, keep, scaled
 from twostack.batch.plan import Plan, make_plan
 from twostack.batch.run import run
-from twostack.batch.sorting import stable_order
 from twostack.containers.codes import StandIn, stand_ins, written
 from twostack.containers.source import Source, source_of
-from twostack.data.column import Array, Column, Indices, runs
+from twostack.data.column import Column, Indices, runs
 from twostack.data.ticks import to_ticks
 from twostack.errors import InvalidValueError
 from twostack.features.nodes import Lag, Window
+from twostack.features.ranks import ranks
 from twostack.features.tiles import Tile as Tile
 from twostack.features.values import Held, conformed, normal, taken
 from twostack.query.graph import Aggregation
@@ -91,7 +91,7 @@ def aggregated(
         aggregate = window.aggregate
         if frame.is_across and type(aggregate) is Rank:
             aggregate.check((sources[0].column.kind,))
-            found[window] = Held(_ranks(sources[0].column, data.offsets, aggregate.pct, options))
+            found[window] = Held(ranks(sources[0].column, data.offsets, aggregate.pct, options))
             continue
         if window.at and isinstance(aggregate, EwmSumNow):
             found[window] = Held(_faded(aggregate, sources[0].column, plan, tile, options))
@@ -124,30 +124,3 @@ def _faded(total: EwmSumNow, column: Column, plan: Plan, tile: Tile, options: Op
         map(total.inner.later, sums.values[rows].tolist(), (now[rows] - then.values[rows]).tolist())
     )
     return Column(sums.values)
-
-
-def _ranks(column: Column, offsets: Indices, as_share: bool, options: Options) -> Column:
-    """Each value's place in its group, from 1. Ties share the mean of their places."""
-    sizes, absent = np.diff(offsets), column.absent()
-    if absent is not None:  # any number will do, but NaN would slow the sort
-        column = Column(np.where(absent, False, column.values))
-    groups = np.arange(len(sizes), dtype=np.min_scalar_type(len(sizes))).repeat(sizes)
-    rows = _sorting(column.values[: len(groups)], groups, sizes)
-    rows = rows if absent is None else rows[~absent[rows]]
-    values, groups = column.values.take(rows), groups.take(rows)
-    counts = np.bincount(groups, minlength=len(sizes))
-    edges = np.flatnonzero(np.concatenate([[True], (values[1:] != values[:-1]) | (groups[1:] != groups[:-1]), [True]]))
-    edges = edges[: len(rows) + 1]
-    ranks = ((edges[:-1] + edges[1:] + 1) / 2).repeat(np.diff(edges)) - (counts.cumsum() - counts).repeat(counts)
-    is_enough = (counts >= options.least(True)) & (options.skipna | (counts == sizes))
-    results = np.full(len(column.values), np.nan)
-    results[rows] = ranks / np.where(is_enough, counts if as_share else 1, np.nan).repeat(counts)
-    return Column(results)
-
-
-def _sorting(values: Array, groups: Array, sizes: Indices) -> Indices:
-    """The order of the values within each group."""
-    if len(sizes := sizes[sizes > 0]) and (sizes == sizes[0]).all():  # as in a panel, and several times quicker
-        return (values.reshape(-1, sizes[0]).argsort() + np.arange(0, len(values), sizes[0])[:, None]).ravel()
-    rows = stable_order(values) if values.dtype.kind in "if" else values.argsort()
-    return np.arange(len(values)) if rows is None else rows.take(groups.take(rows).argsort(kind="stable"))
