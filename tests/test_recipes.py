@@ -197,7 +197,9 @@ def db(random):
     return levels[levels.index.hour != 11]
 
 
-def test_leq_and_l90(recipes, db):
+@pytest.mark.parametrize("zone", [None, "Asia/Kolkata"])
+def test_leq_and_l90(recipes, db, zone):
+    db = db.tz_localize(zone)
     hours = db.resample("1h", label="right")
     found = recipes.hourly_levels(db)
     assert_columns(
@@ -210,7 +212,7 @@ def test_leq_and_l90(recipes, db):
     assert (db > found.L90[db.index.floor("h") + HOUR].to_numpy()).mean() == pytest.approx(0.9, abs=0.01)
 
 
-@pytest.fixture(params=[None, "Europe/Berlin"])
+@pytest.fixture(params=[None, "Europe/Berlin", "Asia/Kolkata"])
 def hourly(request, random):
     """Hours that are NaN, hours with no row, and in Berlin a day of 25."""
     hours = pd.date_range("2024-10-10 01:00", "2024-11-10", freq="h", tz=request.param)
