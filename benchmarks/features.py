@@ -132,6 +132,19 @@ def of_durations(rows, keys=0):
     return beside(features, payments(rows, keys or 1), in_polars, in_pandas, on="time", by=by)
 
 
+def of_fading(rows, keys):
+    """MACD's difference of two means that fade, and a volatility."""
+    x = pl.col("amount")
+    in_polars = (x.ewm_mean(span=12) - x.ewm_mean(span=26)).over("card").alias("macd"), x.ewm_std(span=20).over("card")
+
+    def in_pandas(frame):
+        fast, slow, middle = (frame.groupby("card").amount.ewm(span=span) for span in (12, 26, 20))
+        return (fast.mean() - slow.mean()).droplevel(0), middle.std().droplevel(0)
+
+    features = {"macd": "ewm_mean(amount, span=12) - ewm_mean(amount, span=26)", "v": "ewm_std(amount, span=20)"}
+    return beside(features, payments(rows, keys), in_polars, in_pandas, by="card")
+
+
 def of_peers(rows, keys):
     """A rank and a z-score among the rows of each time, a tenth of which are absent."""
     times = pl.int_range(rows * 10 // 9, eager=True).sample(rows, seed=0).sort() // keys
@@ -154,10 +167,12 @@ EVERYDAY = {
     "3 of N rows, 1,000,000 rows of 1,000 keys": partial(of_rows, 1_000_000, 1000),
     "3 of durations, one series of 2,000,000": partial(of_durations, 2_000_000),
     "3 of durations, 1,000,000 rows of 1,000 keys": partial(of_durations, 1_000_000, 1000),
+    "3 that fade, 1,000,000 rows of 1,000 keys": partial(of_fading, 1_000_000, 1000),
     "3 of N rows, 1,000 rows": partial(of_rows, 1000),
     "3 of N rows, 1,000 rows of 10 keys": partial(of_rows, 1000, 10),
     "3 of durations, 1,000 rows": partial(of_durations, 1000),
     "3 of durations, 1,000 rows of 10 keys": partial(of_durations, 1000, 10),
+    "3 that fade, 1,000 rows of 10 keys": partial(of_fading, 1000, 10),
     "Across 10 keys, 1,000 rows": partial(of_peers, 1000, 10),
 }
 

@@ -1,5 +1,6 @@
 """Formulas: what they mean, what is wrong with them, and that no text does harm."""
 
+import math
 import pickle
 from random import Random
 
@@ -198,6 +199,9 @@ def test_a_percentile_may_have_a_fraction():
         ("mean(x, 2, by='y', by='tag')", "given twice"),
         ("mean(x, 5min)", "duration goes in quotes"),
         ("quantile(x, 2, 0.5)", "only keywords"),
+        ("top_k(x, 5, 2)", "only keywords"),
+        ("max(x, 0)", "use maximum"),
+        ("count('1h')", "needs a column"),
         ("x.lag(1)", "no methods"),
         ("log()", "needs a value"),
         ("x > 0 & x < 1", "in brackets"),
@@ -211,8 +215,12 @@ def test_a_slip_gets_advice(text, advice):
 
 def test_numpys_functions_and_numbers_make_expressions():
     assert str(np.float64(2) * np.log(np.abs(x)) + (np.int64(1) < y)) == "2.0 * log(abs(x)) + (1 < y)"
-    with pytest.raises(ts.InvalidTypeError, match=r"ts\.apply"):
-        np.tanh(x)
+    assert str(np.where(x > 0, np.clip(x, 1, 2), 0)) == "where(x > 0, minimum(maximum(x, 1), 2), 0)"
+    for function in np.tanh, np.cumsum, math.log, round:
+        with pytest.raises(ts.InvalidTypeError, match=r"ts\.apply"):
+            function(x)
+    with pytest.raises(ts.InvalidTypeError, match="use a window"):
+        np.mean(x)
 
 
 def test_numpys_numbers_print_as_formulas():

@@ -73,6 +73,34 @@ def test_types_of_results():
     assert ts.Features({"f": x * 2}).batch(pl.DataFrame({"x": [Decimal("0.1"), None]}))["f"].to_list() == [0.2, None]
 
 
+@pytest.mark.parametrize("kind", ["nullable", "arrow-backed", "polars", "arrow"])
+def test_types_do_not_depend_on_what_is_missing(kind):
+    features = ts.Features({"whole": "n + 1", "truth": "n > 0", "mean": "mean(n, 2, min_periods=1)"})
+    table = KINDS[kind](pd.DataFrame({"n": pd.array([1, 2, None], "Int64")}))
+    full, blank = (features.batch(table[rows]) for rows in (slice(2), slice(2, 3)))
+    assert list(full.schema.types if kind == "arrow" else full.dtypes) == list(
+        blank.schema.types if kind == "arrow" else blank.dtypes
+    )
+
+
+def test_text_that_is_all_missing_is_still_text():
+    table = pl.DataFrame({"x": [1, 2], "tag": ["a", "b"]})
+    features = ts.Features({"kept": "filter(tag, x > 5)", "chosen": "lag(where(x > 0, 'yes', tag), 2)"})
+    assert features.batch(table).dtypes == [pl.String] * 2
+    assert features.batch(pa.table(table)).schema.types == [pa.string()] * 2
+
+
+@pytest.mark.parametrize("sizes", [[6] * 8, [1, 9, 4, 0, 34]])
+@pytest.mark.parametrize("dtype", ["Float64", "Int64", "UInt64", "boolean"])
+def test_ranks_across_keys_with_ties_and_gaps(sizes, dtype, compiled):
+    random = np.random.default_rng(0)
+    values = pd.Series(random.integers(2 if dtype == "boolean" else 5, size=48)).astype(dtype)
+    table = pd.DataFrame({"x": values.mask(random.random(48) < 0.2), "time": np.arange(len(sizes)).repeat(sizes)})
+    table = table.sample(frac=1, random_state=0)
+    found = ts.Features({"r": "rank(x, 'across', pct=True)"}, on="time").batch(table)
+    assert bits(found.r.astype(float)) == bits(table.x.astype(float).groupby(table.time).rank(pct=True))
+
+
 def test_an_index_serves_as_on_and_by():
     rows = pd.DataFrame(random_rows(1, 30))
     features = {"f": "sum(x, '10s') + lag(x)", "g": "rank(x, 'across')"}
@@ -281,6 +309,8 @@ def test_memory_is_the_results_and_tiles(compiled, monkeypatch):
         (lambda: ts.Features({"f": x + y}).batch({"x": WIDE.a, "y": WIDE.b[::-1]}), "different labels"),
         (lambda: ts.Features({"f": x.lag()}, on="t").batch({"x": WIDE, "t": 5}), "must be a list"),
         (lambda: ts.Features({"f": "rank(x, 'across')"}, on="t").batch({"x": [1, "a"], "t": [0, 0]}), "object"),
+        (lambda: x.rolling(3).agg([ts.Min()]), "not an aggregate"),
+        (lambda: x - x.ewm(span=3), "choose an aggregate"),
         (lambda: 0 < x < 1, "use &"),
     ],
 )

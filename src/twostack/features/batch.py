@@ -25,7 +25,17 @@ from twostack.features.panels import Panel, is_panel
 from twostack.features.stages import Stage, Step, stages
 from twostack.features.tables import Table
 from twostack.features.tiles import Tile, in_slices, tiles
-from twostack.features.values import Held, Lists, is_blank, kind_of, normal, refuse_long_decimals, repeated, taken
+from twostack.features.values import (
+    Held,
+    Lists,
+    conformed,
+    is_blank,
+    kind_of,
+    normal,
+    refuse_long_decimals,
+    repeated,
+    taken,
+)
 from twostack.features.walks import Walks
 from twostack.features.windows import Planner, aggregated, lagged, planned
 from twostack.query.options import Options
@@ -110,7 +120,7 @@ class Batch:
 
     def results(self) -> dict[str, tuple[Source, bool]]:
         """Each output's values, and whether it reads a column whose missing values are flagged."""
-        outputs, table = self._lowered.outputs, self._table
+        outputs, table, kinds = self._lowered.outputs, self._table, self._prepared.kinds
         for stage in self._prepared.stages:
             self._do(stage)
             for node in stage.spent:
@@ -122,7 +132,9 @@ class Batch:
             is_shared = isinstance(node, Input) or node in given
             values = taken(values, np.arange(values.shape[0])) if is_shared else values
             if isinstance(node, Window) and node.aggregate.lists_values:
-                values = Lists(values.column, self._prepared.kinds[node.inputs[0]])
+                values = Lists(values.column, kinds[node.inputs[0]])
+            elif kinds[node] is str and isinstance(values, Held):
+                values = Held(conformed(values.column, str))
             found[name] = values, node in self._nullable
             given.add(node)
         return found

@@ -69,10 +69,19 @@ def node_of(operand: object) -> Node:
         raise InvalidValueError(f"{operand!r} is not a fixed duration: give it in days or less")
     value = plain(operand.to_numpy() if isinstance(operand, timedelta) and hasattr(operand, "to_numpy") else operand)
     if not isinstance(value, int | float | Decimal | str | bytes | date | timedelta | UUID | np.generic | None):
+        if isinstance(operand, Rolling | fading.Ewm):
+            raise InvalidTypeError(f"{operand!r} has no values yet: choose an aggregate, such as .mean()")
         raise InvalidTypeError(
-            f"a {type(operand).__name__} cannot be part of an expression: use a constant, or ts.col(name) for a column"
+            f"an expression cannot hold a {type(operand)}: use a constant, or ts.col(name) for a column"
         )
     return Constant(float(value) if isinstance(value, Decimal | float) else value)
+
+
+def _not_numpys(name: str) -> InvalidTypeError:
+    advice = (
+        f"use a window, as in x.rolling(20).{name}()" if name in BUILTINS else "give ts.apply a function of one row"
+    )
+    return InvalidTypeError(f"an expression has no np.{name}: {advice}")
 
 
 def _made(node: Node, *operands: object) -> Expr:
@@ -119,8 +128,22 @@ class Expr:
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *operands: Any, **keywords: Any) -> Expr:
         """As in `np.log(expr)`, and in the operators of NumPy's numbers."""
         if (operator := _UFUNCS.get(name := ufunc.__name__, name)) not in OPERATORS or method != "__call__" or keywords:
-            raise InvalidTypeError(f"an expression has no np.{name}: give ts.apply a function of one row's values")
+            raise _not_numpys(name)
         return operate(operator, *[x[()] if isinstance(x, np.ndarray) else x for x in operands])
+
+    def __array_function__(self, function: Any, types: Any, arguments: Any, keywords: Any) -> Expr:
+        """Without this, NumPy would take an expression for one number, and `np.mean(x)` would be x."""
+        if function is np.where and len(arguments) == 3:
+            return operate("where", *arguments)
+        if function is np.clip and len(arguments) == 3 and arguments[0] is self and not keywords:
+            return self.clip(*arguments[1:])
+        raise _not_numpys(function.__name__)
+
+    def __float__(self) -> NoReturn:
+        raise InvalidTypeError(f"{self} has a value for each row: use its methods, or give ts.apply a function of one")
+
+    def __round__(self, digits: int | None = None) -> NoReturn:
+        self.__float__()
 
     def __hash__(self) -> int:
         return id(self)
@@ -330,7 +353,8 @@ class ExprRolling(Rolling[Expr, Expr]):
             raise InvalidTypeError(
                 "agg() takes either an aggregate, as in agg('max'), or named ones, as in agg(hi='max')"
             )
-        named = {name: name for name in aggregate} if isinstance(aggregate, list) else named
+        if isinstance(aggregate, list) and all(isinstance(name, str) for name in aggregate):
+            named = {name: name for name in aggregate}
         chosen: AnyAggregate = join(**named) if named else resolve(aggregate)
         operands = [self._values, *[col(other) if isinstance(other, str) else other for other in others]]
         for reader in scalars.readers(chosen):

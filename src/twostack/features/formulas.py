@@ -122,11 +122,13 @@ def _columns(name: str, given: Sequence[Any]) -> list[Expr]:
 def _window(name: str, /, *arguments: Any, **keywords: Any) -> Any:
     """An aggregate of its columns and then the size."""
     *columns, size = [*arguments, keywords.pop("size")] if "size" in keywords else arguments or (0,)
-    if not columns or isinstance(size, Expr):
-        other = f"; for the {name} of two values, use {name}imum()" if name in ("min", "max") and columns else ""
+    if not (columns or isinstance(size, Expr)):
+        raise InvalidValueError(f"{name}() needs a column and then a size, as in {name}(x, 20)")
+    other = f"; for the {name} of two values, use {name}imum()" if name in ("min", "max") and columns else ""
+    if isinstance(size, Expr) or (other and isinstance(size, int | float) and (isinstance(size, float) or size < 1)):
         raise InvalidValueError(f'{name}() needs a size after its columns: 20, "1h", "all" or "across", say{other}')
-    if isinstance(size, float) and not isinstance(columns[-1], Expr):
-        raise InvalidTypeError(f"{name}() takes its columns, the size, and then only keywords, as in q=0.9")
+    if len(columns) > (getattr(BUILTINS.get(name), "arity", 1) or len(columns)):
+        raise InvalidTypeError(f"{name}() takes its columns, the size, and then only keywords, as in q=0.9 or k=3")
     method = getattr(Rolling, name, None) or (lambda windows: windows.agg(name))
     own, (first, *others) = _own_keywords(name, method, Keywords.__annotations__, keywords), _columns(name, columns)
     if (word := size if isinstance(size, str) else None) == "across":

@@ -6,9 +6,8 @@ from dataclasses import replace
 from typing import Any
 
 from twostack.containers.source import is_lazy as is_lazy
-from twostack.errors import InvalidTypeError, unknown_name
+from twostack.errors import InvalidTypeError, InvalidValueError, unknown_name
 from twostack.features.lowering import Lowered
-from twostack.features.nodes import Input
 from twostack.features.tables import PLAIN
 
 Compute = Callable[[Lowered, Any, Any], Any]
@@ -35,12 +34,15 @@ def of_dataset(lowered: Lowered, data: Any, at: Any, compute: Compute) -> Any:
     from twostack.containers.xarray import dimension
 
     on = lowered.on if lowered.on in data.variables else None
-    dim = lowered.on if lowered.on in data.dims else dimension(data, PLAIN._replace(on=on))
+    try:
+        dim = lowered.on if lowered.on in data.dims else dimension(data, PLAIN._replace(on=on))
+    except InvalidValueError:
+        raise InvalidValueError(f"say which dimension is time: give the set on=, one of {list(data.sizes)}") from None
     if on is None:
         on = dim if dim in data.coords and data[dim].dtype.kind in "mM" else None
         lowered = replace(lowered, on=on)
-    for node in lowered.nodes:
-        if isinstance(node, Input) and node.name not in data.variables:
+    for node in lowered.inputs:
+        if node.name not in data.variables:
             with lowered.blaming(node):
                 raise unknown_name("variable", node.name, data.variables)
     read = [data[name] for name in lowered.columns if name in data.variables]

@@ -31,7 +31,7 @@ from twostack.features.printing import Place, pointing, printed
 from twostack.query.graph import Aggregation
 from twostack.query.lowering import typed
 from twostack.query.options import Options
-from twostack.window import Duration, Span, is_integer, parse_duration, parse_time_unit, row_extent
+from twostack.window import Bounds, Duration, Expanding, Span, is_integer, parse_duration, parse_time_unit, row_extent
 
 
 class Origin(NamedTuple):
@@ -110,6 +110,16 @@ class Lowered:
         for node in self.nodes:
             names += [node.name] if isinstance(node, Input) else self.keys_of(node)
         return [name for name in dict.fromkeys(names) if name is not None]
+
+    @cached_property
+    def inputs(self) -> list[Input]:
+        return [node for node in self.nodes if isinstance(node, Input)]
+
+    @cached_property
+    def timed(self) -> list[Window]:
+        """The windows that need each row's time."""
+        windows = [node for node in self.nodes if isinstance(node, Window)]
+        return [x for x in windows if x.aggregate.needs_times or not isinstance(x.frame.size, int | Expanding | Bounds)]
 
     @cached_property
     def told_apart(self) -> set[Hashable]:

@@ -255,6 +255,8 @@ class Operation:
         name, kinds = self.node.operator, {*self._labels}
         if name == "seconds" and _number(*kinds):
             return ": give the set a time_unit"
+        if name == "is_in":
+            return f" with the values {list(self.node.detail)}"
         if name in ("&", "|") and float in kinds:
             return f": put each comparison in brackets, as in (x > 0) {name} (y > 0)"
         if str in kinds and not kinds.isdisjoint(TIMES):

@@ -5,7 +5,9 @@ from __future__ import annotations
 from collections.abc import Hashable, Mapping
 from typing import Any, TypeVar, overload
 
+from twostack.containers.ewm import Ewm
 from twostack.containers.libraries import engine
+from twostack.containers.methods import Rolling
 from twostack.data.column import Array
 from twostack.errors import InvalidTypeError
 from twostack.features.batch import batch
@@ -53,9 +55,9 @@ class Features:
             raise InvalidTypeError("features must be a dict from names to expressions or formulas")
         for name, given in features.items():
             if not isinstance(given, Expr | str):
-                hint = ": choose an aggregate, such as .mean()" if hasattr(given, "agg") else ""
+                hint = ": choose an aggregate, such as .mean()" if isinstance(given, Rolling | Ewm) else ""
                 raise InvalidTypeError(f"feature {name!r} must be a ts.Expr or a formula, not {given!r}{hint}")
-        Options(Expanding(), time_unit=time_unit)
+        Options(Expanding(), time_unit=time_unit)  # which refuses a bad one
         self._features = dict(features)
         placing = _one_name(on, "on"), names_of(by) or (), _one_name(tiebreak, "tiebreak")
         self.lowered = lower(features, *placing, time_unit)
@@ -100,7 +102,7 @@ class Features:
             at: A table of rows to answer instead, each from the data up to its time. They join no window.
             threads: The most threads to use; by default one for each core.
         """
-        Options(Expanding(), threads=threads)
+        Options(Expanding(), threads=threads)  # which refuses a bad one
         if cluster := engine(data):
             return cluster.features(self.lowered, data, at, threads)
         return batch(self.lowered, data, at, threads)

@@ -2,7 +2,6 @@
 
 from collections.abc import Hashable, Iterable, Mapping, Sequence
 from decimal import Decimal
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -26,12 +25,13 @@ from twostack.features.nodes import Input, Window
 from twostack.features.stages import Order
 from twostack.features.values import Held, Lists, from_scalars, kind_of
 from twostack.query.options import Options
-from twostack.window import Bounds, Duration, Expanding, Span
+from twostack.window import Duration, Span
 
 PLAIN = Call._make([None] * len(Call._fields))._replace(
     size=1, center=False, skipna=True, axis=0, masked=False, jit=True
 )
 _ARRAYS = ArraySource(None, "a feature")
+_writers: dict[type, Source] = {Eager: _ARRAYS}
 _VALUES_PER_THREAD = 5_000_000
 
 
@@ -93,7 +93,7 @@ class Table:
 
     def check_times(self) -> None:
         """Refuse a window that needs times, if there are none."""
-        for window in () if self.has_times else self._timed:
+        for window in () if self.has_times else self.lowered.timed:
             with self.lowered.blaming(window):
                 raise InvalidValueError("this needs each row's time: give the set on=, and the data that column")
 
@@ -121,26 +121,21 @@ class Table:
         tiebreak = None if call.tiebreak is None else sortable(self.column(call.tiebreak, "tiebreak"), True)
         return arrange(options, self.rows, times.column, groups, tiebreak), None
 
-    @cached_property
-    def _timed(self) -> list[Window]:
-        windows = [node for node in self.lowered.nodes if isinstance(node, Window)]
-        return [x for x in windows if x.aggregate.needs_times or not isinstance(x.frame.size, int | Expanding | Bounds)]
-
     @property
     def _counts_rows(self) -> bool:
         """Whether it has a window or a lag that, with no `on`, takes the rows as they come."""
-        reaches = self.lowered.own_reach
-        return any(reaches(node).keys and node not in self._timed for node in self.lowered.nodes)
+        lowered = self.lowered
+        return any(lowered.own_reach(node).keys and node not in lowered.timed for node in lowered.nodes)
 
     @property
     def _lengths(self) -> list[object]:
         """What makes a pandas index serve as `on`."""
-        return [window.frame.size if isinstance(window.frame.size, Span) else Duration(1) for window in self._timed]
+        timed = self.lowered.timed if self.on is None else ()
+        return [window.frame.size if isinstance(window.frame.size, Span) else Duration(1) for window in timed]
 
     def written(self, results: Mapping[str, tuple[Source, bool]], threads: int | None = 1) -> Any:
         """A table of each feature's values, given whether it reads a column whose missing values are flagged."""
-        container = self.container
-        like = _ARRAYS if type(container) is Eager else container._own(Held(Column(np.empty(0))))
+        container, like = self.container, _writer(self.container)
         columns: dict[str, Any] = dict.fromkeys(results)
 
         def write(name: str) -> None:
@@ -170,6 +165,13 @@ class Table:
         return _written(name, like, values, True)
 
 
+def _writer(container: Eager[Any, Any]) -> Source:
+    """An empty column of its library, which takes as long to make as a small result does."""
+    if type(container) not in _writers:
+        _writers[type(container)] = container._own(Held(Column(np.empty(0))))
+    return _writers[type(container)]
+
+
 def _written(name: str, like: Source, values: Source, is_nullable: bool) -> Any:
     """As a column of the same library as `like`."""
     if type(values) is type(like):
@@ -179,7 +181,10 @@ def _written(name: str, like: Source, values: Source, is_nullable: bool) -> Any:
         text = Concat() if column.values.dtype.kind == "U" else None  # it says their type, if all are missing
         return like.write(Column(objects(column.to_list()), column.missing), text)
     if like.nullable or (is_nullable and like is not _ARRAYS):
-        return like.write(Column(column.values, column.absent(), column.zone))
+        missing = column.absent()
+        if missing is None and not like.nullable:  # pandas' type goes by the flags, and must not depend on the values
+            missing = np.zeros(len(column.values), bool)
+        return like.write(Column(column.values, missing, column.zone))
     return like.write(Column(_as_floats(name, column)) if column.values.dtype.kind in "iub" else column)
 
 

@@ -28,7 +28,8 @@ def in_slices(whole: Arrangement, count: int) -> Arrangement:
 def tiles(data: Arrangement, at: Arrangement | None, size: int | None) -> list[Tile]:
     """Of about so many rows; or else one of them all."""
     totals = data.offsets if at is None else data.offsets + at.offsets
-    inner = totals.searchsorted(np.arange(size, totals[-1] - size // 2, size)).tolist() if size else []
+    marks = range(size, int(totals[-1]) - size // 2, size) if size else ()
+    inner = totals.searchsorted(marks).tolist() if marks else []
     cuts = list(pairwise([0, *sorted(set(inner) - {0, len(totals) - 1}), len(totals) - 1]))
     if at is None:
         return [Tile(*part) for part in _parts(data, cuts)]

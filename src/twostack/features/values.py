@@ -103,7 +103,7 @@ def conformed(column: Column, kind: type | None = None) -> Column:
             return Column(np.zeros(len(values), kind), column.absent())
         return Column(values if missing is None or not missing.any() else np.where(missing, np.nan, values))
     if values.dtype.kind in "mM" and missing is not None:
-        return Column(np.where(missing, values.dtype.type("NaT"), values), None, column.zone)
+        return Column(np.where(missing, np.array("NaT", values.dtype), values), None, column.zone)
     if values.dtype.kind in "iu" and values.dtype != np.int64 and values.max(initial=0) <= _HIGHEST:
         return Column(values.astype(np.int64), missing)
     return column
