@@ -1,6 +1,7 @@
 """The command, end to end, beside a pandas script that does the same: python -m benchmarks.command [ROWS]."""
 
 import os
+import shlex
 import subprocess
 import sys
 import tempfile
@@ -24,7 +25,13 @@ JOBS = {
         BY_SITE.format("rolling('5min').quantile(0.99)"),
     ),
 }
-MONITOR = ["--by", "site", "--step", "1min", "--feature", 'loud=mean(db > 60, "5min")', "--alert", "loud > 0.2"]
+LOUD = """--by site --feature 'loud=mean(db > 60, "5min")' --alert 'loud > 0.2'"""
+FEEDS = {
+    "An alert on 1,000 keys, each row": LOUD,
+    "An alert on 1,000 keys, each minute": LOUD + " --step 1min",
+    "max, each second": "--window 15min --agg max:db --step 1s",
+    "max and leq, with --state": "--window 15min --agg max:db --agg leq:db --state STATE",
+}
 
 
 def write_log(path, rows):
@@ -53,28 +60,31 @@ def measure(*arguments, pipe_from=None, environment=None):
     return time.perf_counter() - began, round(usage.ru_maxrss / (2**20 if sys.platform == "darwin" else 2**10))
 
 
-def main(rows=5_000_000, jobs=JOBS):
+def main(rows=3_000_000, jobs=JOBS, feeds=FEEDS):
     with tempfile.TemporaryDirectory() as folder:
         long, short, small = (Path(folder, name) for name in ("long.csv", "short.csv", "small.csv"))
         with ProcessPoolExecutor(1) as pool:  # a child's peak memory starts from its parent's, so ours must stay low
-            list(pool.map(write_log, (long, short, small), (rows, rows // 5, 1000)))
+            list(pool.map(write_log, (long, short, small), (rows, rows // 10, 1000)))
         print_header(
             *(f"{rows:,} rows of CSV", "pandas, s", "File, s", "Speed-up", "Pipe, million rows/s"),
-            *("pandas, MB", "File, MB", "A fifth of it, MB", "1,000 rows on a first run, s"),
+            *("pandas, MB", "File, MB", "A tenth of it, s", "A tenth of it, MB", "1,000 rows on a first run, s"),
         )
         for name, (flags, script) in jobs.items():
             ours = ["-m", "twostack", *flags.split()]
-            measure(*ours, short), measure(*ours, "-", pipe_from=short)  # these compile
-            peer, file, fifth = measure("-c", script, long), measure(*ours, long), measure(*ours, short)
+            measure(*ours, short)  # this compiles
+            peer, file, tenth = measure("-c", script, long), measure(*ours, long), measure(*ours, short)
             pipe = measure(*ours, "-", pipe_from=long)
             first = measure(*ours, small, environment=os.environ | {"TWOSTACK_CACHE_DIR": str(Path(folder, name))})
             speeds = peer[0], file[0], peer[0] / file[0], rows / pipe[0] / 1e6
-            print_row(name, *speeds, peer[1], file[1], fifth[1], first[0])
-        print_header(f"{rows // 5:,} rows on a pipe", "Million rows/s", "MB")
-        state = [*next(iter(JOBS.values()))[0].split(), "--state", Path(folder, "state")]
-        for name, flags in ("An alert on 1,000 keys, each minute", MONITOR), ("max and leq, with --state", state):
-            seconds, megabytes = measure("-m", "twostack", "-", *flags, pipe_from=short)
-            print_row(name, rows // 5 / seconds / 1e6, megabytes)
+            print_row(name, *speeds, peer[1], file[1], *tenth, first[0])
+        print_header(f"{rows:,} rows on a pipe", "Million rows/s", "s", "MB", "A tenth of it, s", "A tenth of it, MB")
+        for name, flags in feeds.items():
+            runs = []
+            for path in small, short, long:  # the first compiles
+                state = Path(folder, f"{path.stem}.state")
+                words = [state if word == "STATE" else word for word in shlex.split(flags)]
+                runs.append(measure("-m", "twostack", "-", *words, pipe_from=path))
+            print_row(name, rows / runs[2][0] / 1e6, *runs[2], *runs[1])
 
 
 if __name__ == "__main__":
