@@ -154,6 +154,16 @@ def test_an_error_rate_fires_and_resolves(command, stdin):
     ]
 
 
+@pytest.mark.parametrize("first", [1659, 1700])
+def test_an_alert_over_centuries(command, first):
+    text = f"t,x\n{first}-01-01,9\n{first + 1}-01-01,9\n2020-01-01,1\n2300-01-01,9\n"
+    assert command(text, ["--alert", 'max(x, "7d") > 5']).column(0) == [
+        f"{first + 1}-01-01",
+        "2020-01-01",
+        "2300-01-01",
+    ]
+
+
 def test_an_alert_on_a_file_is_judged_in_the_order_of_time(command):
     header, *lines = TICKS.splitlines(True)
     assert brief(command(header + "".join(lines[::-1]), ["--alert", "2 <= x <= 4"])) == "t,alert 02,firing 09,resolved"

@@ -163,6 +163,14 @@ def times(command, *cells, flags=()):
             [f"2024-01-01 00:00:00.{digits}" for digits in ("123", "123456", "123456789", "5", "5000001")],
             [f"2024-01-01 00:00:00.{digits}" for digits in ("123", "123456", "123456789", "500", "500000100")],
         ),
+        (
+            ["2024-01-01T06:00:00.250+05:30", "", "2024-01-01T06:01+05:30"],
+            ["2024-01-01 00:30:00.250+00:00", "", "2024-01-01 00:31:00+00:00"],
+        ),
+        (
+            ["2024-01-01 06:00-00:30", "2024-01-01 06:00-01:30"],
+            ["2024-01-01 06:30:00+00:00", "2024-01-01 07:30:00+00:00"],
+        ),
         (["10/Oct/2024:13:55:36 -0700"], ["2024-10-10 20:55:36+00:00"]),
     ],
 )
@@ -276,6 +284,11 @@ def test_a_column_is_text_unless_it_is_numbers_or_dates(command, chunk_bytes, si
     chunk_bytes(size)
     text = "".join(f"k;{cell}\n" for cell in ["x", *cells])
     assert command(text, f"--window 9 --min-periods 1 --agg {agg}:x", ["--on", ""]).column() == expected
+
+
+def test_a_no_break_space_is_a_space(command):
+    text = "k,x\na b,1\na\N{NO-BREAK SPACE}b,2\n"
+    assert command(text, "--window all --by k --agg sum:x --agg nunique:k").rows[-1] == ["a b", "3", "1"]
 
 
 def test_text_flag(command):

@@ -45,6 +45,10 @@ def test_the_advice_of_an_error_can_be_followed(command):
     assert command(late, JOB, "--on-late drop").column() == ["", "3"]
 
 
+def test_an_empty_name_is_not_taken_for_no_state(command):
+    assert command(ticks([1]), "--window 1 --agg sum:amount", ["--state", ""]).says("--state is empty")
+
+
 def test_a_twin_below_a_new_row_is_new(command):
     command("date,amount\n2025-06-02,5\n", JOB)
     assert command("date,amount\n2025-06-02,7\n2025-06-02,5\n", JOB).column() == ["12", "17"]
@@ -182,6 +186,26 @@ def test_a_state_in_the_second_format_opens(command):
     shutil.copy(Path(__file__).parent / "states" / "journal.state", "s")
     job = FIRST_FORMAT["durations"]
     assert command(log(160), job, "--state s").rows[1:] == command(log(160), job, stdin=True).rows[101:]
+
+
+JOURNALS = {
+    "order": "--window 5min --by key --agg approx_nunique:user --agg approx_quantile(q=0.9):x --agg mad:x --agg mode:n"
+    " --agg top_k(k=2):n",
+    "resolution": "--window 10min --resolution 1min --by key --agg mean:x --agg max:n --agg approx_nunique:user"
+    " --agg std:x",
+    "alerts": '--by key --step 10s --feature m=mean(x,"1min") --feature u=approx_nunique(user,"5min",resolution="1min")'
+    " --alert m>50",
+}
+
+
+@pytest.mark.parametrize("name", JOURNALS)
+def test_a_state_with_the_first_snapshots_of_sets_opens(command, name):
+    """Each was written by two runs, of 1,500 and 100 rows."""
+    shutil.copy(Path(__file__).parent / "states" / f"journal_of_{name}.state", "s")
+    header, *lines = log(1900).splitlines(True)
+    command(header + "".join(lines[:1600]), JOURNALS[name], "--state new")
+    old, new = (command(header + "".join(lines[1600:]), JOURNALS[name], "--state", each).rows for each in ("s", "new"))
+    assert old == new and len(old) > 20
 
 
 SKETCHES = {

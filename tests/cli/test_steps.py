@@ -28,6 +28,20 @@ def test_weeks_start_on_monday_and_hold_the_last_row(command):
     assert done.rows[1:] == [["2024-01-08", "3"], ["2024-01-15", "4"]]
 
 
+@pytest.mark.parametrize("step", ["1000y", "9000000h"])
+def test_a_step_beyond_the_last_year_is_refused(command, step):
+    assert command("t,x\n2025-01-01 09:00,1\n", "--window 1h --agg sum:x --step", step, stdin=True).says("2261")
+
+
+def test_steps_go_on_below_a_first_time_that_is_skipped(command):
+    job = "--on t --time-unit s --window 2s --step 2s --agg sum:x --on-error skip"
+    assert command("t,x\n99999999999999,1\n1,2\n3,4\n", job, stdin=True).rows[1:] == [["2", "2"], ["4", "4"]]
+
+
+def test_steps_along_numbers_need_their_unit(command):
+    assert command("t,x\n1,2\n", "--on t --span 3 --step 2s --agg sum:x", stdin=True).says("--time-unit")
+
+
 def test_a_stray_time_is_named(command):
     text = "t,x\n2025-03-03 09:00:00,1\n1970-01-01 00:00:00,2\n2025-03-03 09:00:01,3\n"
     assert command(text, "--window 1min --step 1s --agg sum:x").says("drop 1970-01-01", "stray")

@@ -144,6 +144,8 @@ def parse(argv: Sequence[str] | None) -> Settings:
         raise Refusal("give either --window, as in --window 15min or --window 100, or --span")
     if given.step is not None and given.at is not None:
         raise Refusal("--step and --at both say where the results are: give only one of them")
+    for flag in (flag for flag, path in given.given("at", "output", "plot", "state").items() if not path):
+        raise Refusal(f"--{flag} is empty: name a file, or leave it out")
     parse_step(given.step)
     given.output = None if given.output == "-" else given.output
     sizes = [(text.strip(), _size(text)) for text in given.window or ()] + [(str(x), Span(x)) for x in given.span or ()]
@@ -207,6 +209,8 @@ def _number(text: str) -> float:
 
 
 def _names(text: str) -> list[str]:
+    if not text.strip(", "):
+        raise argparse.ArgumentTypeError(f"{quoted(text)} has no name, as time,level would")
     return [name.strip() for name in text.split(",")]
 
 

@@ -11,11 +11,12 @@ from twostack.window import NANOSECONDS, Calendar, Duration, Span
 
 
 def positions(rows: pl.DataFrame, layout: Layout) -> pl.Series:
-    """In nanoseconds, unless the times are numbers with no unit."""
+    """In nanoseconds, unless the times are numbers with no unit. Dates beyond 64 bits have 128."""
     times = rows[TIME]
     if times.dtype.is_numeric():
         return since_epoch(times, layout.time_unit).to_physical() if layout.time_unit else times
-    return times.dt.epoch("ns")
+    unit = NANOSECONDS[getattr(times.dtype, "time_unit", "D")]
+    return times.to_physical() if unit == 1 else times.to_physical() * pl.Series([unit], dtype=pl.Int128)
 
 
 def tick(layout: Layout) -> int:

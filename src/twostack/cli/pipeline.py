@@ -4,7 +4,7 @@ import os
 import sys
 from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, closing, suppress
+from contextlib import ExitStack, closing, contextmanager, nullcontext, suppress
 
 import polars as pl
 
@@ -208,20 +208,25 @@ class _Attempt:
         self._write(list(map(self._selection.kept, map(self._plot.add, restored) if self._plot else restored)))
 
     def _write(self, parts: list[pl.DataFrame]) -> None:
-        state, writer = self._state, self._writer
-        encoded = list(map(writer.encode, parts))
-        with ExitStack() as stack:
-            if state and self._at_once:
-                stack.enter_context(uninterrupted())
-            if prints := state and self._at_once and not self._log and any(map(len, parts)):
-                stack.enter_context(state.printing(pl.concat(parts, how="diagonal_relaxed")))
+        encoded = list(map(self._writer.encode, parts))
+        with self._saving(self._state, parts) if self._state else nullcontext():
             for each in encoded:
-                writer.put(each)
-            if self._log and state:
-                self._log.settle()
-            if state and not self._at_once:
-                state.spare_memory()
-            elif state and not prints:
+                self._writer.put(each)
+
+    @contextmanager
+    def _saving(self, state: State, parts: list[pl.DataFrame]) -> Iterator[None]:
+        """Keep the state in step with the output, while the block writes these."""
+        if not self._at_once:
+            yield
+            state.spare_memory()
+        elif not self._log and any(map(len, parts)):
+            with uninterrupted(), state.printing(pl.concat(parts, how="diagonal_relaxed")):
+                yield
+        else:
+            with uninterrupted():
+                yield
+                if self._log:
+                    self._log.settle()
                 state.save()
 
 

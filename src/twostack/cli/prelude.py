@@ -32,4 +32,5 @@ class Prelude:
         if (on := self._features.lowered.on) is None:
             return True
         times: Any = positions(rows, self._layout).drop_nulls()
-        return bool(len(times) == rows[str(on)].count() and times.is_sorted() and (times.max() or 0) <= time.time_ns())
+        are_usual = times.is_between(-(2**63), time.time_ns()).sum() == rows[str(on)].count()
+        return bool(are_usual and times.is_sorted())

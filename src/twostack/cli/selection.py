@@ -49,7 +49,7 @@ class Selection:
         if self._layout.time:
             results = results.drop_nulls(TIME)
         if self._wait and results.height:
-            results = results.filter(positions(results, self._layout) - self.began >= self._wait)
+            results = results.filter(pl.lit(positions(results, self._layout)) >= self.began + self._wait)
         rows = pl.DataFrame({"key": key_texts(results, self._layout), "holds": _holds(results[ALERT])})
         was_firing = pl.col("key").is_in(pl.Series(list(self.firing), dtype=pl.String).implode())
         changed = rows.select(pl.col("holds") != pl.col("holds").shift().over("key").fill_null(was_firing)).to_series()

@@ -44,6 +44,8 @@ class State:
             self._unprinted = [record for record in self._records[-1:] if record[0].startswith(_UNPRINTED)]
             self._records = [record for record in self._records if not record[0].startswith(_UNPRINTED)]
             self.facts = json.loads(self._records[-1][0]) if self._records else {}
+        if self._first_format:
+            self.facts["reader"] = {"tidies": False}
 
     @contextmanager
     def _blaming(self) -> Iterator[None]:

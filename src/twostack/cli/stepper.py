@@ -23,6 +23,8 @@ from twostack.errors import InvalidValueError, TwostackError
 from twostack.live.clock import refuse_leap
 from twostack.window import NANOSECONDS, Duration
 
+_LAST = 2**63 - 2
+"""The position of a time that has none."""
 _UP_TO_DATE = NANOSECONDS["m"]
 _GRACE = NANOSECONDS["s"]
 """How long the machine's clock waits for the rows of a step."""
@@ -37,7 +39,7 @@ class Stepper(Feed):
         super().__init__(counting, settings, live=live)
         self._step: Any = parse_step(settings.step)
         self._is_even = isinstance(self._step, Duration) and not self._step.unit
-        self._shortest: int = self._step.nanoseconds or NANOSECONDS["W"]
+        self._shortest: int = min(self._step.nanoseconds or NANOSECONDS["W"], _LAST)
         self._is_open, self._stops = steps.is_open(layout), longest is not None
         self._reach = max([int(length(each.frame, layout)) for each in settings.windows], default=0) or NANOSECONDS["s"]
         self._arrived: list[tuple[list[str], Array]] = []
@@ -85,7 +87,7 @@ class Stepper(Feed):
         A step can still be taken a little after its time. So rows go in for several steps at once, but only as far as
         one that comes after its own step, and must be left out of that.
         """
-        own = positions(rows, self._layout).fill_null(np.iinfo(np.int64).max - 1).to_numpy() + self._is_open
+        own = positions(rows, self._layout).cast(pl.Int64, strict=False).fill_null(_LAST).to_numpy() + self._is_open
         newest, keys, start = np.maximum.accumulate(own), key_texts(rows, self._layout).to_list(), 0
         overrun = self._overrun(len(self.active) + len(set(keys)))
         stragglers = np.append(np.flatnonzero(-own // self._shortest != -newest // self._shortest), rows.height)
@@ -96,7 +98,7 @@ class Stepper(Feed):
             yield from self._steps_before(position)
             if self.due is None or not self.active:
                 self.due = max(self._first_from(position), self.due or -(2**63))
-            next_step, furthest = newest.searchsorted([self.due, self.due + overrun], "right")
+            next_step, furthest = newest.searchsorted([self.due, min(self.due + overrun, _LAST - 1)], "right")
             stop = int(min(furthest, stragglers[stragglers.searchsorted(next_step)]))
             part = rows[start:stop]
             part = part.with_columns(pl.lit(self.due - 1).alias(ARRIVAL)) if self.on == ARRIVAL else part
@@ -123,7 +125,11 @@ class Stepper(Feed):
 
     def _complaint(self, position: int) -> str | None:
         """A wrong time must be caught before the steps up to it are taken."""
-        if self.due is None or self.clock is None or position < self.due:
+        if self.due is not None and position < self.due:
+            return None
+        if self._first_from(position + 1) > _LAST:
+            return "its time or its step is outside the years 1678 to 2261: correct the time, its unit or --step"
+        if self.due is None or self.clock is None:
             return None
         try:
             refuse_leap(self.clock, position, self._reach, self._settings.max_ahead)

@@ -36,6 +36,11 @@ class Cells:
         marked = compared.is_in(pl.Series(markers).cast(compared.dtype, strict=False).implode())
         return replace(self, text=only(text, ~marked))
 
+    def with_plain_spaces(self) -> "Cells":
+        if self.text.dtype != pl.String or is_ascii(self.text):
+            return self
+        return replace(self, text=self.text.str.replace_all("[\N{NO-BREAK SPACE}\N{NARROW NO-BREAK SPACE}]", " "))
+
     def present(self) -> "Cells":
         """Null for the usual ways to write that a number or a date is missing."""
         return self.without(list(MISSING))
@@ -61,6 +66,10 @@ class Cells:
     def unusable(self) -> Refusal:
         kind = "lists or records" if self.text.dtype.is_nested() else self.text.dtype
         return Refusal(f"column {quoted(self.name)} holds {kind}: choose one of numbers, dates or text")
+
+
+def is_ascii(text: pl.Series) -> bool:
+    return text.str.len_bytes().sum() == text.str.len_chars().sum()
 
 
 def first(flags: pl.Series) -> int | None:

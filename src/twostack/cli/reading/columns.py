@@ -3,7 +3,7 @@
 import polars as pl
 
 from twostack.cli.faults import BadRow, Reread
-from twostack.cli.reading.cells import Cells, first
+from twostack.cli.reading.cells import Cells, first, is_ascii
 from twostack.cli.reading.dates import Dates, spelling
 from twostack.cli.reading.numbers import LOOKS_NUMERIC, Numbers
 from twostack.cli.uses import Use
@@ -90,7 +90,7 @@ def holds_dates(cells: pl.Series, form: str | None = None) -> bool:
 
 def _normalized(text: pl.Series) -> pl.Series:
     """An accent may be stored with its letter or after it."""
-    return text if text.str.len_bytes().sum() == text.str.len_chars().sum() else text.str.normalize("NFC")
+    return text if is_ascii(text) else text.str.normalize("NFC")
 
 
 def _typed(cells: Cells, use: Use) -> pl.Series:

@@ -5,6 +5,7 @@ takes 24 for a year and wraps a year that nanoseconds cannot hold.
 """
 
 import re
+from datetime import timedelta
 from functools import cache
 
 import polars as pl
@@ -37,6 +38,7 @@ _PATTERNS = {
     "%p": "[AaPp][Mm]",
     "%#z": " ?[-+][0-9]{2}(?::?[0-9]{2})?",
     ".": r"\.",
+    "+": r"\+",
     " ": r"\s+",
 }
 _DIRECTIVE = re.compile("|".join(map(re.escape, sorted(_PATTERNS, key=len, reverse=True))))
@@ -145,6 +147,10 @@ class Dates:
 
     def _parse_as(self, text: pl.Series, form: str, clocked: bool) -> pl.Series:
         if not self._given:
+            if form.endswith("%#z") and (offset := _shared_offset(text)):  # as fixed text, it is read far sooner
+                ahead = timedelta(hours=int(offset[2]), minutes=int(offset[3])) * int(offset[1] + "1")
+                local = self._parse_as(text, form.removesuffix("%#z") + offset[0], clocked)
+                return (local - ahead).cast(pl.Datetime("ns", "UTC"))
             text = only(text, _fits(text, form))
         try:
             if not clocked:
@@ -178,6 +184,11 @@ class Dates:
         if form not in self._forms:
             return "cannot be compared with the times above it: give a UTC offset to all of them or to none"
         return "is not a date from 1678 to 2261, with its day and month in the order of those above it: correct it"
+
+
+def _shared_offset(text: pl.Series) -> re.Match[str] | None:
+    match = re.search(r" ?([-+])([01]\d):?([0-5]\d)$", "".join(text.drop_nulls()[:1]))
+    return match if match and text.str.ends_with(match[0]).all() else None
 
 
 def _fits(text: pl.Series, form: str) -> pl.Series:

@@ -124,7 +124,7 @@ def _time_use(settings: Settings, name: str, cells: pl.Series) -> Use:
     """Times are dates, or else numbers: of a unit, along an axis, or just in order."""
     if settings.time_format:
         return Use.TIME
-    if settings.time_unit or settings.has_size(Span):
+    if settings.time_unit or (settings.has_size(Span) and not settings.steps_in_time):
         return Use.TIME if holds_dates(cells) else Use.NUMBER
     if cells.is_empty() or holds_dates(cells) or not pl.Series([str(cells[0])]).str.contains(LOOKS_NUMERIC)[0]:
         return Use.TIME

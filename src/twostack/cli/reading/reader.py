@@ -13,7 +13,7 @@ import polars as pl
 
 from twostack import TwostackError
 from twostack.cli.faults import BadRow, Refusal, Reread, cause, quoted, worded
-from twostack.cli.layout import TIME, Layout
+from twostack.cli.layout import TIME, Field, Layout
 from twostack.cli.notes import Notes, Remarks
 from twostack.cli.reading.cells import Cells
 from twostack.cli.reading.columns import ColumnReader
@@ -63,8 +63,8 @@ class Reader:
         """The parts of a `log` come after the inputs. `memory` is that of an earlier run."""
         self.inputs, self._settings, self._notes, self._log, self._memory = inputs, settings, notes, log, memory or {}
         self.rereads = log is None and all(each.is_file for each in inputs)
-        self._trims = self._memory.get("trims", not self._memory)
-        """False for a state whose fingerprints were taken with the spaces before each cell."""
+        self._tidies = self._memory.get("tidies", not self._memory)
+        """False for an older state, whose fingerprints have leading spaces and whose keys have no-break ones."""
         self.bytes_read = 0
         self._columns: dict[str | None, dict[str, ColumnReader]] = {}
         """By separator, since that goes with a way to write numbers."""
@@ -88,7 +88,7 @@ class Reader:
     @property
     def memory(self) -> dict[str, Any]:
         """What it has learnt that a next input may depend on, in a form that JSON can hold."""
-        return {"zone": self._zone and self._zone.memory, "header": self._last_header, "trims": self._trims}
+        return {"zone": self._zone and self._zone.memory, "header": self._last_header, "tidies": self._tidies}
 
     @property
     def is_waiting(self) -> bool:
@@ -171,7 +171,7 @@ class Reader:
                 block = block.filter(~block[LINE].is_in(fault.bad_lines))
             else:
                 if self._settings.state is not None:
-                    values[FINGERPRINT] = _fingerprints(block, self._trims)
+                    values[FINGERPRINT] = _fingerprints(block, self._tidies)
                 yield pl.DataFrame(values | {LINE: block[LINE]})
                 return
 
@@ -183,6 +183,8 @@ class Reader:
         parts = [part.as_text() if len(parts) > 1 or part.text.dtype in _TEXTUAL else part for part in parts]
         if self._settings.missing and name not in self._layout.keys and field.use is not Use.COPY:
             parts = [part.without(self._settings.missing) for part in parts]
+        if self._tidies and field.use not in (Use.COPY, Use.NUMBER, Use.TIME):
+            parts = [part.with_plain_spaces() for part in parts]
         return parts[0] if len(parts) == 1 else Cells(field.title, joined([x.present().text for x in parts]), lines)
 
     def _alike(self, rows: pl.DataFrame) -> pl.DataFrame:
@@ -232,12 +234,12 @@ def _peek(table: RawTable, enough: int) -> tuple[Header, pl.DataFrame, Iterator[
     return header, seen.head(SAMPLE_ROWS), chain([seen], table.pieces)
 
 
-def _fingerprints(block: pl.DataFrame, trims: bool) -> pl.Series:
+def _fingerprints(block: pl.DataFrame, tidies: bool) -> pl.Series:
     """A number for the cells of each row. Polars' own hashes may change from one release to the next."""
     cells = [block[WHOLE_LINE]] if WHOLE_LINE in block else block.drop(LINE)
     texts = [each.to_physical() if each.dtype.is_temporal() else each for each in cells if not each.dtype.is_nested()]
     joined = pl.concat_str([pl.lit(each.cast(pl.String).fill_null("")) for each in texts], separator="\x1f")
-    if trims:  # the csv module drops the spaces before a cell, and Polars keeps them
+    if tidies:  # the csv module drops the spaces before a cell, and Polars keeps them
         joined = joined.str.replace_all("\x1f +", "\x1f").str.strip_chars_start(" ")
     rows = pl.select(joined.cast(pl.Binary)).to_series().to_list()
     high, low = (np.fromiter(map(each, rows), np.uint64, len(rows)) for each in (zlib.crc32, zlib.adler32))
@@ -250,7 +252,7 @@ def _needed(places: Places, sample: pl.DataFrame) -> set[int]:
     return texts.union(*places.values())
 
 
-def _common(field: Any, *kinds: pl.DataType) -> pl.DataType:
+def _common(field: Field, *kinds: pl.DataType) -> pl.DataType:
     zoned = {bool(getattr(kind, "time_zone", None)) for kind in kinds}
     if field.use in (Use.TEXT, Use.COPY, Use.IDENTITY):
         return pl.String()
@@ -258,7 +260,14 @@ def _common(field: Any, *kinds: pl.DataType) -> pl.DataType:
         return pl.Int64() if all(kind.is_integer() for kind in kinds) else pl.Float64()
     if all(kind in (pl.Date, pl.Datetime) for kind in kinds) and len(zoned) == 1:
         return pl.Datetime("ns", "UTC" if True in zoned else None)
-    raise Refusal(f"{quoted(field.title)} holds {kinds[1]} here, but {kinds[0]} in an earlier input: make them alike")
+    earlier, own = map(_described, kinds)
+    raise Refusal(f"{quoted(field.title)} holds {own} here, but {earlier} in an earlier input: make them alike")
+
+
+def _described(kind: pl.DataType) -> str:
+    if kind in (pl.Date, pl.Datetime):
+        return "times with a UTC offset" if getattr(kind, "time_zone", None) else "dates or times with no UTC offset"
+    return "numbers" if kind.is_numeric() else "text" if kind == pl.String else str(kind)
 
 
 def _refuse_summary(last_rows: pl.DataFrame) -> None:
