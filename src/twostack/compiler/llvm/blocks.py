@@ -39,10 +39,10 @@ class _Strips:
         if rows == 1:
             return [lanes.from_lanes([array.load(place + row) for place in self._places])]
         pairs = [array.load(place + row, ir.VectorType(array.item, 2)) for place in self._places]
-        return self._swapped(self._joined(pairs[::2]), self._joined(pairs[1::2]))
+        return lanes.transposed(self._joined(pairs[::2]), self._joined(pairs[1::2]))
 
     def store(self, array: Stored, row: Word, vectors: Sequence[Value]) -> None:
-        halves = self._swapped(*vectors)
+        halves = self._lanes.transposed(*vectors)
         for lane, place in enumerate(self._places):
             half = halves[lane % 2]
             array.store(place + row, self._lanes.shuffle(half, half, [lane & -2, lane | 1]))
@@ -65,11 +65,6 @@ class _Strips:
             return parts[0]
         low, high = self._joined(parts[: len(parts) // 2]), self._joined(parts[len(parts) // 2 :])
         return self._lanes.shuffle(low, high, range(2 * low.type.count))
-
-    def _swapped(self, a: Value, b: Value) -> list[Value]:
-        """Each square of two by two, transposed."""
-        width = self._lanes.width
-        return [self._lanes.shuffle(a, b, [k + width * (i % 2) + (i & -2) for i in range(width)]) for k in (0, 1)]
 
 
 class _Columns:

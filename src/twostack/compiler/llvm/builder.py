@@ -47,6 +47,9 @@ class Word:
     def at_most(self, other: Word | int) -> Word:
         return self.where(self < other, other)
 
+    def at_least(self, other: Word | int) -> Word:
+        return self.where(self > other, other)
+
 
 class Variable:
     """Some values that change together, such as the fields of a state. LLVM keeps them in registers."""

@@ -69,6 +69,10 @@ class Arrays:
         array = words(words(self._function.arguments[0])[next(self._places)])
         return array[_DATA], words(array[_DATA + 2])[0]
 
+    def parameters(self) -> Memory:
+        with self._function.at_start():
+            return Memory(self._function, self._next()[0], None, DOUBLE)
+
     def array(self, character: str) -> Stored:
         return Stored(self._function, *self._next(), character)
 
@@ -91,9 +95,7 @@ def outputs(lanes: Lanes, results: Sequence[Flagged], found: Sequence[Value]) ->
 class Frame(Arrays):
     def __init__(self, function: Function, program: Program, storage: Storage) -> None:
         super().__init__(function)
-        self._kinds = program.kinds
-        with function.at_start():
-            self._parameters = Memory(function, self._next()[0], None, DOUBLE)
+        self._kinds, self._parameters = program.kinds, self.parameters()
         self.columns = list(map(self.array, storage.columns))
         self.results = self.flagged(storage.results, storage.flagged)
 

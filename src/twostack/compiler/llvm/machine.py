@@ -1,13 +1,16 @@
 """The processor, and machine code for it. It obeys Numba's settings, so that both compile for the same one."""
 
+import ctypes
+import sys
 from functools import cache
 
 import llvmlite.binding as llvm
 from llvmlite import ir
 from numba import config
+from numba.core.codegen import get_host_cpu_features
 
 CPU: str = config.CPU_NAME or llvm.get_host_cpu_name()
-FEATURES: str = llvm.get_host_cpu_features().flatten() if config.CPU_FEATURES is None else config.CPU_FEATURES
+FEATURES: str = get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES
 HAS_MASKS, HAS_FMA = ("+avx512f" in FEATURES.split(",")), ("+fma" in FEATURES.split(","))
 LANES = 8 if HAS_MASKS else 4
 CHECKS_BOUNDS = bool(config.BOUNDSCHECK)
@@ -21,6 +24,17 @@ def _new_machine() -> llvm.TargetMachine:
 
 
 _machine = cache(_new_machine)
+
+
+@cache
+def c_function(name: str) -> str:
+    """A symbol for the very function that Python's `math` calls. On Windows, several libraries have one of its name.
+
+    LLVM does not know it by this name either, and so cannot turn pow(x, 2) into x * x, which rounds differently.
+    """
+    library = ctypes.CDLL("ucrtbase" if sys.platform == "win32" else None)
+    llvm.add_symbol(symbol := f"twostack_{name}", ctypes.cast(library[name], ctypes.c_void_p).value)
+    return symbol
 
 
 class MachineCode:

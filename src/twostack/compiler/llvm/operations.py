@@ -9,7 +9,7 @@ from functools import partial, reduce
 from llvmlite import ir
 
 from twostack.compiler.llvm.builder import DOUBLE, FLAG, I32, WORD, Function, Memory, Type, Value, Word
-from twostack.compiler.llvm.machine import HAS_FMA, HAS_MASKS
+from twostack.compiler.llvm.machine import HAS_FMA, HAS_MASKS, c_function
 from twostack.compiler.tracing.nodes import Code, Node
 from twostack.compiler.tracing.program import ONE
 from twostack.compiler.tracing.shortcuts import SMALL
@@ -25,12 +25,13 @@ _INSTRUCTIONS = {"sqrt", "fabs", "copysign", "floor", "ceil", "trunc", "rint"}  
 class Lanes:
     """Emits instructions that work on `width` values at once. One lane is a scalar."""
 
-    def __init__(self, function: Function, width: int, parameters: Memory) -> None:
+    def __init__(self, function: Function, width: int, parameters: Memory | None = None) -> None:
         self.function, self.builder, self.width = function, function.builder, width
         self._parameters, self._loaded = parameters, {}  # type: ignore[var-annotated]
         self._uniform: dict[Value, Value] = {}
 
-    def _parameter(self, place: int) -> Value:
+    def parameter(self, place: int) -> Value:
+        assert self._parameters
         if place not in self._loaded:
             with self.function.at_start():
                 self._loaded[place] = self.splat(self._parameters.load(place))
@@ -53,6 +54,11 @@ class Lanes:
 
     def shuffle(self, a: Value, b: Value, order: Sequence[int]) -> Value:
         return self.builder.shuffle_vector(a, b, ir.Constant(ir.VectorType(I32, len(order)), list(order)))
+
+    def transposed(self, a: Value, b: Value) -> list[Value]:
+        """Each square of two lanes of the two vectors, transposed."""
+        width = self.width
+        return [self.shuffle(a, b, [k + width * (i % 2) + (i & -2) for i in range(width)]) for k in (0, 1)]
 
     def lane(self, value: Value, lane: int) -> Value:
         return value if self.width == 1 else self.builder.extract_element(value, I32(lane))
@@ -112,17 +118,23 @@ class Lanes:
 
     def run(self, code: Code, inputs: Sequence[Value]) -> list[Value]:
         values: list[Value] = []
-        spare = _spare_additions(code) if self.width > 1 and HAS_FMA else ()
+        spare = _spare_additions(code)
         for number, node in enumerate(code.nodes):
             operands = [values[operand] for operand in node.operands]
             if node.op == "input":
                 values.append(inputs[node.detail])
             elif number in spare:
-                term = self.builder.fneg(operands[1]) if node.op == "sub" else operands[1]
-                values.append(self.instruction("fma", [term, self._parameter(ONE), operands[0]]))
+                a, b = operands
+                values.append(self.add_aside(a, self.builder.fneg(b) if node.op == "sub" else b))
             else:
                 values.append(self._operate(node, operands, [code.nodes[operand] for operand in node.operands]))
         return [values[number] for number in code.outputs]
+
+    def add_aside(self, a: Value, b: Value) -> Value:
+        """`a + b` as `b * 1 + a`, which is exact, on a multiplier that would stand idle. It is slower to finish."""
+        if self.width == 1 or not HAS_FMA or not self._parameters:
+            return self.builder.fadd(a, b)
+        return self.instruction("fma", [b, self.parameter(ONE), a])
 
     def instruction(self, name: str, operands: list[Value]) -> Value:
         suffix = "f64" if self.width == 1 else f"v{self.width}f64"
@@ -152,7 +164,7 @@ class Lanes:
             case "constant":
                 return self.constant(node.detail)
             case "parameter":
-                return self._parameter(node.detail)
+                return self.parameter(node.detail)
             case "select" if node.kind is bool:
                 condition, a, b = operands
                 constants = [source.detail if source.op == "constant" else None for source in sources]
@@ -176,9 +188,9 @@ class Lanes:
                 return self.as_bool(self.from_lanes(flags))
             case "call" if node.detail in _INSTRUCTIONS:
                 return self.instruction(node.detail, operands)
-            case "call":  # nobuiltin: LLVM would turn pow(x, 2) into x * x, which rounds differently
-                attributes = "nobuiltin", "readnone", "nounwind"
-                return self.from_lanes([self.function.call(node.detail, DOUBLE, x, *attributes) for x in each_lane])
+            case "call":
+                name = c_function(node.detail)
+                return self.from_lanes([self.function.call(name, DOUBLE, x, "readnone", "nounwind") for x in each_lane])
             case op:
                 return getattr(builder, (_ON_FLOATS if on_floats else _ON_INTEGERS).get(op, op))(*operands)
 
@@ -188,7 +200,7 @@ def _is_fresh(condition: Value) -> bool:
 
 
 def _spare_additions(code: Code) -> list[int]:
-    """Those to do as `b * 1 + a`, which is exact, on multipliers that would stand idle. They are slower to finish."""
+    """Those to `add_aside`."""
     floats = {k: node for k, node in enumerate(code.nodes) if node.kind is float}
     varying = {k: node for k, node in floats.items() if all(code.nodes[x].op != "constant" for x in node.operands)}
     additions = [k for k, node in varying.items() if node.op in ("add", "sub")]

@@ -29,11 +29,6 @@ def _rows_loop(text: str, *arguments: object) -> Loop:
     return Loop("rows", _emit, *arguments)
 
 
-class _Lanes(Lanes):
-    def _parameter(self, place: int) -> object:
-        return self.constant(1.0)
-
-
 def _emit(module: ir.Module, code: Code, characters: str, flagged: Sequence[bool]) -> None:
     function = Function(module, "rows", 2)
     arrays, rows = Arrays(function), function.arguments[1]
@@ -58,6 +53,4 @@ def _emit(module: ir.Module, code: Code, characters: str, flagged: Sequence[bool
         return lanes.bits(*faults.get())
 
     whole = rows & -LANES
-    function.finish(
-        do(_Lanes(function, LANES, results[0][0]), 0, whole) | do(_Lanes(function, 1, results[0][0]), whole, rows)
-    )
+    function.finish(do(Lanes(function, LANES), 0, whole) | do(Lanes(function, 1), whole, rows))

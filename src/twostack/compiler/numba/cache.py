@@ -19,6 +19,7 @@ import llvmlite
 import numba
 import numpy as np
 from numba.core import compiler, serialize
+from numba.core.runtime import rtsys
 from platformdirs import user_cache_path
 
 _PACKAGE = Path(__file__).parents[2]
@@ -29,7 +30,9 @@ _CHECKSUM = hashlib.sha256().digest_size
 def cache_folder() -> Path:
     if folder := os.environ.get("TWOSTACK_CACHE_DIR"):
         return Path(folder)
-    return Path(numba.config.CACHE_DIR, "twostack") if numba.config.CACHE_DIR else user_cache_path("twostack")
+    if folder := numba.config.CACHE_DIR:
+        return Path(folder, "twostack")
+    return user_cache_path("twostack", appauthor=False)
 
 
 @cache
@@ -60,11 +63,12 @@ class DiskCache:
         return cache_folder() / _build() / hashlib.sha256(key.encode()).hexdigest()[:32]
 
     def load_overload(self, signature: Any, context: Any) -> Any:
-        context.refresh()
+        rtsys.initialize(context)  # all that loading needs: the rest of Numba takes a third of a second to import
         with contextlib.suppress(OSError):
             stored = self._path(signature, context.codegen()).read_bytes()
             if hashlib.sha256(stored[_CHECKSUM:]).digest() == stored[:_CHECKSUM]:
                 return compiler.CompileResult._rebuild(context, *pickle.loads(stored[_CHECKSUM:]))
+        context.refresh()
         self._on_miss()
         return None
 
@@ -75,6 +79,6 @@ class DiskCache:
         path = self._path(signature, result.codegen)
         with contextlib.suppress(OSError):
             path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-            with tempfile.NamedTemporaryFile(dir=path.parent, delete=False) as draft:
-                draft.write(hashlib.sha256(payload).digest() + payload)
-            os.replace(draft.name, path)
+            with tempfile.TemporaryDirectory(dir=path.parent) as folder:  # Windows will not replace a file being read
+                (draft := Path(folder, path.name)).write_bytes(hashlib.sha256(payload).digest() + payload)
+                draft.replace(path)
