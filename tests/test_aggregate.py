@@ -25,7 +25,7 @@ def test_a_subclass_needs_only_its_methods():
 @pytest.mark.parametrize(
     ("call", "message"),
     [
-        (lambda: ts.Aggregate(empty=int, unit=int), "combine=None is not a function"),
+        (lambda: ts.Aggregate(empty=int, unit=int), "has no `combine`"),
         (lambda: ts.Sum().map(3), "function=3 is not a function"),
         (lambda: ts.Sum().premap("abs"), "function='abs' is not a function"),
         (lambda: ts.Sum().map(abs, returns="int"), "returns='int' is not a type"),

@@ -95,3 +95,21 @@ def test_the_oracle_measures_elapsed_time():
     twice = [datetime(2024, 10, 27, 2, 30, tzinfo=ZoneInfo("Europe/Berlin"), fold=fold) for fold in (0, 1)]
     assert window_rows(2, timedelta(hours=1), on=twice) == [[0], [1]]
     assert window_rows(2, "25h", on=[date(2024, 1, 1), date(2024, 1, 2)]) == [[0], [0, 1]]
+
+
+@pytest.mark.parametrize(
+    ("call", "words"),
+    [
+        (lambda: check_laws("sum", 3), "values=3 must be a sequence"),
+        (lambda: check_laws("sum", [1], tolerance=-1), "tolerance=-1"),
+        (lambda: recompute("sum", [1, "a"], 2), "cannot be compared or combined"),
+        (lambda: recompute("sum", [1, 2], 2, step=2), "does not take step="),
+        (lambda: recompute("sum", [1, 2], 2, by=[1]), "by has 1 items, but there are 2 rows"),
+        (lambda: recompute("sum", [1, 2], 2, on=["a", "b"]), "the time 'a'"),
+        (lambda: recompute("sum", [1, 2], 2, shift="1s"), "shift='1s'"),
+        (lambda: window_rows([1, 2], 2), "length="),
+    ],
+)
+def test_bad_arguments_are_named(call, words):
+    with pytest.raises(ts.TwostackError, match=words):
+        call()

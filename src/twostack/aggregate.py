@@ -19,6 +19,7 @@ import numpy as np
 from twostack.data.column import is_missing, plain
 from twostack.data.kinds import Categories, Kinds, kind_of
 from twostack.errors import InvalidTypeError, InvalidValueError
+from twostack.window import parse_flag
 
 Value = TypeVar("Value")
 State = TypeVar("State")
@@ -62,14 +63,14 @@ class Aggregate(Generic[Value, State, Output]):
         returns: The type of the results, for containers that must know it beforehand.
         timed: Whether `unit` gets (value, the row's time as integer nanoseconds).
 
-    >>> span = Aggregate(
+    >>> span = ts.Aggregate(
     ...     empty=lambda: (float("inf"), float("-inf")),
     ...     unit=lambda x: (x, x),
     ...     combine=lambda a, b: (min(a[0], b[0]), max(a[1], b[1])),
     ...     finalize=lambda s: s[1] - s[0],
     ... )
-    >>> span.finalize(span.combine(span.unit(3), span.unit(10)))
-    7
+    >>> ts.rolling([3, 10, 4], 2).agg(span)
+    array([nan,  7.,  6.])
     """
 
     arity: ClassVar[int | None] = None
@@ -103,21 +104,23 @@ class Aggregate(Generic[Value, State, Output]):
     ) -> None:
         required = {"empty": empty, "unit": unit, "combine": combine}
         for name, function in (required | {"finalize": finalize, "inverse": inverse, "missing": missing}).items():
-            if function is not None or (name in required and getattr(type(self), name) is getattr(Aggregate, name)):
+            if function is not None:
                 setattr(self, name, _checked_function(name, function))
+            elif name in required and getattr(type(self), name) is getattr(Aggregate, name):
+                raise _lacking(self, name)
         if returns is not None:
             self.returns = _checked_returns(returns)
-        if timed:
+        if parse_flag("timed", timed):
             self.timed = True
 
     def empty(self) -> State:
-        raise NotImplementedError
+        raise _lacking(self, "empty")
 
     def unit(self, value: Value, /) -> State:
-        raise NotImplementedError
+        raise _lacking(self, "unit")
 
     def combine(self, a: State, b: State, /) -> State:
-        raise NotImplementedError
+        raise _lacking(self, "combine")
 
     def finalize(self, state: State, /) -> Output:
         return state  # type: ignore[return-value]
@@ -130,7 +133,8 @@ class Aggregate(Generic[Value, State, Output]):
 
     def map(self, function: Callable[[Output], T], *, returns: type | None = None) -> Aggregate[Value, State, T]:
         """The same aggregate, with `function` applied to each result."""
-        return Mapped(self, _checked_function("function", function), returns and _checked_returns(returns))
+        declared = None if returns is None else _checked_returns(returns)
+        return Mapped(self, _checked_function("function", function), declared)
 
     def premap(self, function: Callable[[T], Value | None]) -> Aggregate[T, Any, Output]:
         """The same aggregate, with `function` applied to each present value first. None or NaN is a missing row."""
@@ -214,6 +218,12 @@ class Aggregate(Generic[Value, State, Output]):
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}(...)"
+
+
+def _lacking(aggregate: object, name: str) -> InvalidTypeError:
+    return InvalidTypeError(
+        f"{type(aggregate).__name__} has no `{name}`: an aggregate needs `empty`, `unit` and `combine`"
+    )
 
 
 def _checked_function(name: str, function: T) -> T:

@@ -1,4 +1,5 @@
 import math
+from dataclasses import MISSING, fields
 from datetime import date
 
 import numpy as np
@@ -58,3 +59,27 @@ def test_a_nan_spoils_a_queue_wherever_it_is(name, place):
     for row in range(5):
         queue.push(math.nan if row == place else 1.0 + row)
     assert math.isnan(queue.eval())
+
+
+@pytest.mark.parametrize(
+    "bad", [np.array([1, 2]), pd.NA, np.timedelta64(1), "1", -(10**400), math.nan], ids=lambda x: type(x).__name__
+)
+@pytest.mark.parametrize(
+    "name", [name for name, cls in ts.aggregates.BUILTINS.items() if fields(cls) and name != "concat"]
+)
+def test_any_bad_parameter_raises_our_own_error(name, bad):
+    cls = ts.aggregates.BUILTINS[name]
+    needed = {field.name: 1 for field in fields(cls) if field.default is MISSING}
+    for field in fields(cls):
+        with pytest.raises(ts.TwostackError, match=field.name):
+            cls(**needed | {field.name: bad})
+
+
+@pytest.mark.parametrize("name", ["mean", "sum"])
+def test_an_infinity_with_no_weight_leaves_no_trace_in_ewm(name):
+    assert getattr(ts.ewm([1, math.inf, 2, 3], alpha=1), name)().tolist() == [1, math.inf, 2, 3]
+
+
+def test_an_integer_beyond_floats_raises_our_own_error():
+    with pytest.raises(ts.IntegerOverflowError, match="range of floats"):
+        ts.rolling([1, 10**400], 2).var()

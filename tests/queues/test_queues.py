@@ -194,3 +194,22 @@ def test_a_window_of_sequences_takes_linear_memory(kind):
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < 600 * size
+
+
+@pytest.mark.parametrize("kind", GENERAL)
+@pytest.mark.parametrize(
+    ("aggregate", "bad", "error"),
+    [
+        ("max", "a", ts.InvalidTypeError),
+        (ts.join(at="argmin"), None, ts.InvalidTypeError),
+        ("sum", (1,), ts.InvalidTypeError),
+        ("var", 10**400, ts.IntegerOverflowError),
+    ],
+    ids=["text", "None", "tuple", "huge"],
+)
+def test_a_value_that_a_built_in_cannot_take_raises_our_own_error(kind, aggregate, bad, error):
+    queue = kind(aggregate)
+    queue.push(1)
+    with pytest.raises(error):
+        queue.push(bad)
+    assert len(queue) == 1

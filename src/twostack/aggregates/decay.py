@@ -8,7 +8,7 @@ A later time changes no result but that of `EwmSum`: see its `later`.
 """
 
 import math
-import numbers
+import sys
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, ClassVar, NamedTuple
@@ -18,12 +18,14 @@ import numpy as np
 from twostack.aggregate import Aggregate, where
 from twostack.aggregates.moments import moments_of
 from twostack.aggregates.pairs import Corr
+from twostack.aggregates.parameters import checked, is_real
 from twostack.aggregates.registry import Builtin
 from twostack.data.column import Column
 from twostack.data.kinds import NUMBERS
 from twostack.errors import InvalidTypeError, InvalidValueError
-from twostack.window import Duration, parse_duration
+from twostack.window import Duration, parse_duration, parse_flag
 
+_LARGEST = sys.float_info.max
 _FORGOTTEN = 80  # halvings: a float's 53 bits, and enough more that two roundings hardly ever still differ
 
 
@@ -37,10 +39,10 @@ class Decay(NamedTuple):
 
 
 _WAYS: dict[str, tuple[str, Callable[[Any], bool], Callable[[float], float]]] = {
-    "alpha": ("above 0 and at most 1", lambda x: 0 < x <= 1, lambda x: x),
-    "span": ("at least 1", lambda x: x >= 1, lambda x: 2 / (x + 1)),
-    "com": ("0 or more", lambda x: x >= 0, lambda x: 1 / (x + 1)),
-    "halflife": ("above 0", lambda x: x > 0, lambda x: -math.expm1(-math.log(2) / x)),
+    "alpha": ("a number above 0 and at most 1", lambda x: 0 < x <= 1, lambda x: x),
+    "span": ("a finite number, at least 1", lambda x: 1 <= x <= _LARGEST, lambda x: 2 / (x + 1)),
+    "com": ("a finite number, 0 or more", lambda x: 0 <= x <= _LARGEST, lambda x: 1 / (x + 1)),
+    "halflife": ("finite and above 0", lambda x: 0 < x <= _LARGEST, lambda x: -math.expm1(-math.log(2) / x)),
 }
 """Each one's range, in words and as a test, and the alpha that it means."""
 
@@ -58,26 +60,18 @@ def parse_decay(
     if len(given) != 1:
         found = f", not {' and '.join(given)}" if given else ", as in span=20"
         raise InvalidValueError(f"give exactly one of alpha, span, com and halflife{found}")
-    _check_flag("adjust", adjust)
-    _check_flag("ignore_na", ignore_na)
+    adjust, ignore_na = parse_flag("adjust", adjust), parse_flag("ignore_na", ignore_na)
     ((name, value),) = given.items()
-    if isinstance(value, numbers.Real) and type(value).__name__ not in ("bool", "timedelta64"):
-        words, is_in_range, as_alpha = _WAYS[name]
-        if not (is_in_range(value) and math.isfinite(value)):
-            raise InvalidValueError(f"{name}={value!r} must be finite and {words}")
-        return Decay(as_alpha(float(value)), 0, bool(adjust), bool(ignore_na))
+    if is_real(value):
+        wanted, is_in_range, as_alpha = _WAYS[name]
+        return Decay(as_alpha(checked(name, value, float, is_in_range, wanted)), 0, adjust, ignore_na)
     if name != "halflife":
         raise InvalidTypeError(f"{name}={value!r} must be a number: only halflife may be a duration")
     if not isinstance(length := parse_duration(value, name), Duration) or length.nanoseconds <= 0:
         raise InvalidValueError(f"halflife={value!r} must be a fixed duration above zero, such as '30d'")
     if ignore_na:
         raise InvalidValueError("ignore_na=True is for a decay by rows: time passes whether or not a row is missing")
-    return Decay(0.0, length.nanoseconds, bool(adjust), False)
-
-
-def _check_flag(name: str, flag: Any) -> None:
-    if not isinstance(flag, int | np.bool_) or flag not in (True, False):
-        raise InvalidTypeError(f"{name}={flag!r} must be True or False")
+    return Decay(0.0, length.nanoseconds, adjust, False)
 
 
 class Weighted(NamedTuple):
@@ -147,7 +141,8 @@ class Decaying(Builtin[Any, Weighted, float]):
         if not adjust:
             new = where(a.has_value, 1 - fade, 1.0) if self.timed else alpha
         share = 1 / where(old + new > 0, old + new, 1.0)
-        own = self.blended(a.own, b.own, Step(fade, old * share, new * share, b.has_value))
+        older = where(b.has_value, self.nothing, a.own) if alpha == 1 else a.own  # 0 times an infinity would be NaN
+        own = self.blended(older, b.own, Step(fade, old * share, new * share, b.has_value))
         weight = old + b.weight if adjust else where(b.has_value, 1.0, old)
         return Weighted(own, weight, time, a.has_value | b.has_value, True)
 
@@ -268,8 +263,7 @@ class EwmVar(Spreading):
     bias: bool = False
 
     def __post_init__(self) -> None:
-        _check_flag("bias", self.bias)
-        object.__setattr__(self, "bias", bool(self.bias))
+        vars(self).update(bias=parse_flag("bias", self.bias))
 
     def variance(self, spread: Spread) -> float:
         return spread[3] if self.bias else spread[3] / where(spread[5] > _UNDERFLOWING, spread[5], math.nan)

@@ -1,13 +1,12 @@
 """Angles, and other values that wrap around."""
 
 import math
-import numbers
 import sys
 
 from twostack.aggregate import where
+from twostack.aggregates.parameters import checked
 from twostack.aggregates.registry import Builtin, builtin
 from twostack.aggregates.sums import NO_ERROR, ZERO, Compensated, add, rounded
-from twostack.errors import InvalidTypeError, InvalidValueError
 
 Resultant = tuple[float, Compensated, Compensated]
 """(count, the sum of the sines, the sum of the cosines)."""
@@ -26,11 +25,8 @@ class CircMean(Builtin[float, Resultant, float]):
     period: float = 360
 
     def __post_init__(self) -> None:
-        if isinstance(self.period, bool) or not isinstance(self.period, numbers.Real):
-            raise InvalidTypeError(f"period={self.period!r} must be a number: 360 for degrees, 2 * pi for radians")
-        if not 0 < self.period < math.inf:
-            raise InvalidValueError(f"period={self.period} must be above 0 and finite: 360 for degrees, 24 for hours")
-        object.__setattr__(self, "period", float(self.period))
+        wanted = "a finite number above 0: 360 for degrees, 2 * pi for radians, 24 for hours"
+        vars(self).update(period=checked("period", self.period, float, lambda x: 0 < x <= sys.float_info.max, wanted))
 
     def empty(self) -> Resultant:
         return 0.0, ZERO, ZERO

@@ -8,9 +8,8 @@ window is constant: its deviations are exactly 0.
 import math
 
 from twostack.aggregate import where
+from twostack.aggregates.parameters import checked
 from twostack.aggregates.registry import Builtin, builtin
-from twostack.errors import InvalidTypeError, InvalidValueError
-from twostack.window import is_integer
 
 Moments = tuple[float, float, float, float]
 """(count, a pivot that is one of the values, the sum about the pivot, the squared deviations about the mean)."""
@@ -49,11 +48,8 @@ class Corrected:
     ddof: int
 
     def __post_init__(self) -> None:
-        if not is_integer(self.ddof):
-            raise InvalidTypeError(f"ddof={self.ddof!r} must be an integer: 1 for a sample, 0 for a population")
-        if self.ddof < 0:
-            raise InvalidValueError(f"ddof={self.ddof} must be 0 or more: 1 for a sample, 0 for a population")
-        object.__setattr__(self, "ddof", int(self.ddof))
+        wanted = "an integer, 0 or more: 1 for a sample, 0 for a population"
+        vars(self).update(ddof=checked("ddof", self.ddof, int, lambda x: x >= 0, wanted))
 
     def freedom(self, moments: Moments) -> float:
         return positive(moments[0] - self.ddof)

@@ -1,24 +1,24 @@
 """Exact order statistics and counts of distinct values."""
 
 import math
-import numbers
 import sys
 from collections import Counter
-from collections.abc import Hashable, Iterable
+from collections.abc import Callable, Hashable, Iterable
 from dataclasses import field
 from datetime import UTC, datetime
 from decimal import Decimal
 from functools import cached_property
-from itertools import islice
+from itertools import chain
 from typing import Any, ClassVar
 
 import numpy as np
 
-from twostack.aggregate import Need, counts_as_records
+from twostack.aggregate import Need
+from twostack.aggregates.parameters import checked, checked_q
 from twostack.aggregates.registry import Builtin, builtin
 from twostack.data.column import Array, Column, objects
 from twostack.data.kinds import Kinds
-from twostack.errors import IntegerOverflowError, InvalidTypeError, InvalidValueError, unknown_name
+from twostack.errors import IntegerOverflowError, InvalidTypeError, unknown_name
 from twostack.structures import Sliding
 from twostack.structures.counts import Counts, Leaderboard, check_comparable
 from twostack.structures.deviation import median_deviation
@@ -28,7 +28,7 @@ from twostack.structures.sweeps import tallies, wavelet
 from twostack.structures.sweeps.distinct import distinct
 from twostack.structures.sweeps.quantiles import quantiles
 from twostack.structures.sweeps.segments import ColumnWindows
-from twostack.window import is_integer
+from twostack.window import parse_flag
 
 
 def number(aggregate: object, value: Any) -> float:
@@ -42,13 +42,6 @@ def number(aggregate: object, value: Any) -> float:
     if isinstance(value, float | np.floating | Decimal):
         return float(value) + 0.0
     raise InvalidTypeError(f"{aggregate!r} cannot aggregate {value!r}: convert it to float or int")
-
-
-def check_q(q: Any) -> None:
-    if isinstance(q, bool) or not isinstance(q, numbers.Real):
-        raise InvalidTypeError(f"q={q!r} must be one number; for several quantiles, use ts.join or .agg")
-    if not 0 <= float(q) <= 1:
-        raise InvalidValueError(f"q={q!r} must be between 0 and 1: the 99th percentile is q=0.99")
 
 
 class Sorting(Sliding, Builtin[Any, Any, Any]):
@@ -126,9 +119,8 @@ class Quantile(Interpolating):
     interpolation: str = "linear"
 
     def __post_init__(self) -> None:
-        check_q(self.q)
-        object.__setattr__(self, "q", float(self.q))
-        if self.interpolation not in INTERPOLATIONS:
+        vars(self).update(q=checked_q(self.q))
+        if not isinstance(self.interpolation, str) or self.interpolation not in INTERPOLATIONS:
             raise unknown_name("interpolation", self.interpolation, INTERPOLATIONS)
 
 
@@ -145,9 +137,7 @@ class Rank(Sorting):
     pct: bool = field(default=False, metadata={"added": True})  # older snapshots do not name it
 
     def __post_init__(self) -> None:
-        if not isinstance(self.pct, bool | np.bool_):
-            raise InvalidTypeError(f"pct={self.pct!r} must be True or False")
-        object.__setattr__(self, "pct", bool(self.pct))
+        vars(self).update(pct=parse_flag("pct", self.pct))
 
     def of(self, keys: list[float], newest: float | None, /) -> float | None:
         if newest is None:
@@ -206,18 +196,23 @@ class Listing:
     lists_values: ClassVar[bool] = True
 
     def __post_init__(self) -> None:
-        if not is_integer(self.k):
-            raise InvalidTypeError(f"k={self.k!r} must be an integer: how many values to list")
-        if self.k < 1:
-            raise InvalidValueError(f"k={self.k} must be at least 1")
-        object.__setattr__(self, "k", int(self.k))
+        vars(self).update(k=checked("k", self.k, int, lambda x: x >= 1, "an integer, at least 1: how many to list"))
 
     def longest(self, windows: ColumnWindows) -> int:
         return min(self.k, int(windows.counts.max()))
 
 
-def _tuples(rows: Iterable[Iterable[Any]], lengths: Array) -> Column:
-    return Column(objects(list(map(tuple, map(islice, rows, lengths.tolist())))))
+def _listed(lengths: Array, items: Callable[..., Iterable[Any]], *tables: Array) -> Column:
+    """A tuple for each row of some tables, of so many of its `items`. A row like the last shares its tuple."""
+    is_new = np.ones(len(lengths), bool)
+    is_new[1:] = lengths[1:] != lengths[:-1]
+    for column in chain(*[table.T for table in tables]):
+        is_new[1:] |= column[1:] != column[:-1]
+    width, lengths = tables[0].shape[1], lengths[is_new]
+    tuples = list(zip(*[iter(items(*[table[is_new].ravel() for table in tables]))] * width, strict=True))
+    for row in np.flatnonzero(lengths < width).tolist():
+        tuples[row] = tuples[row][: lengths[row]]
+    return Column(objects(tuples).take(is_new.cumsum() - 1))
 
 
 @builtin("top_k")
@@ -237,7 +232,7 @@ class TopK(Listing, Sorting):
         return tuple([structure[index] for index in range(structure.size)[::-1][: self.k]])
 
     def sweep(self, windows: ColumnWindows, /) -> Column:
-        return _tuples(tallies.largest(windows, self.longest(windows)).tolist(), windows.counts)
+        return _listed(windows.counts, np.ndarray.tolist, tallies.largest(windows, self.longest(windows)))
 
 
 class Counting(Sliding, Builtin[Any, Any, Any]):
@@ -334,9 +329,8 @@ class MostCommon(Listing, Counting):
         return tuple(structure.leaders(self.k))
 
     def sweep(self, windows: ColumnWindows, /) -> Column:
-        numbers, counts = tallies.commonest(windows, self.longest(windows))
-        listed = counts > 0
-        pairs = zip(windows.values_of(numbers[listed]).to_list(), counts[listed].tolist(), strict=True)
-        return _tuples([pairs] * len(counts), listed.sum(axis=1))  # each window takes its own from the one iterator
+        def pairs(numbers: Array, counts: Array) -> Iterable[tuple[Any, int]]:
+            return zip(windows.values_of(numbers).to_list(), counts.tolist(), strict=True)
 
-    records = staticmethod(counts_as_records)
+        numbers, counts = tallies.commonest(windows, self.longest(windows))
+        return _listed(np.count_nonzero(counts, axis=1), pairs, numbers, counts)

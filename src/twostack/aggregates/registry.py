@@ -2,15 +2,15 @@
 
 import keyword
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, fields
 from decimal import Decimal
 from functools import lru_cache
 from typing import TYPE_CHECKING, Any, ClassVar, TypeVar, dataclass_transform
 
-from twostack.aggregate import Aggregate, Joined, Output, State, Value
+from twostack.aggregate import Aggregate, Joined, Output, State, Value, leaves
 from twostack.data.kinds import NUMBERS, Kinds
-from twostack.errors import InvalidTypeError, InvalidValueError, unknown_name
+from twostack.errors import IntegerOverflowError, InvalidTypeError, InvalidValueError, TwostackError, unknown_name
 
 AnyAggregate = Aggregate[Any, Any, Any]
 
@@ -77,12 +77,27 @@ def built_in(name: str, **parameters: Any) -> AnyAggregate:
         return resolve(name, **parameters)
 
 
+def is_built_in(aggregate: AnyAggregate) -> bool:
+    """Whether it is sure to run none of a user's code."""
+    return type(aggregate.field_of or aggregate).__module__.startswith("twostack.aggregates.")
+
+
+def blame_values(error: Exception, aggregates: Iterable[AnyAggregate]) -> None:
+    """If built-ins raised one of Python's own errors, the values were at fault: raise ours in its place."""
+    if isinstance(error, TwostackError) or not all(is_built_in(x) for each in aggregates for x in leaves(each)):
+        return
+    if isinstance(error, OverflowError):
+        raise IntegerOverflowError(f"a value is beyond the range of floats ({error}): scale the values") from error
+    if isinstance(error, TypeError | ValueError | ArithmeticError):
+        problem = f"the values cannot be compared or combined ({error}): convert them to one type"
+        raise InvalidTypeError(problem) from error
+
+
 def join(**parts: AnyAggregate | str) -> Joined:
     """Several aggregates of the same values, whose result is a named tuple.
 
-    >>> both = join(lo="min", hi="max")
-    >>> both.finalize(both.combine(both.unit(3), both.unit(10)))
-    Joined(lo=3, hi=10)
+    >>> ts.rolling([3, 10, 4], 2).agg(ts.join(lo="min", hi="max"))
+    Joined(lo=array([nan,  3.,  4.]), hi=array([nan, 10., 10.]))
     """
     if not parts:
         raise InvalidValueError("join() needs at least one aggregate, as in join(lo=ts.Min(), hi=ts.Max())")

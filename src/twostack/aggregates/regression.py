@@ -16,7 +16,8 @@ from twostack.aggregates.fields import as_join
 from twostack.aggregates.moments import NO_MOMENTS, Moments, merge, moments_of, positive
 from twostack.aggregates.registry import AnyAggregate, Builtin, builtin
 from twostack.data.kinds import Kinds
-from twostack.errors import InvalidTypeError, InvalidValueError
+from twostack.errors import InvalidValueError
+from twostack.window import parse_flag
 
 MOST_REGRESSORS = 10
 EPSILON = sys.float_info.epsilon
@@ -163,9 +164,7 @@ class Ols(Builtin[tuple[float, ...], Scatter, Any]):
     returns = None
 
     def __post_init__(self) -> None:
-        if self.intercept not in (True, False):
-            raise InvalidTypeError(f"intercept={self.intercept!r} must be True or False")
-        object.__setattr__(self, "intercept", bool(self.intercept))
+        vars(self).update(intercept=parse_flag("intercept", self.intercept))
 
     def check(self, kinds: Kinds) -> None:
         if not 1 <= len(kinds) - 1 <= MOST_REGRESSORS:

@@ -1,13 +1,12 @@
 """Statistics of a series, in which the order of the values matters."""
 
 import math
-import numbers
 import sys
 
 from twostack.aggregate import where
 from twostack.aggregates.moments import positive
+from twostack.aggregates.parameters import checked
 from twostack.aggregates.registry import Builtin, builtin
-from twostack.errors import InvalidTypeError, InvalidValueError
 
 Falls = tuple[float, float, float]
 """(the peak, the trough, the largest fall); that is infinite once a value has made it undefined."""
@@ -63,11 +62,8 @@ class Ewma(Builtin[float, Decayed, float]):
     alpha: float
 
     def __post_init__(self) -> None:
-        if isinstance(self.alpha, bool) or not isinstance(self.alpha, numbers.Real):
-            raise InvalidTypeError(f"alpha={self.alpha!r} must be a number above 0 and at most 1")
-        if not 0 < self.alpha <= 1:
-            raise InvalidValueError(f"alpha={self.alpha} must be above 0 and at most 1; for a span, use 2 / (span + 1)")
-        object.__setattr__(self, "alpha", float(self.alpha))
+        wanted = "a number above 0 and at most 1; for a span, use 2 / (span + 1)"
+        vars(self).update(alpha=checked("alpha", self.alpha, float, lambda x: 0 < x <= 1, wanted))
 
     def empty(self) -> Decayed:
         return 0.0, 0.0, 1.0, 1.0

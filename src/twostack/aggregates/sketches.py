@@ -1,7 +1,6 @@
 """Estimates with a stated error. A window's estimate is exactly that of a fresh sketch of its values."""
 
 import math
-import numbers
 from dataclasses import dataclass
 from functools import cached_property, partial
 from typing import Any
@@ -9,10 +8,10 @@ from typing import Any
 import numpy as np
 
 from twostack.aggregate import Need
-from twostack.aggregates.order import check_q, number
+from twostack.aggregates.order import number
+from twostack.aggregates.parameters import checked, checked_q
 from twostack.aggregates.registry import Builtin, builtin
 from twostack.data.column import Array, Column
-from twostack.errors import InvalidTypeError, InvalidValueError
 from twostack.structures import Digest, Sliding, hyperloglog
 from twostack.structures.counts import Histogram
 from twostack.structures.hashing import mix, word_of, words_of
@@ -22,10 +21,8 @@ from twostack.structures.sweeps import wavelet
 from twostack.structures.sweeps.quantiles import quantiles
 from twostack.structures.sweeps.registers import estimates
 from twostack.structures.sweeps.segments import ColumnWindows
-from twostack.window import is_integer
 
 HUGE = 2.0**960  # rounding would overflow from here on, so each such value is a bucket of its own
-_HUGE = HUGE
 
 
 @builtin("approx_nunique")
@@ -43,11 +40,8 @@ class ApproxNUnique(Sliding, Builtin[Any, Any, Any]):
     returns = int
 
     def __post_init__(self) -> None:
-        if not is_integer(self.precision):
-            raise InvalidTypeError(f"precision={self.precision!r} must be an integer from 4 to 18")
-        if not 4 <= self.precision <= 18:
-            raise InvalidValueError(f"precision={self.precision} must be from 4 to 18")
-        object.__setattr__(self, "precision", int(self.precision))
+        wanted = "an integer from 4 to 18"
+        vars(self).update(precision=checked("precision", self.precision, int, lambda x: 4 <= x <= 18, wanted))
 
     def key(self, value: Any, /) -> int:
         return hyperloglog.cell_of(mix(word_of(value)), self.precision)
@@ -98,12 +92,9 @@ class ApproxQuantile(Sliding, Builtin[Any, Any, Any]):
     accuracy: float = 0.01
 
     def __post_init__(self) -> None:
-        check_q(self.q)
-        if not isinstance(self.accuracy, numbers.Real):
-            raise InvalidTypeError(f"accuracy={self.accuracy!r} must be a number, such as 0.01 for 1%")
-        if not 1e-6 <= self.accuracy < 1:
-            raise InvalidValueError(f"accuracy={self.accuracy!r} must be from 1e-6 up to 1; for less, use quantile")
-        vars(self).update(q=float(self.q), accuracy=float(self.accuracy))
+        wanted = "a number from 1e-6 up to 1, such as 0.01 for 1%; for less, use quantile"
+        accuracy = checked("accuracy", self.accuracy, float, lambda x: 1e-6 <= x < 1, wanted)
+        vars(self).update(q=checked_q(self.q), accuracy=accuracy)
 
     def key(self, value: Any, /) -> float:
         x = float(number(self, value))

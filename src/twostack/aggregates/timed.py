@@ -49,7 +49,7 @@ class Area(Stepping):
     method: Method
 
     def __post_init__(self) -> None:
-        if self.method not in ("hold", "linear"):
+        if not isinstance(self.method, str) or self.method not in ("hold", "linear"):
             raise unknown_name("method", self.method, ["hold", "linear"])
 
     def unit(self, row: Row, /) -> Steps:

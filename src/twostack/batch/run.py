@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from twostack.aggregates import AnyAggregate
 from twostack.aggregates.adapting import adapted
+from twostack.aggregates.registry import blame_values, is_built_in
 from twostack.batch.chunks import Job
 from twostack.batch.fold import CompiledFold
 from twostack.batch.jobs import Worker, at_once, described, do, rounds
@@ -16,7 +16,7 @@ from twostack.batch.plan import Plan
 from twostack.batch.slide import why_not_swept
 from twostack.compiler import policy
 from twostack.data.column import Column, objects
-from twostack.errors import InvalidTypeError, TwostackError
+from twostack.errors import InvalidTypeError
 from twostack.query.graph import Aggregation
 from twostack.query.lowering import Part, passes, typed
 from twostack.query.options import Options
@@ -37,11 +37,10 @@ def _in_chunks(workers: Sequence[Worker], columns: Sequence[Column], plan: Plan)
     work = {worker.job(columns, plan): worker.parts for worker in workers}
     try:
         do(list(work), plan, workers[0].parts[0].asked.window.threads)
-    except (TypeError, ValueError) as error:
-        if isinstance(error, TwostackError) or not all(_is_ours(x.aggregate) for parts in work.values() for x in parts):
-            raise
-        raise InvalidTypeError(f"the values cannot be compared ({error}): convert them to one type") from error
-    return {part: results for job, parts in work.items() for part, results in _finished(parts, job, plan)}
+        return {part: results for job, parts in work.items() for part, results in _finished(parts, job, plan)}
+    except Exception as error:
+        blame_values(error, [part.aggregate for parts in work.values() for part in parts])
+        raise
 
 
 def explain(plan: Plan, query: Sequence[Aggregation]) -> list[str]:
@@ -76,7 +75,7 @@ def _recalled(query: Sequence[Aggregation]) -> tuple[_Lowered, list[Column]] | N
     places: dict[int, int] = {}
     columns, types, asked = [], [], []
     for aggregate, inputs, window, nullable in query:
-        if not (window.jit and window.resolution is None and _is_ours(aggregate)):
+        if not (window.jit and window.resolution is None and is_built_in(aggregate)):
             return None
         key = [aggregate, window.least(aggregate.needs_values), window.skipna, window.threads, nullable]
         for column in inputs:
@@ -105,11 +104,6 @@ def _for_types(asked: tuple[Any, ...], *types: tuple[Any, bool]) -> _Lowered | N
         return _lowered(_parts(query), is_warm=True)[0]
     except InvalidTypeError:  # a column with no value would still be taken
         return None
-
-
-def _is_ours(aggregate: AnyAggregate) -> bool:
-    """Whether it is sure to run none of a user's code."""
-    return type(aggregate.field_of or aggregate).__module__.startswith("twostack.aggregates.")
 
 
 def _rows(plan: Plan, query: Sequence[Aggregation]) -> int:
@@ -152,4 +146,9 @@ def _finished(parts: Sequence[Part], job: Job, plan: Plan) -> Iterator[tuple[Par
             (results,) = run(plan, [part.asked._replace(aggregate=roomier, inputs=job.columns)])
         elif job.faulted:
             results = mended(part, results, job, plan)
-        yield part, part.from_python(results) if results.values.dtype.kind == "O" else results
+        if results.values.dtype.kind != "O":
+            yield part, results
+        elif part.aggregate.lists_values:  # tuples, whose type need not be found out
+            yield part, Column(results.values, np.equal(results.values, None))  # type: ignore[call-overload]
+        else:
+            yield part, part.from_python(results)

@@ -174,6 +174,9 @@ def _flagged(result: Column, reader: Sliding, windows: ColumnWindows, short: Fla
 
 
 def _as(dtype: Any, results: Column) -> Column:
+    if dtype is object and results.values.dtype == object and results.missing is not None:
+        results.values[results.missing] = None
+        return Column(results.values)
     if dtype is object:
         return Column(objects(as_items(results)))
     values, missing = results.values, results.missing

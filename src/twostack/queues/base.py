@@ -6,6 +6,7 @@ from typing import Any, Generic, Self
 
 from twostack.aggregate import Aggregate, Intake, Output, Value, tagged, untimed
 from twostack.aggregates import resolve
+from twostack.aggregates.registry import blame_values
 from twostack.errors import EmptyQueueError, InvalidValueError
 
 
@@ -29,19 +30,31 @@ class Queue(ABC, Generic[Value, Output]):
             if len(self) and self._newest is not None and time < self._newest:
                 raise InvalidValueError(f"the time {time} is before the last one, {self._newest}: push in time order")
         row = self._intake.take(value)
-        self._push(aggregate.unit(tagged(aggregate, row, time, self._pushes) if tags else row))
+        try:
+            self._push(aggregate.unit(tagged(aggregate, row, time, self._pushes) if tags else row))
+        except Exception as error:
+            blame_values(error, [aggregate])
+            raise
         self._pushes, self._newest = self._pushes + 1, time
 
     def pop(self) -> None:
         """Remove the oldest value."""
         if self._pops == self._pushes:
             raise EmptyQueueError("pop from an empty queue: check len(queue) first")
-        self._pop()
+        try:
+            self._pop()
+        except Exception as error:
+            blame_values(error, [self.aggregate])
+            raise
         self._pops += 1
 
     def eval(self) -> Output:
         """The aggregate of the values inside, from the oldest to the newest."""
-        return self.aggregate.finalize(self._total())
+        try:
+            return self.aggregate.finalize(self._total())
+        except Exception as error:
+            blame_values(error, [self.aggregate])
+            raise
 
     def __len__(self) -> int:
         return self._pushes - self._pops

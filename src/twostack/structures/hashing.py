@@ -21,7 +21,6 @@ from twostack.window import NANOSECONDS
 _MASK = 2**64 - 1
 _EPOCH = datetime(1970, 1, 1)
 FRACTIONAL = 0x5555555555555555  # keeps a float's bits apart from the integer that they spell
-_FRACTIONAL = FRACTIONAL
 SPELT = "\uffffword "
 """Text that begins so spells its own word. Unicode keeps U+FFFF for a program's internal use."""
 

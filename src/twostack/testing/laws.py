@@ -15,7 +15,9 @@ import numpy as np
 
 from twostack.aggregate import Intake, tagged, untimed
 from twostack.aggregates import AnyAggregate, resolve
+from twostack.aggregates.parameters import checked
 from twostack.errors import BrokenLawError, InvalidValueError
+from twostack.testing.oracle import listed
 
 Run = list[Any]
 _EXHAUSTIVE = 5  # every triple of this many values is tried before any random one
@@ -34,7 +36,8 @@ def check_laws(aggregate: AnyAggregate | str, values: Iterable[Any], *, toleranc
     Traceback (most recent call last):
     twostack.errors.BrokenLawError: empty() is no identity: for a = [-1], combine(empty(), a) gives 0 but a gives -1
     """
-    laws = _Laws(resolve(aggregate), tolerance)
+    tolerance = checked("tolerance", tolerance, float, lambda x: 0 <= x <= 1, "a number from 0 to 1, such as 1e-9")
+    laws, values = _Laws(resolve(aggregate), tolerance), listed("values", values)
     take, is_timed = Intake(laws.aggregate, laws.aggregate.check).take, laws.aggregate.needs_times
     if is_timed:
         pool = [(take(value), time) for value, time in (untimed(laws.aggregate, row) for row in values)]

@@ -1,8 +1,10 @@
 """Rolling windows the slow and obvious way: list each window's rows, and aggregate them from scratch."""
 
+import math
 from bisect import bisect_left, bisect_right
 from collections.abc import Callable, Iterable
 from datetime import UTC, date, datetime, timedelta
+from decimal import Decimal
 from fractions import Fraction
 from functools import reduce
 from typing import Any
@@ -12,22 +14,28 @@ import numpy as np
 from twostack.aggregate import Joined, Mapped, Premapped, decimals_as_floats, readers, tagged
 from twostack.aggregates import AnyAggregate, resolve
 from twostack.aggregates.adapting import adapted
+from twostack.aggregates.parameters import checked
+from twostack.aggregates.registry import blame_values
 from twostack.data.column import is_incomplete, is_missing, plain
 from twostack.data.kinds import common_kind
 from twostack.data.ticks import DOUBLE, MOST_SLACK, SINGLE, slack
-from twostack.errors import InvalidValueError
+from twostack.errors import InvalidTypeError, InvalidValueError
 from twostack.window import (
     NANOSECONDS,
     Bounds,
+    Calendar,
     Duration,
     Expanding,
     Span,
     parse_closed,
     parse_duration,
+    parse_flag,
     parse_min_periods,
     parse_size,
     parse_time_unit,
 )
+
+_OPTIONS = "on", "by", "closed", "center", "shift", "time_unit"
 
 
 def recompute(
@@ -47,7 +55,11 @@ def recompute(
     >>> recompute(ts.Concat(), ["a", "b", None, "d"], 3, min_periods=2)
     [None, 'ab', 'ab', 'bd']
     """
-    agg, rows = resolve(aggregate), _items(values)
+    agg, rows, skipna = resolve(aggregate), _items(listed("values", values)), parse_flag("skipna", skipna)
+    if unknown := [name for name in options if name not in _OPTIONS]:
+        raise InvalidTypeError(
+            f"recompute does not take {unknown[0]}=, only min_periods, skipna, {', '.join(_OPTIONS)}"
+        )
     fewest = parse_min_periods(min_periods, parse_size(size), options.get("closed"), agg.needs_values)
     windows = window_rows(len(rows), size, **options)
     times = _nanoseconds(options.get("on"), options.get("time_unit")) if agg.needs_times else [0] * len(rows)
@@ -75,7 +87,11 @@ def recompute(
         units = [agg.missing() if x is None else agg.unit(tagged(agg, x, times[i], i)) for i, x in enumerate(rows)]
         return if_enough(rows, lambda _, held: agg.finalize(reduce(agg.combine, [units[i] for i in held], agg.empty())))
 
-    return results(adapted(agg, [common_kind({type(row) for row in rows if row is not None})]), rows, False)
+    try:
+        return results(adapted(agg, [common_kind({type(row) for row in rows if row is not None})]), rows, False)
+    except Exception as error:
+        blame_values(error, [agg])
+        raise
 
 
 def window_rows(
@@ -94,15 +110,16 @@ def window_rows(
     >>> window_rows(4, "2s", on=[5, 0, 1, 2], time_unit="s")
     [[0], [1], [1, 2], [2, 3]]
     """
-    size = parse_size(size)
+    length = checked("length", length, int, lambda x: x >= 0, "a number of rows")
+    size, center = parse_size(size), parse_flag("center", center)
     if isinstance(size, Bounds):
         return [list(range(start, end)) for start, end in zip(size.start, size.end, strict=True)]
     tick = parse_time_unit(time_unit) if isinstance(size, Duration) and time_unit else 1
-    given = list(range(length)) if on is None else _items(on)
+    given = list(range(length)) if on is None else _items(listed("on", on, length))
     times = {row: _exact(t, tick) for row, t in enumerate(given)}
     is_rounded = isinstance(size, Duration | Span) and any(isinstance(t, float) and t == t for t in given)
     rounding = SINGLE if str(getattr(on, "dtype", "")).lower() == "float32" else DOUBLE
-    keys = [None] * length if by is None else _items(by)
+    keys = [None] * length if by is None else _items(listed("by", by, length))
     groups: dict[Any, list[tuple[Fraction, int]]] = {}
     for time, row in sorted((time, row) for row, time in times.items() if time is not None):
         groups.setdefault(keys[row], []).append((time, row))
@@ -128,6 +145,9 @@ def window_rows(
 
 def _extent_and_lead(size: Any, length: int, center: bool, shift: Any) -> tuple[Fraction, Fraction]:
     """A window's length along its axis, and how far past its own row it ends."""
+    if shift is not None and not isinstance(size, Duration | Calendar):
+        kind: Any = float if isinstance(size, Span) else int
+        checked("shift", getattr(shift, "length", shift), kind, math.isfinite, "a number, as the size is")
     if isinstance(size, Expanding):
         return Fraction(length + abs(shift or 0)), Fraction(shift or 0)
     if isinstance(size, int):
@@ -149,6 +169,15 @@ def _nanoseconds(on: Iterable[Any] | None, time_unit: str | None) -> list[int]:
     return [round(_exact(time, parse_time_unit(time_unit or "ns")) or 0) for time in times]
 
 
+def listed(name: str, column: object, length: int | None = None) -> list[Any]:
+    """The items of an argument that must be a column."""
+    if not isinstance(column, Iterable):
+        raise InvalidTypeError(f"{name}={column!r} must be a sequence, with an item for each row")
+    if length not in (None, len(items := list(column))):
+        raise InvalidValueError(f"{name} has {len(items)} items, but there are {length} rows")
+    return items
+
+
 def _items(column: Iterable[Any]) -> list[Any]:
     return [None if is_missing(item) else plain(item, numbers_only=True) for item in column]
 
@@ -166,4 +195,6 @@ def _exact(time: Any, tick: int) -> Fraction | None:
     if isinstance(time, np.datetime64 | np.timedelta64):
         unit, count = np.datetime_data(time.dtype)
         return Fraction(int(time.astype(np.int64)) * count * NANOSECONDS[unit])
+    if not isinstance(time, int | float | Decimal | Fraction):
+        raise InvalidTypeError(f"the time {time!r} must be a number, a date or a duration")
     return Fraction(time) * tick if tick == 1 else Fraction(round(Fraction(time) * tick))
