@@ -9,7 +9,8 @@ import polars as pl
 import pytest
 
 import twostack as ts
-from twostack.batch.fold import PythonFold
+from twostack.batch import mending
+from twostack.batch.fold import PythonFold, python_rows
 from twostack.compiler.llvm.machine import MachineCode
 
 pytestmark = pytest.mark.usefixtures("compiled")
@@ -83,6 +84,20 @@ def test_a_value_that_needs_python_costs_only_its_stretch(call, dtype, odd, name
     assert 0 < sum(rows_in_python) < ROWS // 8
     expected = ts.rolling(values, size, masked=True, jit=False, **options).agg(name)
     assert found.dtype == expected.dtype and repr(found.tolist()) == repr(expected.tolist())
+
+
+@pytest.mark.parametrize("options", [{}, {"by": np.arange(30_000) % 2}, {"step": 7000}, {"shift": -1}])
+def test_a_fault_in_an_expanding_window_costs_only_its_piece(options, monkeypatch):
+    x = np.random.default_rng(0).integers(-9, 9, 30_000)
+    x[9000:9008] = [3 * 2**61] * 4 + [-3 * 2**61] * 4  # the sum leaves 64 bits, and comes back
+    mixed = ts.Aggregate(lambda: (0, 0), lambda x: (x, x), lambda a, b: (a[0] + b[0], b[1]), lambda s: s[0] % 7 - s[1])
+    expected, counts = ts.expanding(x, masked=True, jit=False, **options).agg(mixed), []
+    monkeypatch.setattr(PythonFold, "__call__", None)
+    monkeypatch.setattr(
+        mending, "python_rows", lambda *call: counts.append(len(call[0][0].values)) or python_rows(*call)
+    )
+    assert ts.expanding(x, masked=True, **options).agg(mixed).tolist() == expected.tolist()
+    assert 0 < sum(counts) <= 2 * mending.PIECE_ROWS
 
 
 def test_a_fault_in_a_panel_is_mended_in_its_own_column(rows_in_python):

@@ -14,6 +14,8 @@ chunks     feeding the jobs, on threads
 fold       two stacks over any windows, in Python or compiled
 intervals  the same for windows with a resolution
 lanes      the same for windows of N rows, in SIMD lanes
+running    float sums and means of N rows, where adding and subtracting is exact
+strips     one long series of `ewm`, cut up for lanes and threads
 slide      the aggregates that have a sliding structure
 pointwise  the `map` and `premap` around those
 matrices   every pair of columns at once

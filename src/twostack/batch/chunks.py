@@ -185,7 +185,7 @@ def suits_lanes(plan: Plan) -> bool:
 
 def lane_threads(jobs: Sequence[Job], plan: Plan, most: int | None) -> int:
     """No more than there are blocks."""
-    operations = sum([len(cast(CompiledFold, job.evaluate).program.combine.nodes) for job in jobs])
+    operations = sum([cast(CompiledFold, job.evaluate).effort for job in jobs])
     threads = threads_for(plan.outputs * operations * (1 if plan.order is None else 4), LANE_WORK_PER_THREAD, most)
     if threads == 1 or any(forgets(job, plan) for job in jobs):
         return threads

@@ -2,17 +2,21 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cache, cached_property
 from typing import Any
 
 import numpy as np
 
 from twostack.aggregate import Aggregate
+from twostack.aggregates.sums import Mean, Sum
 from twostack.batch import intervals
 from twostack.batch.bounds.intervals import Coarse
 from twostack.batch.bounds.rows import Ranges
+from twostack.compiler.tracing.memo import traced
 from twostack.compiler.tracing.program import Program
+from twostack.compiler.tracing.states import from_fields, to_fields
 from twostack.counted import Counted
-from twostack.data.column import Array, Column, objects
+from twostack.data.column import Array, Column, Indices, objects
 from twostack.query.results import blank
 from twostack.stacks import NO_LINE, total
 
@@ -69,6 +73,11 @@ class PythonFold:
         return [Column(objects([counted.finalize(state, self.least) for state in states]))]
 
 
+@cache
+def _plain_sums() -> dict[Program | str, str]:
+    return {traced(each, (float,), True).program: name for name, each in [("sum", Sum()), ("mean", Mean())]}
+
+
 @dataclass
 class CompiledFold:
     program: Program
@@ -76,6 +85,16 @@ class CompiledFold:
     dtypes: Sequence[Any]
     flagged: Sequence[bool]
     """For each of the program's results, whether it has flags for the missing ones."""
+
+    @cached_property
+    def adds_up(self) -> str | None:
+        """Its name if it is just the sum or the mean of floats, which `running` may then do."""
+        return _plain_sums().get(self.program) if self.program.fields == (float,) * 3 else None
+
+    @cached_property
+    def effort(self) -> int:
+        """About how many operations a row takes in lanes."""
+        return 5 if self.adds_up else len(self.program.combine.nodes)
 
     def takes(self, columns: Sequence[Column]) -> bool:
         """Whether all their values are machine numbers."""
@@ -90,15 +109,34 @@ class CompiledFold:
         pairs = zip(self.dtypes, self.flagged, strict=True)
         return [blank(count, dtype, flagged=flagged, all_missing=all_missing) for dtype, flagged in pairs]
 
+    def onward(
+        self, past: Any, newest: Any, columns: Sequence[Column], ends: Indices
+    ) -> tuple[list[Column], Any] | None:
+        """The results of `combine(past, newest)` as `newest` takes the rows up to each end, and what it becomes.
+
+        The states are Python's, so the program must be whole. The last column flags the results that faulted. It
+        returns None if Python must do it all.
+        """
+        older, newer = to_fields(self.program, past), to_fields(self.program, newest)
+        if older is None or newer is None or not self.takes(columns):
+            return None
+        ranges = Coarse(zeros := np.zeros(len(ends), np.int64), zeros, ends).among(zeros[:1])
+        out, fields = self._by_intervals(columns, ranges, older, newer)
+        return None if (state := from_fields(self.program, fields)) is None else (out, state)
+
+    def _by_intervals(
+        self, columns: Sequence[Column], ranges: Coarse, *carried: Sequence[Any]
+    ) -> tuple[list[Column], list[Any]]:
+        out = [*self.room(len(ranges.end)), Column(np.empty(len(ranges.end), bool))]
+        return out, intervals.sweep(self.program, self.least, self.arrays(columns), out, ranges, carried)
+
     def __call__(self, columns: Sequence[Column], ranges: Ranges) -> list[Column]:
         """The results, and then a column that flags those which faulted."""
         from twostack.compiler.llvm import loops
 
-        program, count, arrays = self.program, len(ranges.start), self.arrays(columns)
         if isinstance(ranges, Coarse):
-            out = [*self.room(count), Column(np.empty(count, bool))]
-            intervals.sweep(program, self.least, arrays, out, ranges)
-            return out
+            return self._by_intervals(columns, ranges)[0]
+        program, count, arrays = self.program, len(ranges.start), self.arrays(columns)
         out = [*self.room(count + loops.LANES), Column(np.empty(count + loops.LANES, bool))]
         stack = np.empty(len(program.fields) * (int((ranges.line - ranges.start).max()) + 1))
         tops = np.zeros(2 * loops.HELD * len(program.fields))

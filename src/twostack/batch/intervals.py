@@ -52,7 +52,7 @@ def sweep(
     arrays: Sequence[Array],
     out: Sequence[Column],
     ranges: Coarse,
-    carried: tuple[Sequence[Any], Sequence[Any]] | None = None,
+    carried: Sequence[Sequence[Any]],
 ) -> list[Any]:
     """Write each window's results to `out`, whose last column flags those that faulted.
 

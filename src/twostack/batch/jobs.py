@@ -19,7 +19,7 @@ from twostack.query.lowering import Part, Pass
 from twostack.query.results import blank
 
 _MOST_KEPT = 4096
-"""The rows in a window, and the groups, of a walker that is kept. Its memory grows with them."""
+"""The groups of a walker that is kept. Its memory grows with them."""
 
 
 class Worker:
@@ -61,7 +61,7 @@ class Worker:
         if kept != (shape := (windows.length, whole.outputs, windows.offsets.tobytes())):
             job = Job(columns[: len(self.reads)], self.tags, self.evaluate, [], Way.LANES)
             walker = chunks.walker_for(job, whole)
-            if len(windows.offsets) + min(windows.length, windows.results) < _MOST_KEPT:
+            if len(windows.offsets) < _MOST_KEPT:
                 self._walker = shape, walker
         return walker(columns, out, windows.offsets, 0)  # type: ignore[no-any-return]
 
@@ -104,7 +104,7 @@ def _is_little(workers: Sequence[Worker], plan: Plan, rows: int, *, is_in_place:
     for worker in workers:
         if not worker.fold:
             return False
-        operations += len(worker.fold.program.combine.nodes)
+        operations += worker.fold.effort
         is_in_place = is_in_place and not worker.fold.program.forgets_after  # it may gain from strips
     if is_in_place:  # then only threads could gain from chunks
         return rows * operations < 2 * chunks.LANE_WORK_PER_THREAD

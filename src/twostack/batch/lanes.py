@@ -2,11 +2,12 @@
 
 import threading
 from collections.abc import Sequence
-from functools import cached_property, lru_cache
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from twostack.batch import running
 from twostack.batch.bounds.rows import line_before
 from twostack.batch.fold import CompiledFold, kernel_outputs
 from twostack.compiler.kernel import Kernel, jitable
@@ -18,8 +19,9 @@ from twostack.data.column import Array, Column, Flags, Indices
 
 STACK_BYTES = 32 << 20
 """A window whose stack would be larger gets fewer lanes."""
-KEPT_BYTES = 2 << 20
+KEPT_BYTES = 4 << 20
 """The largest stack or table that is kept between calls."""
+SMALL_TABLE_ROWS = 4096
 FEWEST_PLAIN, MOST_PLAIN = 64, 8192
 """After a gap, the plain loop takes so many rows: the fewer at first, and twice as many for each gap that follows."""
 PANEL_ROWS = 128
@@ -162,22 +164,37 @@ class Walker:
         self._length, self._has_front, self._words = length, has_front, depth * self.width
         self._settings = length, stride, self.width, int(fold.least >= length)
         self._is_panel = stride > 1
+        self._small_table: Array | None = None
         self._parameters = parameters_of(program, fold.least)
         storage = storage_of(fold.arrays([column.apply(lambda array: array[:0]) for column in columns]), fold.room(0))
         self._loops = BlockLoops(program.general, storage, self.width, self._is_panel, has_front)
+        self._storage = storage
+        self._may_run = has_front and stride == 1 and len(storage.columns) == 1 and fold.least <= length
 
-    @cached_property
     def _table(self) -> Array | None:
-        return _table(self._loops, self._parameters.tobytes(), self._length) if self._has_front else None
+        """A walker may be kept for long, so it holds on to a table only if that is small."""
+        table = self._small_table
+        if table is None and self._has_front:
+            table = _table(self._loops, self._parameters.tobytes(), self._length)
+            self._small_table = table if self._length < SMALL_TABLE_ROWS else None
+        return table
 
     def __call__(self, columns: Sequence[Column], out: Sequence[Column], offsets: Indices, first: int) -> Flags | None:
         """Write the results of the windows that end with each row from `first` on, which is on a line of the grid.
 
         Rows are `stride` values wide, and flags of missing results start clear. It returns which faulted, if any did.
         """
-        loops, table, lanes = self._loops, self._table, np.zeros((_HEIGHT, LANES), np.int64)
+        arrays = self.fold.arrays(columns)
+        if not (self._may_run and offsets[-1] - first >= running.FEWEST_ROWS and self.fold.adds_up):
+            return self._walk(arrays, out, offsets, first)
+        for stretch in running.left_by_running(self.fold, self._storage, arrays[0], out, offsets, first, self._length):
+            self._walk(arrays, out, *stretch)
+        return None  # a sum of floats never faults
+
+    def _walk(self, arrays: Sequence[Array], out: Sequence[Column], offsets: Indices, first: int) -> Flags | None:
+        loops, table, lanes = self._loops, self._table(), np.zeros((_HEIGHT, LANES), np.int64)
         own = _NO_TABLE if table is None else table, _stack(self._words), lanes.ravel()
-        frame, faults = (self._parameters, *self.fold.arrays(columns), *kernel_outputs(out), *own), _NO_FAULTS
+        frame, faults = (self._parameters, *arrays, *kernel_outputs(out), *own), _NO_FAULTS
         dense = loops.of(dense=True).address if table is not None and offsets[-1] >= self._length else 0
         plain = loops.address_if_ready(dense=False)
         kernel = (_walk_panel if self._is_panel else _walk_series).native

@@ -6,6 +6,7 @@ operations  a program's arithmetic, on one state or on a vector of them
 frame       the arrays that a loop is given, and reading and writing rows and states in them
 watch       whether the values that a shortcut relies on are ordinary
 blocks      windows of N rows, a block in each lane
+running     their float sums, while nothing rounds
 ranges      windows between any rows: many for a batch, or one for a live event
 intervals   windows with a resolution
 loops       the compiled loops, as their callers see them
