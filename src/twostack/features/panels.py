@@ -2,7 +2,7 @@
 
 from collections.abc import Hashable, Iterator, Mapping, Sized
 from functools import cached_property
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
@@ -28,9 +28,16 @@ def is_panel(data: Any) -> bool:
 class _Flattened(Mapping[Hashable, Source]):
     """A flat array is one value a time if it is as long as a column, and one a key if it is as long as a row."""
 
-    def __init__(self, arrays: Mapping[Any, Any], shape: tuple[int, int], on: Hashable, keys: set[Hashable]) -> None:
+    def __init__(
+        self,
+        arrays: Mapping[Any, Any],
+        shape: tuple[int, int],
+        on: Hashable,
+        keys: set[Hashable],
+        order: Literal["C", "F"],
+    ) -> None:
         """`on` and `keys` name those that are known to be the one and the other."""
-        self._arrays, self._shape, self._on, self._keys = arrays, shape, on, keys
+        self._arrays, self._shape, self._on, self._keys, self._order = arrays, shape, on, keys, order
 
     def __iter__(self) -> Iterator[Hashable]:
         return iter(self._arrays)
@@ -56,10 +63,12 @@ class _Flattened(Mapping[Hashable, Source]):
             column = column.apply(lambda array: array[:, None])
         elif shape not in ((times, keys), (1, keys), (times, 1)):
             raise InvalidValueError(f"column {name!r} has the shape {shape}, but the panel has {self._shape}")
-        return Held(column.apply(lambda array: np.broadcast_to(array, self._shape).ravel("F")))
+        return Held(column.apply(lambda array: np.broadcast_to(array, self._shape).ravel(self._order)))
 
 
 class Panel(Table):
+    order: Literal["C", "F"] = "F"
+
     def __init__(self, lowered: Lowered, data: Mapping[Any, Any], at: Any = None, keys: int | None = None) -> None:
         """`keys` is their number, if it is known: all the arrays may then be flat."""
         wide = {name: np.shape(array) for name, array in data.items() if getattr(array, "ndim", 1) > 1}
@@ -72,7 +81,7 @@ class Panel(Table):
         self.shape = times, max(shape[1] for shape in shapes) if keys is None else keys
         own = {KEY: np.arange(self.shape[1])[None], _ROW: np.arange(times)[:, None]}
         placing = {name for node in lowered.nodes for name in lowered.keys_of(node)}
-        self.lowered, self.data = lowered, _Flattened({**data, **own}, self.shape, lowered.on, placing)
+        self.lowered, self.data = lowered, _Flattened({**data, **own}, self.shape, lowered.on, placing, self.order)
         self.on, self.by, self.rows = lowered.on if lowered.on in data else _ROW, (KEY,), times * self.shape[1]
         self.container, self.at = Eager(self.data, None, self.rows, PLAIN), None
         if at is not None:

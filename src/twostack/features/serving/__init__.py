@@ -15,6 +15,7 @@ cells       a node's value as words
 plan        the steps, for columns of known kinds
 assembly    a plan as machine code
 compiled    taking rows through the steps
+across      the steps that compare keys
 twins       each step in Python, for what has no machine code or faults in it
 store       the rows, the tracks and their memory
 arena       memory for compiled code

@@ -35,7 +35,7 @@ class Assembly:
         self.plan = plan
         self._takes_lanes = self._suits_lanes()
         self.track_words = [at.CACHES + at.OWN] * len(plan.groupings)  # lags share the first cache
-        self._bundle_words = abreast.FIRST_CACHE
+        self._bundle_words: list[int] = []
         self.programs: dict[Step, Program] = {}
         """Of each step that settles."""
         self.finds_modes = self.hashes_text = False
@@ -84,6 +84,7 @@ class Assembly:
 
     def _write(self, step: Step, words: Any) -> None:
         words[at.KIND], words[at.GROUPING] = step.kind, step.grouping
+        self._bundle_words.append(0)
         if step.kind == at.OPERATORS and self._codes(step):
             self._write_operators(step, words)
         elif step.kind == at.LAG:
@@ -159,8 +160,8 @@ class Assembly:
         if step.kind in _ANSWERS:
             words[at.ANSWER] = address_of(_ANSWERS[step.kind])
         if words[at.WIDE_FUNCTION]:
-            words[at.WIDE_CACHE] = self._bundle_words
-            self._bundle_words += abreast.cache_words(step.kind, int(words[at.FIELDS]), extent.length)
+            words[at.WIDE_CACHE] = abreast.FIRST_CACHE + sum(self._bundle_words)
+            self._bundle_words[-1] = abreast.cache_words(step.kind, int(words[at.FIELDS]), extent.length)
 
 
 def _parameters(least: float) -> list[int]:

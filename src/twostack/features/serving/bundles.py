@@ -16,6 +16,8 @@ from twostack.live.compiled.events import address
 
 WORDS_PER_THREAD = 50_000
 """Of bundles, over all the turns. Fewer would not repay waking it."""
+Singly = Callable[[Array | None], None]
+"""It takes a turn's rows through the steps, if lanes cannot. Given None, it finds the store more memory."""
 
 
 class _Worker:
@@ -30,8 +32,8 @@ class _Worker:
 
 
 class Bundles:
-    def __init__(self, words: int, hand_width: int, threads: int | None) -> None:
-        """Each has so many `words`."""
+    def __init__(self, words: list[int], hand_width: int, threads: int | None) -> None:
+        """Each has so many `words` for each step."""
         self._words, self._hand_width, self._threads = words, hand_width, threads
         self._schedule, self._run = from_python(abreast.schedule), from_python(abreast.run)
         self._addresses = np.zeros(0, np.int64)
@@ -55,9 +57,10 @@ class Bundles:
             self._hand = None
         return turns[turns[:count, abreast.BUNDLE].argsort(kind="stable")] if count > bundles else turns[:count]
 
-    def run(self, header: int, hand: Array, turns: Array, keys: int, singly: Callable[[Array | None], None]) -> None:
-        """`singly` takes a turn's rows through the steps if lanes cannot; given None, it finds the store memory."""
-        bundles, threads = -(-keys // LANES), threads_for(len(turns) * self._words, WORDS_PER_THREAD, self._threads)
+    def run(self, header: int, hand: Array, turns: Array, keys: int, steps: slice, singly: Singly) -> None:
+        """Do the steps that the header says, which are these."""
+        bundles, words_to_do = -(-keys // LANES), len(turns) * sum(self._words[steps])
+        threads = threads_for(words_to_do, WORDS_PER_THREAD, self._threads)
         workers, start = self._ready(hand, threads), address(turns)
         for worker, (low, high) in zip(workers, pairwise(range(0, bundles * (threads + 1), bundles)), strict=True):
             words = worker.words
@@ -82,8 +85,9 @@ class Bundles:
         if hand is not self._hand or count > len(self._workers):
             self._workers += [_Worker(self._hand_width) for _ in range(len(self._workers), count)]
             self._era += 1
+            size = abreast.FIRST_CACHE + sum(self._words)
             for worker in self._workers:
                 worker.array[abreast.HAND :] = hand.repeat(LANES)
-                worker.array[abreast.BUNDLES : abreast.TURN] = address(self._addresses), self._words, self._era
+                worker.array[abreast.BUNDLES : abreast.TURN] = address(self._addresses), size, self._era
             self._hand = hand
         return self._workers[:count]

@@ -16,11 +16,17 @@ from twostack.features.panels import KEY, Panel, is_panel
 from twostack.features.serving.results import Results
 from twostack.features.serving.timing import Timing
 from twostack.features.tables import Table
-from twostack.features.values import Held, normal, refuse_long_decimals, taken
+from twostack.features.values import Held, normal, refuse_long_decimals
+
+
+class _ByTime(Panel):
+    """One that holds each time's rows in turn."""
+
+    order = "C"
 
 
 class Intake:
-    """A panel's rows are taken a time at a time. Its keys are the numbers of its columns, unless it has labels."""
+    """A panel's keys are the numbers of its columns, unless it has labels."""
 
     def __init__(self, timing: Timing, data: Any, is_first: bool, to_peek: bool = False) -> None:
         if is_lazy(data):
@@ -28,48 +34,38 @@ class Intake:
         self.is_panel, lowered = is_panel(data), timing.lowered
         if self.is_panel and is_first and len(lowered.by) != 1:
             timing = replace(timing, lowered=(lowered := replace(lowered, by=(KEY,))))
-        self.timing, self._table = timing, (Panel if self.is_panel else Table)(timing.outline, data)
-        self.length, self._order = self._table.rows, None
+        self.timing, self._table = timing, (_ByTime if self.is_panel else Table)(timing.outline, data)
+        self.length = self._table.rows
         self.counts = np.arange(self.length)
         """Each row's number in the table; in a panel, that of its time."""
         if isinstance(self._table, Panel):
             self.length, keys = self._table.shape
             self.counts = np.arange(self.length).repeat(keys)
-            self._order = np.arange(self._table.rows).reshape(keys, self.length).T.ravel() if self.length > 1 else None
         self.values: dict[Hashable, Source] = {}
         self._given: dict[Hashable, Source] = {}
         self._nullable = set[Node]()
         for node in timing.outer_inputs if to_peek else timing.inputs:
             with lowered.blaming(node):
-                source = self._column(node.name, "data")
+                source = self._table.column(node.name, "data")
                 if node.name in lowered.told_apart:
                     refuse_long_decimals(node.name, source)
             self.values[node.name], self._given[node.name] = normal(source), source
             self._nullable.update([node] * source.nullable)
         if lowered.tiebreak is not None and not to_peek:
-            self.values[lowered.tiebreak] = normal(self._column(lowered.tiebreak, "tiebreak"))
+            self.values[lowered.tiebreak] = normal(self._table.column(lowered.tiebreak, "tiebreak"))
         self.keys = {name: self._key(name, data) for name in timing.key_columns}
         self.times = self._times(data)
 
-    def _column(self, name: Hashable, argument: str) -> Source:
-        source = self._table.column(name, argument)
-        return source if self._order is None else taken(source, self._order)
-
     def _key(self, name: Hashable, data: Mapping[Hashable, Any]) -> Source:
-        if not (self.is_panel and (name,) == self.timing.lowered.by):
-            return self._column(name, "by")
-        if (
-            name in data
-            and np.ndim(data[name]) == 1
-            and len(set(data[name])) == len(self.counts) // max(self.length, 1)
-        ):
-            return self._column(name, "by")
-        return self._column(KEY, "by")
+        if isinstance(self._table, Panel) and (name,) == self.timing.lowered.by:
+            are_labels = name in data and np.ndim(data[name]) == 1 and len(set(data[name])) == self._table.shape[1]
+            name = name if are_labels else KEY
+        return self._table.column(name, "by")
 
     def _times(self, data: Any) -> Column | None:
         on, timing = self.timing.lowered.on, self.timing
         if on is not None and (not self.is_panel or on in data):
-            return self._column(on, "on").column
+            return self._table.column(on, "on").column
         is_across = not self.is_panel and any(reach.is_across for reach in timing.lowered.reaches.values())
         if not (timing.needed_axis or is_across):
             return None

@@ -8,13 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from twostack.batch.arrange import arrange
-from twostack.batch.keys import group_together, group_values
-from twostack.batch.sorting import Groups
 from twostack.compiler.numba.words import address_of, from_python
 from twostack.data.column import Array, Column, Indices, objects
 from twostack.errors import TwostackError
 from twostack.features.nodes import Apply, Constant, Node
+from twostack.features.serving.across import Across
 from twostack.features.serving.arena import Arena
 from twostack.features.serving.assembly import Assembly
 from twostack.features.serving.bars import Bars
@@ -26,9 +24,7 @@ from twostack.features.serving.rows import Rows, Settled, distinct, in_time_orde
 from twostack.features.serving.single import Single
 from twostack.features.serving.states import States, words_at
 from twostack.features.serving.twins import SettlingTwin, Twin
-from twostack.features.tiles import Tile
 from twostack.features.values import Held
-from twostack.features.windows import aggregated, planned
 from twostack.live.compiled import tree
 from twostack.live.compiled.events import address
 
@@ -143,9 +139,10 @@ class Store:
             self._aim(0, 0, at.NO_RESULTS)
             self.run(first, self.size, mode)
         cuts = [k for k, step in enumerate(plan.steps[:last]) if step.kind == at.ACROSS] if plan.has_across else []
+        across = Across(plan, self.pool[first : self.size], self.vocabulary)
         for phase, (low, high) in enumerate(pairwise([0, *cuts, last])):
             if phase:
-                self._across(plan.steps[low].nodes[0], self.pool[first : self.size])
+                across.do(plan.steps[low].nodes[0])
             if out is not None and high == last:
                 self._aim(low, high, out.strides[0] // 8, address(out), first)
             elif phase and high == low + 1:
@@ -154,7 +151,7 @@ class Store:
                 self._aim(low, high, at.NO_RESULTS)
             if bundles and turns is not None:
                 self._point_to_hashes()
-                bundles.run(self.header, self._hand, turns, keys, self._singly)
+                bundles.run(self.header, self._hand, turns, keys, slice(low, high), self._singly)
             else:
                 self.run(first, self.size, at.GO_ON if phase else mode)
         self._aim(0, len(plan.steps))
@@ -164,7 +161,6 @@ class Store:
             self._h[at.HASHES] = self.vocabulary.hashes()
 
     def _singly(self, addresses: Array | None) -> None:
-        """See `Bundles.run`."""
         if addresses is None:
             self._find_memory()
         for row in () if addresses is None else self._indices(addresses).tolist():
@@ -265,25 +261,6 @@ class Store:
         if plan.lowered.tiebreak is not None:
             tiebreak = Held(plan.cells[plan.inputs[plan.lowered.tiebreak]].read(self.pool[rows], self.vocabulary))
         return rows[in_time_order(self.pool[rows, at.TIME], tiebreak)]
-
-    def times_and_keys(self, node: Node, rows: Array) -> Groups:
-        k = self.plan.key_sets.index(self.plan.lowered.keys_of(node))
-        return group_together([group_values(Column(rows[:, x].copy()), True) for x in (at.TIME, at.SLOT + 2 * k)], True)
-
-    def _across(self, node: Any, rows: Array) -> None:
-        """For rows that are whole times, as batch does it."""
-        plan, options = self.plan, self.plan.lowered.options(node, 1)
-        times = Column(rows[:, at.TIME].view("M8[ns]"))
-        data = arrange(options, len(rows), times, self.times_and_keys(node, rows))
-        order = np.arange(len(rows)) if data.order is None else data.order
-        arranged = rows[order]
-        inputs = [Held(plan.cells[each].read(arranged, self.vocabulary)) for each in node.inputs]
-        tile = Tile(data._replace(rows=len(order), order=None), order)
-        with plan.lowered.blaming(node):
-            kinds = [plan.typed.kinds[node]]
-            (found,) = aggregated(tile, [node], [inputs], kinds, options, planned, arranged[:, at.NUMBER].copy)
-        plan.cells[node].write(arranged, found, self.vocabulary)
-        rows[order] = arranged
 
     def load(self, rows: int, states: Mapping[Node, States]) -> None:
         """Add the first rows, which are in order, and the states of their keys."""

@@ -11,6 +11,7 @@ from twostack.compiler.numba.words import from_python
 from twostack.data.column import Flags, Indices
 from twostack.features.nodes import Apply, Node
 from twostack.features.serving import thinning
+from twostack.features.serving.across import times_and_keys
 from twostack.features.serving.cells import Vocabulary
 from twostack.features.serving.compiled import layout as at
 from twostack.features.serving.compiled import reach, settling
@@ -39,7 +40,7 @@ class Needs:
                     done[key] = self._read(node, asked)
                 read = done[key]
             elif node.inputs and not isinstance(node, Apply) and asked.any():
-                codes = store.times_and_keys(node, store.pool[: store.size]).codes
+                codes = times_and_keys(plan, node, store.pool[: store.size]).codes
                 read = np.isin(codes, codes[asked])
             for each in node.inputs:
                 known = self.rows.get(each, self._none)
