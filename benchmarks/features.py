@@ -4,10 +4,10 @@ import os
 import subprocess
 import sys
 import tempfile
-import tracemalloc
 from functools import partial
 from importlib.util import find_spec
 from pathlib import Path
+from resource import RUSAGE_SELF, getrusage
 
 import numpy as np
 import pandas as pd
@@ -186,10 +186,11 @@ def everyday():
 
 
 def memory_and_first_result(bars):
-    tracemalloc.start()
+    """It reads the rise in the process's peak memory, so it must come first."""
+    alpha158.batch(make_bars())
+    before = getrusage(RUSAGE_SELF).ru_maxrss
     results = sum(panel.nbytes for panel in alpha158.batch(bars).values())
-    peak = tracemalloc.get_traced_memory()[1]
-    tracemalloc.stop()
+    peak = (getrusage(RUSAGE_SELF).ru_maxrss - before) * (1 if sys.platform == "darwin" else 1024)
     command = [sys.executable, "-c", f"from alpha158 import *; alpha158.batch(make_bars({DAYS}, {SYMBOLS}))"]
     with tempfile.TemporaryDirectory() as cache:
         settings = {"cwd": EXAMPLES, "env": os.environ | {"TWOSTACK_CACHE_DIR": cache}, "check": True}
@@ -200,7 +201,7 @@ def memory_and_first_result(bars):
 
 if __name__ == "__main__":
     panel = make_bars(DAYS, SYMBOLS)
+    memory_and_first_result(panel)
     against_kunquant(panel)
     long_tables(panel)
     everyday()
-    memory_and_first_result(panel)

@@ -403,3 +403,10 @@ def test_short_groups_do_not_spoil_later_tiles_or_calls(compiled, monkeypatch):
             found = features.batch({"x": values, "key": key})
             assert found["fall"].tobytes() == ts.rolling(values, 20, by=key, min_periods=1).max_drawdown().tobytes()
             assert found["sum"].tobytes() == ts.rolling(values, 20, by=key).sum().tobytes()
+
+
+def test_long_results_are_written_in_place_from_columns_read_on_threads(compiled):
+    panel = dict(zip("xyzw", np.random.default_rng(0).normal(size=(4, 2100, 500)), strict=True))
+    found = ts.Features({"sum": "sum(x, 3)", "product": "y * z * w"}).batch(panel, threads=2)
+    assert np.array_equal(found["sum"], ts.rolling(panel["x"], 3).sum(), equal_nan=True)
+    assert np.array_equal(found["product"], panel["y"] * panel["z"] * panel["w"])

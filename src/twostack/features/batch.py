@@ -3,7 +3,7 @@
 from collections.abc import Hashable, Mapping, Sequence
 from functools import partial
 from types import NoneType
-from typing import Any
+from typing import Any, cast
 from weakref import WeakKeyDictionary
 
 import numpy as np
@@ -11,7 +11,7 @@ import numpy as np
 from twostack.aggregates import AnyAggregate
 from twostack.aggregates.registry import Builtin
 from twostack.batch.plan import Rows
-from twostack.batch.threads import cores, share
+from twostack.batch.threads import cores, share, threads_for
 from twostack.compiler import policy
 from twostack.containers.source import Source, is_lazy
 from twostack.data.column import Array, Column, Indices
@@ -35,13 +35,15 @@ from twostack.features.values import (
     refuse_long_decimals,
     repeated,
     taken,
+    unfilled,
 )
-from twostack.features.walks import Walks
+from twostack.features.walks import Walks, walked_rows
 from twostack.features.windows import Planner, aggregated, lagged, planned
 from twostack.query.options import Options
 from twostack.window import Expanding
 
 TILE_ROWS = 1 << 17
+_READ_PER_THREAD = 2_000_000  # values; reading a panel transposes it
 _NODES_PER_ROW = 4  # so many steps of Python cost about what a row of one window does
 
 
@@ -63,11 +65,10 @@ class _Prepared:
         self.walks: dict[Step, Walks] = {}
         self.has_run: set[Stage] = set()
         for step in [step for stage in self.stages for step in stage.steps]:
-            windows = [node for node in step.nodes if isinstance(node, Window)]
-            if isinstance(step.nodes[0], Apply):
+            if isinstance(first := step.nodes[0], Apply):
                 self.chains[step] = Chain(lowered.origins, typed, step.nodes, step.outputs)
-            elif windows and is_warm:
-                self.walks[step] = Walks(windows, self.kinds, lowered.options(windows[0]))
+            elif isinstance(first, Window) and is_warm and (length := walked_rows(first, self.kinds)):
+                self.walks[step] = Walks(cast(list[Window], step.nodes), length, self.kinds, lowered.options(first))
 
 
 _kept: WeakKeyDictionary[Lowered, tuple[Hashable, _Prepared]] = WeakKeyDictionary()
@@ -99,24 +100,28 @@ class Batch:
         self._whole: dict[Node, Source] = {}
         """The values that are held for all the rows, in the input's order."""
         self._nullable: set[Node] = set()
+        share(self._read, lowered.inputs, threads_for(table.rows * len(lowered.inputs), _READ_PER_THREAD, threads))
         for node in lowered.nodes:
-            if isinstance(node, Input):
-                with lowered.blaming(node):
-                    source = table.at.column(node.name, "at") if node.at and table.at else table.column(node.name)
-                    self._whole[node] = normal(source)
-                    if node.name in lowered.told_apart:
-                        refuse_long_decimals(node.name, source)
-                self._nullable.update([node] * source.nullable)
-            elif not self._nullable.isdisjoint(node.inputs):
+            if not self._nullable.isdisjoint(node.inputs):
                 self._nullable.add(node)
         table.check_times()
         policy.count(max(table.rows, (table.at or table).rows) * max(len(lowered.nodes) // _NODES_PER_ROW, 1))
-        kinds = {node: kind_of(values) for node, values in self._whole.items()}
+        kinds: dict[Node, type] = {node: kind_of(self._whole[node]) for node in lowered.inputs}
         self._is_wide = any(kinds[x] is int and self._whole[x].column.values.dtype.kind != "i" for x in kinds)
         try:
             self._prepared = _prepared(lowered, kinds)
         except InvalidTypeError:  # a column with no values at all may be meant as any kind
             self._prepared = _prepared(lowered, {x: NoneType if is_blank(self._whole[x]) else kinds[x] for x in kinds})
+
+    def _read(self, node: Input) -> None:
+        table = self._table
+        with self._lowered.blaming(node):
+            source = table.at.column(node.name, "at") if node.at and table.at else table.column(node.name)
+            self._whole[node] = normal(source)
+            if node.name in self._lowered.told_apart:
+                refuse_long_decimals(node.name, source)
+        if source.nullable:
+            self._nullable.add(node)
 
     def results(self) -> dict[str, tuple[Source, bool]]:
         """Each output's values, and whether it reads a column whose missing values are flagged."""
@@ -159,8 +164,7 @@ class Batch:
             return
         for node in stage.kept:
             count = table.at.rows if table.at and node in self._lowered.theirs else table.rows
-            flags = None if kinds[node] is float else np.zeros(count, bool)
-            self._whole[node] = Held(Column(np.empty(count, kinds[node]), flags))
+            self._whole[node] = Held(unfilled(count, kinds[node]))
         if stage not in self._prepared.has_run:  # or each thread would compile the same loops
             self._do_tile(stage, self._options.threads, cut.pop())
             self._prepared.has_run.add(stage)
@@ -228,7 +232,7 @@ class Batch:
 
 def _put(whole: Column, rows: Rows, part: Column) -> None:
     """The whole's flags start clear."""
-    if part.values.base is not whole.values:
+    if not np.may_share_memory(part.values, whole.values):
         whole.values[rows] = part.values
     if whole.missing is not None and part.missing is not None and part.missing.any():
         whole.missing[rows] = part.missing

@@ -26,10 +26,10 @@ def in_slices(whole: Arrangement, count: int) -> Arrangement:
 
 
 def tiles(data: Arrangement, at: Arrangement | None, size: int | None) -> list[Tile]:
-    """Of about so many rows; or else one of them all."""
+    """Of about so many rows each, so that threads finish together; or else one of them all."""
     totals = data.offsets if at is None else data.offsets + at.offsets
-    marks = range(size, int(totals[-1]) - size // 2, size) if size else ()
-    inner = totals.searchsorted(marks).tolist() if marks else []
+    count = round(int(totals[-1]) / size) if size else 1
+    inner = totals.searchsorted(np.arange(1, count) * totals[-1] // count).tolist() if count > 1 else []
     cuts = list(pairwise([0, *sorted(set(inner) - {0, len(totals) - 1}), len(totals) - 1]))
     if at is None:
         return [Tile(*part) for part in _parts(data, cuts)]

@@ -20,6 +20,7 @@ from twostack.errors import InvalidValueError
 from twostack.features.nodes import Node
 
 _HIGHEST = np.uint64(2**63 - 1)
+_HUGE_PAGE = 2 << 20
 
 Room = Callable[[Node], Array | None]
 """An array for a node's values to go straight into, if there is one."""
@@ -137,6 +138,18 @@ def taken(source: Source, rows: Rows, missing: Flags | None = None) -> Source:
     elif missing is not None:
         column.missing = missing if column.missing is None else column.missing | missing
     return Held(column, source.categories)
+
+
+def unfilled(count: int, kind: type) -> Column:
+    """Room for numbers, none of them flagged as missing.
+
+    A long array lies on whole huge pages. Otherwise its two ends take 512 small ones, which cost as much as the rest.
+    """
+    size, flags = count * np.dtype(kind).itemsize, None if kind is float else np.zeros(count, bool)
+    if size < 4 * _HUGE_PAGE:
+        return Column(np.empty(count, kind), flags)
+    memory = np.empty(size + -size % _HUGE_PAGE + _HUGE_PAGE, np.uint8)
+    return Column(memory[-memory.ctypes.data % _HUGE_PAGE :][:size].view(kind), flags)
 
 
 def repeated(value: Any, count: int) -> Source:

@@ -20,20 +20,25 @@ from twostack.query.options import Options
 from twostack.window import row_extent
 
 
-class Walks:
-    """For those of some windows, of one frame and the same inputs, that end with their own row and are compiled."""
+def walked_rows(window: Window, kinds: Mapping[Node, type]) -> int:
+    """The rows in a window of N numbers that ends with each row. For any other, 0."""
+    options = window.frame.options()
+    if not isinstance(options.size, int) or not all(kinds[node] in NUMBERS for node in window.inputs):
+        return 0
+    length, lead = row_extent(options.size, options.closed)
+    return 0 if lead or options.shift or options.center or window.at or window.frame.step is not None else length
 
-    def __init__(self, windows: Sequence[Window], kinds: Mapping[Node, type], options: Options) -> None:
-        first, size = windows[0], options.size
-        self._inputs, self._walkers = first.inputs, dict[Hashable, list[Any]]()
-        self._length, lead = row_extent(size, options.closed) if isinstance(size, int) else (0, 0)
-        given = tuple([kinds[node] for node in first.inputs])
-        is_moved = lead or options.shift or options.center or first.at or first.frame.step is not None
-        is_usual = self._length and not is_moved and all(kind in NUMBERS for kind in given)
+
+class Walks:
+    """For the compiled folds among some windows, which have the same inputs and `walked_rows`."""
+
+    def __init__(self, windows: Sequence[Window], length: int, kinds: Mapping[Node, type], options: Options) -> None:
+        self._inputs, self._length, self._walkers = windows[0].inputs, length, dict[Hashable, list[Any]]()
+        given = tuple([kinds[node] for node in self._inputs])
         samples = [Column(np.empty(0)) for _ in given]
         parts = {
             typed(Aggregation(window.aggregate, samples, options, kinds[window] is not float), given): window
-            for window in (windows if is_usual else ())
+            for window in windows
             if not window.aggregate.tags
         }
         self._folds = []
