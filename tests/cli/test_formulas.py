@@ -133,6 +133,13 @@ def test_a_span_of_numbers_with_a_unit_is_as_long_as_that_duration(command, stdi
     assert command(text, job, "--span 20", stdin=stdin).rows == command(text, job, "--window 20s", stdin=stdin).rows
 
 
+def test_a_row_below_a_skipped_one_is_still_after_its_step(command):
+    job = "--on t --time-unit s --window 1min --step 5s --agg sum:x --max-ahead 20s --on-error skip"
+    for skipped in 40, 999:
+        outcome = command(f"t,x\n1,1\n12,2\n{skipped},4\n7,8\n", job, stdin=True)
+        assert outcome.rows[1:] == [["5", "1"], ["10", "1"], ["15", "11"]]
+
+
 def test_a_wrong_year_takes_no_steps(command):
     text = "t,x\n2025-01-01 00:00:01,1\n2152-01-01 00:00:00,2\n2025-01-01 00:00:06,4\n"
     assert command(text, "--window 9s --step 5s --agg sum:x", stdin=True).says("line 3", "--max-ahead")

@@ -43,7 +43,7 @@ def _printing(text: Callable[[], str]) -> dict[str, Any]:
     """The keywords of a flag that prints this and exits. Other runs are spared the making of it."""
 
     class Printing(argparse.Action):
-        def __call__(self, parser: argparse.ArgumentParser, *_: Any) -> None:  # type: ignore[override]
+        def __call__(self, parser: argparse.ArgumentParser, *_: Any, **__: Any) -> None:
             print(text(), end="")
             parser.exit()
 

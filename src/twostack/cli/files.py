@@ -9,7 +9,7 @@ import signal
 import sys
 import tempfile
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext, suppress
 from pathlib import Path
 from typing import IO
 
@@ -99,13 +99,13 @@ def settle(file: IO[bytes]) -> None:
     os.fsync(file.fileno())
 
 
-def stdout() -> IO[bytes]:
+def stdout() -> AbstractContextManager[IO[bytes]]:
     """Buffered even under `python -u`, where a write that stopped short would pass for a whole one."""
     if sys.stdout is None:
         raise Refusal("stdout is closed: leave it open, or give --output")
     if isinstance(sys.stdout.buffer, io.FileIO):
         return open(sys.stdout.fileno(), "wb", closefd=False)
-    return sys.stdout.buffer
+    return nullcontext(sys.stdout.buffer)
 
 
 @contextmanager

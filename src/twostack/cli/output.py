@@ -101,7 +101,8 @@ def writing(
 
 def _opened(path: str | None, zipped: bool, at_once: bool, stack: ExitStack) -> IO[bytes]:
     if path is None:
-        return stdout() if at_once else stack.enter_context(withheld(stdout()))
+        stream = stack.enter_context(stdout())
+        return stream if at_once else stack.enter_context(withheld(stream))
     file = stack.enter_context(replacing(path))
     return cast(IO[bytes], stack.enter_context(gzip.GzipFile("", "wb", 6, file, mtime=0))) if zipped else file
 
@@ -167,7 +168,7 @@ def _json_lines(block: pl.DataFrame) -> bytes:
 
 def _json(column: pl.Series) -> pl.Series:
     """Each cell as JSON. Left to itself, Polars would write null for infinity, and a decimal as text."""
-    lines = pl.Series([column.to_frame("v").write_ndjson()]).str.split("\n")[0][:-1]
+    lines: pl.Series = pl.Series([column.to_frame("v").write_ndjson()]).str.split("\n")[0][:-1]
     text = lines.str.strip_prefix('{"v":').str.strip_suffix("}")
     if _holds_infinity(column):
         return text.set(column.eq_missing(math.inf), "Infinity").set(column.eq_missing(-math.inf), "-Infinity")

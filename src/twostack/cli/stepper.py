@@ -3,7 +3,7 @@
 import time
 from collections.abc import Callable, Generator, Iterator
 from itertools import compress
-from typing import Any
+from typing import Any, cast
 from zoneinfo import ZoneInfo
 
 import numpy as np
@@ -21,7 +21,7 @@ from twostack.cli.settings import Settings
 from twostack.data.column import Array, Flags
 from twostack.errors import InvalidValueError, TwostackError
 from twostack.live.clock import refuse_leap
-from twostack.window import NANOSECONDS, Duration
+from twostack.window import NANOSECONDS, Calendar, Duration
 
 _LAST = 2**63 - 2
 """The position of a time that has none."""
@@ -37,9 +37,9 @@ class Stepper(Feed):
         longest = steps.longest(layout)
         counting = layout.adding(**{steps.INSIDE: steps.count(longest)}) if longest else layout
         super().__init__(counting, settings, live=live)
-        self._step: Any = parse_step(settings.step)
+        self._step = cast(Duration | Calendar, parse_step(settings.step))
         self._is_even = isinstance(self._step, Duration) and not self._step.unit
-        self._shortest: int = min(self._step.nanoseconds or NANOSECONDS["W"], _LAST)
+        self._shortest = min(self._step.nanoseconds or NANOSECONDS["W"], _LAST)
         self._is_open, self._stops = steps.is_open(layout), longest is not None
         self._reach = max([int(length(each.frame, layout)) for each in settings.windows], default=0) or NANOSECONDS["s"]
         self._arrived: list[tuple[list[str], Array]] = []
@@ -88,7 +88,8 @@ class Stepper(Feed):
         one that comes after its own step, and must be left out of that.
         """
         own = positions(rows, self._layout).cast(pl.Int64, strict=False).fill_null(_LAST).to_numpy() + self._is_open
-        newest, keys, start = np.maximum.accumulate(own), key_texts(rows, self._layout).to_list(), 0
+        newest = np.maximum.accumulate(own if self.clock is None else own.clip(self.clock + self._is_open))
+        keys, start = key_texts(rows, self._layout).to_list(), 0
         overrun = self._overrun(len(self.active) + len(set(keys)))
         stragglers = np.append(np.flatnonzero(-own // self._shortest != -newest // self._shortest), rows.height)
         while start < rows.height:

@@ -3,6 +3,7 @@
 import io
 import re
 import zlib
+from bisect import bisect_left
 from collections.abc import Generator, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from itertools import chain
@@ -95,7 +96,7 @@ class Reader:
         return self._begun[-1].input.is_waiting
 
     def origin_of(self, line: int) -> Origin:
-        return next(each for each in reversed(self._begun) if each.before < line)
+        return self._begun[bisect_left(self._begun, line, key=lambda each: each.before) - 1]
 
     def refuse(self, fault: BadRow) -> None:
         """Stop at one of the rows that were given out, or skip it."""
