@@ -30,6 +30,7 @@ MIXED = ts.Features(
     **PLACING,
 )
 WIDE = pd.DataFrame({"a": [1.0, 2.0, 3.0], "b": [4.0, 5.0, 6.0]})
+DAYS = pd.date_range("2025-01-01", periods=3)
 NUMERIC = [name for name in MIXED.names if name != "before"]
 KINDS = {
     "pandas": lambda table: table,
@@ -99,6 +100,19 @@ def test_ranks_across_keys_with_ties_and_gaps(sizes, dtype, compiled):
     table = table.sample(frac=1, random_state=0)
     found = ts.Features({"r": "rank(x, 'across', pct=True)"}, on="time").batch(table)
     assert bits(found.r.astype(float)) == bits(table.x.astype(float).groupby(table.time).rank(pct=True))
+
+
+def test_a_panel_takes_series_with_its_labels():
+    wide = WIDE.set_axis(DAYS)
+    panel = {"x": wide, "of_key": wide.mean(), "of_time": wide.b, "t": pd.Series(DAYS)}
+    found = ts.Features({"f": "(x - of_key) * of_time"}, on="t").batch(panel)["f"]
+    assert np.array_equal(found, (wide - wide.mean()).mul(wide.b, axis=0))
+
+
+def test_names_that_are_tuples_survive_pickling():
+    table = pd.DataFrame({("a", "x"): [1.0, 2.0, 3.0], ("a", "t"): [3, 2, 1], ("a", "k"): [0, 1, 0]})
+    features = ts.Features({"f": ts.col(("a", "x")).lag()}, on=("a", "t"), by=[("a", "k")])
+    assert bits(pickle.loads(pickle.dumps(features)).batch(table)) == bits([3.0, None, None])
 
 
 def test_an_index_serves_as_on_and_by():
@@ -307,6 +321,10 @@ def test_memory_is_the_results_and_tiles(compiled, monkeypatch):
         (lambda: ts.Features({"f": x + y}).batch({"x": np.ones((2, 2)), "y": [1, 2]}), "square"),
         (lambda: ts.Features({"f": x + y}).batch({"x": WIDE, "y": WIDE[["b", "a"]]}), "different labels"),
         (lambda: ts.Features({"f": x + y}).batch({"x": WIDE.a, "y": WIDE.b[::-1]}), "different labels"),
+        (lambda: ts.Features({"f": x + y}).batch({"x": WIDE, "y": WIDE.mean()[::-1]}), "different labels"),
+        (lambda: ts.Features({"f": y + x}).batch({"x": WIDE, "y": WIDE.a[::-1]}), "different labels"),
+        (lambda: ts.Features({"f": x.lag()}, on="t").batch({"x": WIDE.set_axis(DAYS[::-1])}), "not in order of time"),
+        (lambda: ts.Features({"f": "sum(a, 'across', by='k')"}, on="a").batch(WIDE.assign(k=[[1]] * 3)), "be a key"),
         (lambda: ts.Features({"f": x.lag()}, on="t").batch({"x": WIDE, "t": 5}), "must be a list"),
         (lambda: ts.Features({"f": "rank(x, 'across')"}, on="t").batch({"x": [1, "a"], "t": [0, 0]}), "object"),
         (lambda: x.rolling(3).agg([ts.Min()]), "not an aggregate"),

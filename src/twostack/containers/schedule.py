@@ -101,7 +101,7 @@ def arranged(
         made.on = _name(call.on, on, "on"), on
     elif call.at is not None or not all(isinstance(length, _COUNTING) for length in lengths):
         made.on, made.on_index = _index(container, lengths), True
-    keys = [_groups(key, call.jit) for _, key in made.by]
+    keys = [groups_of(key, call.jit) for _, key in made.by]
     tiebreak = None if call.tiebreak is None else sortable(container.lookup(call.tiebreak, "tiebreak"), call.jit)
 
     groups, wanted = group_together(keys, call.jit) if keys else None, None
@@ -180,7 +180,7 @@ def _keys(container: Container, by: Any, rows: int) -> list[tuple[Hashable, Sour
     return [(_name(*each), each[1]) for each in zip(given, keys, defaults, strict=True)]
 
 
-def _groups(key: Source, jit: bool) -> Groups:
+def groups_of(key: Source, jit: bool) -> Groups:
     try:
         return key.groups(jit)
     except TypeError as error:
@@ -225,7 +225,7 @@ def _matched(
     """The groups of the data and those of `at`, numbered alike."""
     joint = []
     for (name, key), groups, their_key in zip(by, keys, theirs, strict=True):
-        their_groups = _groups(their_key, jit)
+        their_groups = groups_of(their_key, jit)
         ours, others = distinct_keys(key, groups), distinct_keys(their_key, their_groups)
         if _never_equal(ours, others):
             raise InvalidTypeError(f"no key of at can match the data's {name!r}: give the two the same type")

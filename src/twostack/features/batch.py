@@ -8,8 +8,7 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from twostack.aggregates import AnyAggregate
-from twostack.aggregates.registry import Builtin
+from twostack.aggregates.registry import is_built_in
 from twostack.batch.plan import Rows
 from twostack.batch.threads import cores, share, threads_for
 from twostack.compiler import policy
@@ -74,11 +73,6 @@ class _Prepared:
 _kept: WeakKeyDictionary[Lowered, tuple[Hashable, _Prepared]] = WeakKeyDictionary()
 
 
-def _is_ours(aggregate: AnyAggregate) -> bool:
-    whole = aggregate.field_of or aggregate
-    return isinstance(whole, Builtin) and type(whole).__module__.startswith("twostack.")
-
-
 def _prepared(lowered: Lowered, kinds: Mapping[Node, type]) -> _Prepared:
     """The last is kept, unless the set has functions of the user's, whose globals may change between calls."""
     key = policy.is_warm(), *kinds.values()
@@ -86,7 +80,7 @@ def _prepared(lowered: Lowered, kinds: Mapping[Node, type]) -> _Prepared:
         return known[1]
     made = _Prepared(lowered, kinds, policy.is_warm())
     is_applied = any(isinstance(node, Apply) and node.operator == "apply" for node in lowered.nodes)
-    if not is_applied and all(_is_ours(node.aggregate) for node in lowered.nodes if isinstance(node, Window)):
+    if not is_applied and all(is_built_in(node.aggregate) for node in lowered.nodes if isinstance(node, Window)):
         _kept[lowered] = key, made
     return made
 

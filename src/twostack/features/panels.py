@@ -66,6 +66,13 @@ class _Flattened(Mapping[Hashable, Source]):
         return Held(column.apply(lambda array: np.broadcast_to(array, self._shape).ravel(self._order)))
 
 
+def _refuse_unsorted(arrays: Mapping[Hashable, Any], on: Hashable) -> None:
+    """With no column of times, the rows are taken as they come. If pandas knows better, windows would look ahead."""
+    for name, array in arrays.items():
+        if hasattr(array, "iloc") and array.index.dtype.kind in "mM" and not array.index.is_monotonic_increasing:
+            raise InvalidValueError(f"{name!r} is not in order of time: sort it, or pass its index as {on!r}")
+
+
 class Panel(Table):
     order: Literal["C", "F"] = "F"
 
@@ -75,7 +82,9 @@ class Panel(Table):
         shapes = [wide[name] for name in lowered.columns if name in wide] or list(wide.values())
         if any(len(shape) > 2 for shape in shapes):
             raise InvalidValueError(f"a panel has time down and keys across, and no more dimensions: not {shapes}")
-        refuse_misaligned(data, [name for name in lowered.columns if name in wide])
+        refuse_misaligned(data, [name for name in lowered.columns if name in data and name != lowered.on])
+        if lowered.on is not None and lowered.on not in data:
+            _refuse_unsorted({name: data[name] for name in lowered.columns if name in wide}, lowered.on)
         dates = data.get(lowered.on)
         times = len(dates) if isinstance(dates, Sized) else max([shape[0] for shape in shapes], default=0)
         self.shape = times, max(shape[1] for shape in shapes) if keys is None else keys

@@ -22,7 +22,7 @@ ATable = TypeVar("ATable")
 
 
 def _one_name(given: Any, argument: str) -> Hashable:
-    names = names_of(given, argument) or (None,)
+    names = names_of([given] if isinstance(given, tuple) and len(given) > 1 else given, argument) or (None,)
     if len(names) > 1:
         raise InvalidTypeError(f"{argument} must name one column, not {given!r}")
     return names[0]
@@ -66,7 +66,9 @@ class Features:
     @property
     def _keywords(self) -> dict[str, Any]:
         lowered = self.lowered
-        by = lowered.by[0] if len(lowered.by) == 1 else list(lowered.by) or None
+        by = (
+            lowered.by[0] if len(lowered.by) == 1 and not isinstance(lowered.by[0], tuple) else list(lowered.by) or None
+        )
         keywords = {"on": lowered.on, "by": by, "tiebreak": lowered.tiebreak, "time_unit": lowered.time_unit}
         return {name: value for name, value in keywords.items() if value is not None}
 

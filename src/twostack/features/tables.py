@@ -9,13 +9,13 @@ import numpy as np
 from twostack.aggregate import counts_as_records
 from twostack.aggregates.sequences import Concat
 from twostack.batch.arrange import Arrangement, arrange
-from twostack.batch.keys import group_together, group_values
+from twostack.batch.keys import group_together
 from twostack.batch.threads import share, threads_for
 from twostack.containers.call import Call
 from twostack.containers.eager import Eager
 from twostack.containers.libraries import handler
 from twostack.containers.numpy import ArraySource
-from twostack.containers.schedule import arranged, sortable
+from twostack.containers.schedule import arranged, groups_of, sortable
 from twostack.containers.source import Source, column_names, is_lazy, level_names, source_of
 from twostack.data.column import Array, Column, Indices, objects
 from twostack.data.kinds import NUMBERS
@@ -117,7 +117,7 @@ class Table:
         times = self.container.index_of() if self.on is None else self.column(self.on, "on")
         if times is None or (self.on is None and not times.is_time):
             raise InvalidValueError("across needs each row's time: give the set on=, or pass a panel")
-        groups = group_together([group_values(times.column, True), *[key.groups(True) for key in keys.values()]], True)
+        groups = group_together([groups_of(key, True) for key in (times, *keys.values())], True)
         tiebreak = None if call.tiebreak is None else sortable(self.column(call.tiebreak, "tiebreak"), True)
         return arrange(options, self.rows, times.column, groups, tiebreak), None
 
@@ -216,10 +216,13 @@ def as_rows(at: Any) -> Any:
 
 def refuse_misaligned(data: Mapping[Any, Any], names: Sequence[Hashable]) -> None:
     """A dict's values are matched by position, which is wrong if pandas has one label in two places."""
+    labelled = {name: data[name].axes for name in names if hasattr(data[name], "iloc")}
     first: dict[tuple[int, int], tuple[Hashable, Any]] = {}
-    for name in names:
-        for axis, labels in enumerate(data[name].axes if hasattr(data[name], "iloc") else ()):
-            other, theirs = first.setdefault((axis, len(labels)), (name, labels))
+    for name, axes in sorted(labelled.items(), key=lambda item: -len(item[1])):
+        for axis, labels in enumerate(axes):
+            across = first.get((1, len(labels))) if len(axes) == 1 else None
+            is_of_keys = across and not set(labels).isdisjoint(across[1])  # a flat column of a panel may be
+            other, theirs = first.setdefault((1 if is_of_keys else axis, len(labels)), (name, labels))
             if not labels.equals(theirs) and not set(labels).isdisjoint(theirs):
                 raise InvalidValueError(
                     f"{other!r} and {name!r} have different labels: reindex one, or match by position with .to_numpy()"
