@@ -14,6 +14,7 @@ import pytest
 import twostack as ts
 from twostack.aggregates.registry import BUILTINS
 from twostack.live import batched, digests, stream
+from twostack.structures import digest
 
 EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 PARAMETERS = {"ewma": {"alpha": 0.3}, "quantile": {"q": 0.3}, "approx_quantile": {"q": 0.3}}
@@ -31,7 +32,9 @@ def bits(result):
 
 
 def each(results):
-    return list(map(results._make, zip(*results, strict=True))) if hasattr(results, "_fields") else list(results)
+    if not hasattr(results, "_fields"):
+        return list(results)
+    return list(map(results._make, zip(*map(each, results), strict=True)))
 
 
 def floats(rng):
@@ -72,7 +75,7 @@ class Model:
         """Whether `eval` can no longer answer for that time."""
         newest = max([t for k, _, t in self.events if k == key and t is not None], default=None)
         behind = self.length if self.lateness is None else self.lateness
-        behind = 0 if isinstance(self.aggregate, ts.ApproxNUnique) and not self.resolution else behind
+        behind = 0 if digest(self.aggregate) and not self.resolution else behind
         return self.is_late(time) or (None not in (time, newest) and round(newest - time, 3) > behind)
 
     def tick(self, time):
@@ -221,7 +224,12 @@ def doubled(x):
     return 2 * x
 
 
+def blend(parts):
+    return parts.spread + 0.5 * parts.mid
+
+
 COMPOSED = {
+    "mapped join": (ts.join(mid="median", spread="var").map(blend), floats),
     "join": (ts.join(spread="std", at="argmax", n="count"), floats),
     "sliding join": (ts.join(mid="median", total="sum", at="argmin", rank="rank", kinds="nunique"), floats),
     "maps": (ts.Var().premap(doubled).map(doubled), floats),
@@ -257,6 +265,11 @@ COMPILED = {
     "sketch": (ts.ApproxNUnique(4), floats),
     "text": (ts.join(top="max", usual="mode", kinds="nunique", n="count", at="argmin"), words),
     "split": (ts.join(text="concat", top="max", near="approx_nunique", kinds="nunique"), words),
+    "mapped join": COMPOSED["mapped join"],
+    "lists": (ts.join(top=ts.TopK(3), usual=ts.MostCommon(2), inner=ts.join(a="sum", b=ts.Mad().map(doubled))), floats),
+    "list of integers": (ts.TopK(2), integers),
+    "list of text": (ts.MostCommon(3), words),
+    "mapped sketch": (ts.ApproxNUnique(4).map(doubled), words),
     "bools": (ts.Any(), lambda rng: rng.choice([None, False, False, False, True])),
 }
 
@@ -276,6 +289,7 @@ COARSE = {name: COMPILED[name] for name in ("std", "quantile", "sketch", "bools"
     "integers": (ts.join(total="sum", low="min", p10=ts.ApproxQuantile(0.1), p90=ts.ApproxQuantile(0.9)), integers),
     "sketches": (ts.join(tail=ts.ApproxQuantile(0.9), kinds=ts.ApproxNUnique(4)), floats),
     "words": (ts.ApproxNUnique(4), words),
+    "mapped": (ts.join(mid=ts.ApproxQuantile(0.5), spread="var").map(blend), floats),
 }
 
 

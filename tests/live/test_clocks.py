@@ -77,6 +77,22 @@ def test_honest_gaps_pass(jit, machine, times, options):
     assert [one.update(1.0, t) for t in times] == block.extend(np.ones(len(times)), times).tolist() == [1] * len(times)
 
 
+@pytest.mark.parametrize("size, start, wrong", [(60, NOW, NOW * 1000), (0.5, 12.25, 1e12), (5, -3, 2**32 - 1)])
+def test_a_leap_on_a_span_loses_nothing(jit, size, start, wrong):
+    window, unguarded = (ts.Window("sum", ts.Span(size), jit=jit, **more) for more in ({}, {"max_ahead": None}))
+    window.update(1.0, start)
+    for call in window.update, lambda x, t: window.eval(t), lambda x, t: window.extend([x, x], [start, t]):
+        with pytest.raises(ts.InvalidValueError, match="1,000,000 windows"):
+            call(1.0, wrong)
+    assert window.update(2.0, start) == 3 and unguarded.extend([1.0, 2.0], [start, wrong]).tolist() == [1, 2]
+
+
+def test_honest_gaps_on_a_span_pass(jit):
+    times = [0, 5 * 10**6, 10**8, 9 * 10**9, 9 * 10**9 + 10**8]
+    one, block = (ts.Window("sum", ts.Span(5), jit=jit) for _ in range(2))
+    assert [one.update(1.0, t) for t in times] == block.extend(np.ones(5), times).tolist() == [1] * 5
+
+
 @pytest.mark.parametrize("east", [-8, 9])
 @pytest.mark.parametrize("spell", [lambda t: t, np.datetime64, lambda t: t.replace(tzinfo=UTC)])
 def test_a_naive_time_may_be_local_or_utc(jit, machine, east, spell):

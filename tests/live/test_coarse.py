@@ -3,6 +3,7 @@
 import json
 import pickle
 import tracemalloc
+import zlib
 from collections import namedtuple
 from dataclasses import dataclass
 from pathlib import Path
@@ -197,6 +198,31 @@ def test_a_snapshot_holds_a_custom_state(aggregate):
         ts.Window(SPELLING, "500ms", **OPTIONS).restore(first.snapshot())
     with pytest.raises(ValueError, match="resolution=70000000"):
         ts.Window(aggregate, "500ms", time_unit="ms").restore(first.snapshot())
+
+
+def test_a_snapshot_takes_a_mended_finalize_but_not_another_unit():
+    def make(unit, finalize):
+        return ts.Window(ts.Aggregate(lambda: 0.0, unit, lambda a, b: a + b, finalize), "500ms", **OPTIONS)
+
+    first, mended = make(lambda x: x, lambda total: total), make(lambda x: x, lambda total: -total)
+    first.extend(np.full(300, 2.0), np.arange(300))
+    mended.restore(first.snapshot())
+    assert mended.eval() == -600
+    with pytest.raises(ts.InvalidValueError, match="states of another aggregate"):
+        make(lambda x: x * x, lambda total: total).restore(first.snapshot())
+
+
+def stored_window(name, jit):
+    return ts.KeyedWindow(AGGREGATES[name], "500ms", **OPTIONS, jit=jit)
+
+
+@pytest.mark.parametrize("name", ["join", "sketches", "bare sketches", "distinct"])
+def test_stored_snapshots_with_keys_and_sketches_still_open(name, jit):
+    (keys, x, t), window = events(2, 300), stored_window(name, jit)
+    window.restore(zlib.decompress(bytes.fromhex(json.loads(STORED.with_name("keyed_v2.json").read_text())[name])))
+    wanted = ts.rolling(x, "500ms", on=t, by=keys, **OPTIONS).agg(AGGREGATES[name])
+    rest = wanted[200:] if name == "distinct" else tuple(field[200:] for field in wanted)
+    assert same(window.extend(keys[200:], x[200:], t[200:]), rest)
 
 
 PARAMETERS = {"approx_quantile": {"q": 0.5}, "ewma": {"alpha": 0.5}}

@@ -1,5 +1,7 @@
 """Long streams through the compiled calls, beside batch and Python."""
 
+import threading
+
 import numpy as np
 import pytest
 
@@ -17,7 +19,8 @@ STREAMS = {
 @pytest.mark.parametrize("values", STREAMS)
 def test_deep_trees(values):
     names = ["mode", "nunique", *(["min"] if values == "text" else ["p99", "rank", "mad", "approx_nunique"])]
-    for aggregate in ts.join(**{name: name for name in names}), "approx_nunique":
+    lists = {"usual": ts.MostCommon(4)} | ({} if values == "text" else {"top": ts.TopK(40)})
+    for aggregate in ts.join(**{name: name for name in names}, **lists), "approx_nunique":
         ours, python = (ts.Window(aggregate, 1500, min_periods=1, jit=jit) for jit in (True, False))
         assert list(map(ours.update, STREAMS[values])) == list(map(python.update, STREAMS[values]))
         assert ours.explain().endswith(": compiled")
@@ -43,6 +46,49 @@ def test_keywords_peeks_and_short_blocks_need_no_python(monkeypatch):
     assert window.peek("a", t=10) == (8, 4) and window.peek("a", 10.5) == (8, 4) and window.peek("b", 3) is None
     results = window.extend(np.array(["b", "a"]), np.array([5.0, 7.0]), np.array([3, 1], "M8[s]"))
     assert (results.total.tolist(), results.mid.tolist(), window.peek("a")) == ([5, 16], [5, 4], (16, 4))
+
+
+@pytest.mark.parametrize("options", [{}, {"algorithm": "daba"}, {"resolution": "5s"}])
+@pytest.mark.parametrize("size", [100, 300, 1000])
+def test_a_steady_stream_seldom_leaves_compiled_code(monkeypatch, size, options):
+    window, calls = ts.Window("mean", f"{size}s", time_unit="s", dtype=float, **options), []
+    monkeypatch.setattr(stream.Stream, "update", lambda *given, f=stream.Stream.update: calls.append(1) or f(*given))
+    assert [window.update(1.0, t) for t in range(20_000)] == [1] * 20_000 and len(calls) < 20
+
+
+def test_a_map_that_raises_or_calls_its_window_changes_nothing():
+    def risky(middle):
+        return window.update(0.0) if middle == 5 else f"{1 / (middle - 4):.1f}"
+
+    window = ts.Window(ts.Median().map(risky), 3, min_periods=1, dtype=float)
+    for value, error in (7.0, ZeroDivisionError), (9.0, ts.InvalidValueError):
+        window.restore(ts.Window(ts.Median().map(risky), 3, min_periods=1, dtype=float).snapshot())
+        assert window.update(1.0) == "-0.3" and window.explain().endswith(": compiled")
+        with pytest.raises(error):
+            window.update(value)
+        assert window.update(3.0) == "-0.5"
+
+
+def test_a_map_that_lets_another_thread_in_loses_no_event():
+    others = []
+
+    def slow(top):
+        if top == (2, 1) and not others:
+            others.append(threading.Thread(target=window.update, args=(3,)))
+            others[0].start(), others[0].join(30)
+        return top
+
+    window = ts.Window(ts.TopK(9).map(slow), 9, min_periods=1, dtype=int)
+    assert [window.update(x) for x in (1, 2, 4)] == [(1,), (3, 2, 1), (4, 3, 2, 1)]
+
+
+@pytest.mark.parametrize("name, good, bad", [("var", 1, 10**400), ("max", (1, "a"), (1, 2))])
+def test_values_that_a_built_in_cannot_combine_get_our_error(name, good, bad):
+    window = ts.Window(name, 3, min_periods=1)
+    window.update(good)
+    for call in window.update, lambda value: window.extend([value]):
+        with pytest.raises(ts.TwostackError):
+            call(bad)
 
 
 def test_a_short_block_that_overflows_adds_nothing():

@@ -14,7 +14,7 @@ from twostack.data.edges import back, for_each
 from twostack.data.ticks import to_positions, to_ticks
 from twostack.data.times import from_datetime, from_float, in_nanoseconds, to_time
 from twostack.errors import InvalidTypeError, InvalidValueError, LateEventError
-from twostack.live.rules import Arguments, Position, Rules
+from twostack.live.rules import SPAN_LEAP, Arguments, Position, Rules
 from twostack.window import NANOSECONDS, Duration, Span
 
 WALL_IS_ZONED = bool(time.timezone or time.daylight)
@@ -23,6 +23,8 @@ PRESENT = 15 * NANOSECONDS["m"]
 """A time counts as the present until it is this far ahead of the machine's clock."""
 LONGEST_LEAP = 300 * NANOSECONDS["D"]
 """For a stream that is in the future already. It is under a year, so a wrong year is caught."""
+SPAN_GROWTH = 100
+"""A leap on a `Span` is refused if it also multiplies the position by this, as a wrong unit or a sentinel does."""
 
 _COUNTS_SLEEP = getattr(time, "CLOCK_BOOTTIME", getattr(time, "CLOCK_MONOTONIC", None))
 
@@ -117,6 +119,9 @@ class Clock:
         """For one move of the clock, or for arrays of them."""
         if rules.leap is None:
             return rules.max_ahead is not None and position > now + rules.max_ahead
+        if isinstance(rules.size, Span):
+            now = now.astype(float) if type(now) is np.ndarray else now  # int64 could wrap around
+            return (position - now > rules.leap) & (position > SPAN_GROWTH * abs(now))
         if (leaps := position > now + rules.leap) is False:
             return False
         future = self.future(rules)
@@ -125,14 +130,7 @@ class Clock:
     def advance(self, rules: Rules, position: Position) -> None:
         if self.now is None or position > self.now:
             if self.now is not None and self._is_too_far(rules, self.now, position):
-                to, at = shown(rules, position), shown(rules, self.now)
-                raise InvalidValueError(
-                    f"the time {to} is more than max_ahead={rules.given.max_ahead!r} past the clock, {at}:"
-                    " correct the time, or raise max_ahead"
-                    if rules.leap is None
-                    else f"the time {to} leaps from the clock, {at}, into this machine's future:"
-                    " correct the time or its unit, or pass max_ahead=None"
-                )
+                raise _too_far(rules, self.now, position)
             self.now = position
 
     def is_late(self, rules: Rules, position: Position) -> bool:
@@ -161,7 +159,8 @@ class Clock:
         before = first if self.now is None else self.now
         in_order = before <= first and bool((positions[1:] >= positions[:-1]).all())
         clocks, late = positions, None
-        may_leap = rules.leap is not None and positions[-1:].item() > self.future(rules)
+        last, is_span = positions[-1:].item(), isinstance(rules.size, Span)
+        may_leap = rules.leap is not None and last > (before + rules.leap if is_span else self.future(rules))
         if not in_order or may_leap or rules.max_ahead is not None:
             reach = max(abs(int(positions.min())), abs(int(positions.max())), abs(before))
             fits = reach + (rules.lateness or 0) + (rules.max_ahead or LONGEST_LEAP) + rules.length < 2**63
@@ -180,6 +179,19 @@ class Clock:
 
 
 _FIELDS = attrgetter(*[each.name for each in fields(Clock)])
+
+
+def _too_far(rules: Rules, now: Position, position: Position) -> InvalidValueError:
+    to, at = shown(rules, position), shown(rules, now)
+    if rules.leap is None:
+        return InvalidValueError(
+            f"the time {to} is more than max_ahead={rules.given.max_ahead!r} past the clock, {at}:"
+            " correct the time, or raise max_ahead"
+        )
+    how = f"by over {SPAN_LEAP:,} windows" if isinstance(rules.size, Span) else "into this machine's future"
+    return InvalidValueError(
+        f"the time {to} leaps from the clock, {at}, {how}: correct the time or its unit, or pass max_ahead=None"
+    )
 
 
 def refuse_leap(now: int, position: int, size: int, max_ahead: Any = ...) -> None:

@@ -12,6 +12,8 @@ from importlib import _bootstrap, import_module
 from itertools import chain
 from weakref import WeakSet
 
+from twostack.errors import InvalidValueError
+
 _PATIENCE = 0.1  # seconds
 _IMPORTED_LATE = {"twostack", "numba", "llvmlite", "numpy", "pandas", "polars", "pyarrow"}
 
@@ -24,6 +26,10 @@ def new_lock() -> "threading.RLock":
     with _registering:
         _ALL.add(lock := threading.RLock())
     return lock
+
+
+def reentered() -> InvalidValueError:
+    return InvalidValueError("a window was called from inside one of its own calls: wait until that returns")
 
 
 def _importing() -> set[str]:

@@ -15,12 +15,12 @@ from twostack.compiler.tracing.program import Shape
 from twostack.counted import Counted
 from twostack.data.kinds import Kinds
 from twostack.live.coarse.largest import with_top_k_folded
-from twostack.live.compiled.plan import Plan, planned, planned_whole, ways
+from twostack.live.compiled.plan import Plan, planned, planned_whole, reads_globals, reasons_of
 from twostack.live.rules import Rules
 from twostack.query.graph import Aggregation
 from twostack.query.lowering import Part, typed
 from twostack.query.results import conformed
-from twostack.structures import Slider, digest
+from twostack.structures import Slider, Sliding, digest
 
 _LIKELY_KINDS: list[Kinds] = [(kind,) * width for width in range(1, 5) for kind in (float, int)]
 
@@ -52,11 +52,12 @@ class Lowered:
     def _take(self, aggregate: AnyAggregate, parts: list[tuple[int, Part]]) -> None:
         rules, self.aggregate, self.parts = self.rules, aggregate, [part for _, part in parts]
         self.tags, self.numbered = aggregate.tags, aggregate.numbered
-        needs = {x.need_of(k) for x in leaves(aggregate) if not x.slides for k in range(len(self.kinds) or 1)}
+        folds = [x for x in leaves(aggregate) if not isinstance(x, Sliding)]  # a map or premap may have one inside
+        needs = {x.need_of(k) for x in folds for k in range(len(self.kinds) or 1)}
         self.takes_any_line = not rules.by_rows and Need.VALUE not in needs and object not in self.kinds
         frozen, self.shape = self._frozen(aggregate, iter(parts))
         frozen = comparing_times(frozen, self.kinds)
-        for name in "reasons", "compiled", "_whole":
+        for name in "reasons", "plan", "_whole":
             vars(self).pop(name, None)
         self.slider: Any = Slider(frozen) if aggregate.slides else None
         folded = self.slider.folded if self.slider else frozen
@@ -67,7 +68,7 @@ class Lowered:
         if self.kinds:
             return typed(field, self.kinds, partial(self._trace, at))
         # A window reads its globals when it starts, before a value has told the type: any trace that succeeds will do.
-        if at not in self._admissions and _reads_globals(field.aggregate):
+        if at not in self._admissions and reads_globals(field.aggregate):
             traces = (traced(field.aggregate, kinds, field.window.skipna) for kinds in _LIKELY_KINDS)
             if found := next((each for each in traces if type(each.program) is not str), None):
                 self._admissions[at] = found.admission
@@ -87,7 +88,7 @@ class Lowered:
             frozen, shapes = zip(*[self._frozen(part, parts) for part in aggregate.parts], strict=True)
             return Joined(aggregate.names, frozen), (aggregate.record, *shapes)
         at, part = next(parts)
-        if self.kinds and _reads_globals(aggregate):
+        if self.kinds and reads_globals(aggregate):
             program, admission = self._trace(at, aggregate, self.kinds, self.rules.given.skipna, None)
             aggregate = aggregate if isinstance(program, str) else admission.admit(aggregate, "the aggregate")
         return aggregate, part.result if self.kinds else None
@@ -104,8 +105,7 @@ class Lowered:
             return ["jit=False"] * len(self.parts)
         if not is_supported():
             return ["this build of Python has no GIL, or another layout of objects"] * len(self.parts)
-        found = ways(self.parts, self.stored, isinstance(self.aggregate, Joined))
-        reasons = [way if isinstance(way, str) else "" for way in found]
+        reasons = reasons_of(self.aggregate, self.parts, self.stored)
         if self.rules.resolution:  # its parts share their states, so they are all compiled or none is
             reason = next(filter(None, reasons), "") or (self._whole if isinstance(self._whole, str) else "")
             return [reason] * len(reasons)
@@ -118,17 +118,11 @@ class Lowered:
         return planned_whole(self.aggregate, self.parts, self.stored, self.rules.given.skipna)
 
     @cached_property
-    def compiled(self) -> Plan | str:
-        """One plan, whose results are those of `shape`; or why there is none."""
-        if reason := next(filter(None, self.reasons), ""):
-            return reason
-        if type(self.shape) is tuple and tuple in map(type, self.shape):
-            return "its results are tuples of tuples"
-        return (
-            self._whole
-            if self.rules.resolution
-            else planned(self.parts, self.stored, isinstance(self.aggregate, Joined))
-        )
+    def plan(self) -> Plan:
+        """For a window none of whose parts has a reason."""
+        plan = self._whole if self.rules.resolution else planned(self.aggregate, self.parts, self.stored)
+        assert isinstance(plan, Plan)
+        return plan
 
     def finish(self, state: Any) -> Any:
         """The result for a state of `counted`."""
@@ -138,7 +132,3 @@ class Lowered:
         """The result for an empty window."""
         aggregate: AnyAggregate = self.aggregate if self.slider else self.counted.inner
         return None if self.least else conformed(self.shape, aggregate.finalize(aggregate.empty()))
-
-
-def _reads_globals(aggregate: AnyAggregate) -> bool:
-    return not aggregate.slides and not type(aggregate).__module__.startswith("twostack.aggregates.")

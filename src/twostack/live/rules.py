@@ -27,6 +27,9 @@ from twostack.window import (
     row_extent,
 )
 
+SPAN_LEAP = 10**6
+"""In windows. A `Span` has no present to check a position against, so only an enormous gap is suspect."""
+
 
 @dataclass(frozen=True)
 class Arguments:
@@ -81,8 +84,9 @@ class Rules:
         if self.daba and self.lateness != usual:
             raise InvalidValueError(f"algorithm='daba' takes no late events: leave out lateness={given.lateness!r}")
         behind = self.length if self.lateness is None else self.lateness
-        self.leap = behind if given.max_ahead is ... and isinstance(size, Duration) else None
-        """A time further than this past the clock is checked against the machine's. None if none is."""
+        usual_leap = behind if isinstance(size, Duration) else SPAN_LEAP * max(self.length, behind)
+        self.leap = usual_leap if given.max_ahead is ... and not self.by_rows else None
+        """A time further than this past the clock may be a mistake, which `Clock` judges. None if none is."""
         self.look_back = 0 if self.by_rows or (digest(self.aggregate) and not self.resolution) else behind
         if self.resolution:
             self._check_coarse()
@@ -160,6 +164,6 @@ def _width(aggregate: Any) -> int:
 
 
 def _choice(argument: str, value: str, *choices: str) -> str:
-    if value not in choices:
+    if not (isinstance(value, str) and value in choices):
         raise unknown_name(f"value of {argument}", value, choices)
     return value

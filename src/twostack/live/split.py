@@ -10,20 +10,20 @@ from twostack.live.history import Block, History
 from twostack.live.lowered import Lowered
 from twostack.live.rules import Position
 from twostack.live.store import Store
-from twostack.query.results import as_items, assembled
 
 
 class Split:
-    """It has the methods of `Store`. Python goes first in each, as it is what may raise, and the cheaper to undo."""
+    """It has the methods of `Store`. Python goes first in each: it is likelier to raise, and cheaper to undo."""
 
     def __init__(self, lowered: Lowered, history: History, clock: Clock) -> None:
         self.lowered = lowered
         compiled = [k for k, reason in enumerate(lowered.reasons) if not reason]
         others = [k for k, reason in enumerate(lowered.reasons) if reason]
         self._arena = arena = Arena(lowered.only(compiled), history, clock, has_entries=False)
-        self._stores: list[Any] = [Store(lowered.only(others), history), arena] if others else [arena]
+        self._store = Store(lowered.only(others), history)
+        self._stores = self._store, arena
         self._places = sorted(range(len(lowered.parts)), key=(others + compiled).__getitem__)
-        self.history, self.holds_under, self.newest = arena.history, arena.holds_under, self._stores[0].newest
+        self.history, self.holds_under, self.newest = arena.history, arena.holds_under, self._store.newest
 
     def _joined(self, results: Sequence[Any]) -> Any:
         if results[-1] is None:
@@ -47,9 +47,7 @@ class Split:
         return self._joined([store.peek(*question) for store in self._stores])
 
     def extend(self, block: Block) -> list[Any]:
-        *others, columns = [store.extend(block) for store in self._stores]
-        compiled = assembled(self._arena.lowered.shape, map(as_items, columns))
-        return list(map(self._joined, zip(*others, compiled, strict=True)))
+        return list(map(self._joined, zip(self._store.extend(block), self._arena.each_result(block), strict=True)))
 
     def keys(self, horizon: Position | None) -> list[Any]:
         return self._arena.keys(horizon)

@@ -8,6 +8,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from twostack.aggregates.matrices import takes_rows
+from twostack.aggregates.registry import blame_values
 from twostack.batch.fold import FaultError, python_rows
 from twostack.batch.slide import can_sweep
 from twostack.compiler import policy
@@ -23,7 +24,7 @@ from twostack.live.batched import through_batch
 from twostack.live.clock import Clock, shown
 from twostack.live.digests import thinned
 from twostack.live.history import Block, History
-from twostack.live.locks import new_lock
+from twostack.live.locks import new_lock, reentered
 from twostack.live.lowered import Lowered
 from twostack.live.rules import Position, Rules, horizon_at
 from twostack.live.snapshot import Saved
@@ -87,7 +88,7 @@ class Stream:
         """Call one of the methods below, alone. If it raises, put everything back."""
         with self._lock:
             if self._is_busy:
-                raise InvalidValueError("a window was called from inside one of its own calls: wait until that returns")
+                raise reentered()
             try:
                 self._is_busy = True
                 if type(self.store) is not self._Store:
@@ -130,7 +131,7 @@ class Stream:
         from twostack.live.split import Split
 
         lowered = self.store.lowered
-        return (Split if isinstance(lowered.compiled, str) else Arena)(lowered, history, clock)
+        return (Split if any(lowered.reasons) else Arena)(lowered, history, clock)
 
     def _to_python(self) -> None:
         history = self.store.history(None)
@@ -152,7 +153,10 @@ class Stream:
             return getattr(self.store, method)(*arguments)
         except FaultError:
             self._to_python()
-        return getattr(self.store, method)(*arguments)
+        except Exception as error:
+            blame_values(error, [self.rules.aggregate])
+            raise
+        return self._ask(method, *arguments)
 
     @property
     def _horizon(self) -> Any:
@@ -309,7 +313,7 @@ class Stream:
 
     def _suits_batch(self, block: Block) -> bool:
         rules, lowered = self.rules, self.store.lowered
-        is_compiled = not all(lowered.reasons) and not isinstance(lowered.compiled, str)
+        is_compiled = not any(lowered.reasons)
         if len(block) < (FOLDING_BATCH if is_compiled else SLIDING_BATCH) or block.dropped is not None:
             return False
         if not (rules.given.jit and 0 < rules.length < 2**62 and lowered.kinds and lowered.is_current):

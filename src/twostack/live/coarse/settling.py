@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from twostack.data.column import Array, Column, Flags
+from twostack.data.column import Array, Column, Flags, Indices
 from twostack.data.edges import Position, back, beyond, for_each
 from twostack.live.coarse import tallies
 from twostack.live.coarse.intervals import first_opening, opening
@@ -43,7 +43,7 @@ def _merged(lowered: Lowered, history: History, is_due: Flags, stays: Flags) -> 
     """The tallies, with each due row counted in the next that stays."""
     assert history.tallies is not None
     merged, heirs, absent = history.tallies.copy(), np.flatnonzero(stays), history.columns[0].absent()
-    heir_of = np.cumsum(stays) - stays
+    heir_of: Indices = np.cumsum(stays) - stays
     rows = np.flatnonzero(is_due if absent is None else is_due & ~absent)
     columns, old = [Column(each.values[rows]) for each in history.columns], np.flatnonzero(is_due & history.is_settled)
     for at, share in enumerate(lowered.slider.shares):
@@ -51,7 +51,8 @@ def _merged(lowered: Lowered, history: History, is_due: Flags, stays: Flags) -> 
         merged[heirs[heir_of[old]], at] = history.tallies[old, at]
         changed = np.arange(len(heirs)) if tallies.precision_of(share) else np.unique(heir_of[rows])
         added = changed.searchsorted(heir_of[rows]), tallies.keys_of(share, columns), np.ones(len(rows), np.int64)
-        owners, keys, counts = map(np.concatenate, zip(tallies.opened(merged[heirs[changed], at]), added, strict=True))
+        held = tallies.opened(merged[heirs[changed], at])
+        owners, keys, counts = (np.append(*pair) for pair in zip(held, added, strict=True))
         if tallies.precision_of(share):
             kept = ~tallies.outranked(history.ends.searchsorted(heirs, "right")[owners], owners, keys)
             owners, keys, counts = owners[kept], keys[kept], np.where(np.isnan(keys), counts, 1)[kept]

@@ -57,7 +57,10 @@ def keys_of(share: Share, columns: list[Column]) -> Array:
 def outranked(groups: Indices, rows: Indices, cells: Array) -> Flags:
     """Which cells can never be the highest of their register, given a higher one in their group's same or later row."""
     is_outranked, present = np.zeros(len(cells), bool), np.flatnonzero(cells == cells)
-    words = groups[present] << 32 | cells[present].astype(np.int64)
-    order = np.lexsort((-words, -rows[present], words >> RANK_BITS))
-    is_outranked[present[order]] = np.diff(np.maximum.accumulate(words[order]), prepend=-1) == 0
+    registers, ranks = np.divmod(cells[present].astype(np.int64), 1 << RANK_BITS)
+    count = rows.max(initial=0) + 1  # there are no more groups than rows
+    by_row, by_group = ((registers * count + each[present] << RANK_BITS) for each in (rows, groups))
+    order = np.argsort(by_row + ranks)[::-1]  # in each register, the latest and highest first
+    best = np.maximum.accumulate((ranks - by_group)[order])
+    is_outranked[present[order[1:]]] = best[1:] == best[:-1]
     return is_outranked

@@ -12,6 +12,7 @@ driver      adding a row, and answering
 sliding     keeping a window's rows in trees, for order statistics, distinct counts and sketches
 statistics  which of those an aggregate is
 readings    reading each from a tree
+listings    the same for `top_k` and `most_common`
 tree        the sorted multiset
 daba        DABA in place of the two stacks
 folds       intervals in place of rows, for a window with a resolution

@@ -4,6 +4,7 @@ import math
 import sys
 from dataclasses import replace
 from itertools import compress, count
+from threading import get_ident
 from typing import Any
 
 import numpy as np
@@ -14,20 +15,23 @@ from twostack.compiler.llvm.frame import Storage
 from twostack.compiler.llvm.loops import answer_loop, parameters_of
 from twostack.compiler.llvm.states import operation_loop
 from twostack.compiler.numba.words import address_of, from_python
+from twostack.compiler.tracing.program import Shape
 from twostack.data.column import Array, Column, Indices, runs
 from twostack.live.clock import Clock
-from twostack.live.compiled import daba, driver, entry, objects, short, sliding
+from twostack.live.compiled import daba, driver, entry, listings, objects, short, sliding
 from twostack.live.compiled import layout as at
 from twostack.live.compiled.events import ManyEvents, address
-from twostack.live.compiled.plan import Plan, as_words
-from twostack.live.compiled.statistics import ESTIMATE, METHOD, MODE, SPLITTER, STATISTIC
+from twostack.live.compiled.plan import Finish, Plan, as_words
+from twostack.live.compiled.statistics import COMMONEST, ESTIMATE, LARGEST, METHOD, MODE, SPLITTER, STATISTIC
 from twostack.live.compiled.tree import Pool
 from twostack.live.compiled.vocabulary import Hashes, Vocabulary
 from twostack.live.digests import thinned
 from twostack.live.history import Block, History
+from twostack.live.locks import reentered
 from twostack.live.lowered import Lowered
 from twostack.live.rules import Position
 from twostack.live.values import PLAIN_KEYS
+from twostack.query.results import as_items, assembled, conformed
 from twostack.stacks import LINE, NO_LINE
 from twostack.window import NANOSECONDS, Duration
 
@@ -45,10 +49,24 @@ def _records_of(plan: Plan) -> int:
     return len(plan.readings) + (len(plan.program.results) if plan.program else 0)
 
 
+class _Finisher:
+    """Compiled code calls it outside the window's lock, so it notes which thread is running the user's functions."""
+
+    def __init__(self, finish: Finish, shape: Shape) -> None:
+        self._finish, self._shape = finish, shape
+        self.thread: int | None = None
+
+    def result(self, run: tuple[Any, ...]) -> Any:
+        try:
+            self.thread = get_ident()
+            return conformed(self._shape, self._finish(run))
+        finally:
+            self.thread = None
+
+
 class Arena:
     def __init__(self, lowered: Lowered, history: History, clock: Clock, *, has_entries: bool = True) -> None:
-        assert isinstance(lowered.compiled, Plan)
-        self.lowered, self._plan, rules = lowered, lowered.compiled, lowered.rules
+        self.lowered, self._plan, rules = lowered, lowered.plan, lowered.rules
         distances = rules.length, rules.lateness, rules.max_ahead, rules.look_back, rules.leap
         self._on_floats = rules.on_floats or float in map(type, distances)
         if (
@@ -56,7 +74,9 @@ class Arena:
             and type(rules.length) is int
         ):
             raise FaultError
-        self._record = lowered.shape[0] if type(lowered.shape) is tuple else None
+        self._finisher = _Finisher(self._plan.finish, lowered.shape) if self._plan.finish else None
+        self._finish = self._finisher.result if self._finisher else None
+        self._record: Any = tuple if self._finish else lowered.shape[0] if type(lowered.shape) is tuple else None
         self._results = at.COLUMNS + (len(lowered.kinds) + 2) * at.PLANE_WORDS
         self._header = np.zeros(self._results + _records_of(self._plan) * at.PLANE_WORDS, np.int64)
         self._words: Any = self._header.data
@@ -87,9 +107,9 @@ class Arena:
         h[at.LEAST], h[at.SKIPNA] = min(math.ceil(rules.least), at.REACH), bool(rules.given.skipna)
 
     def _write_plan(self) -> None:
-        h, lowered, (program, results, readings, _) = self._words, self.lowered, self._plan
+        h, lowered, (program, results, readings, _, _) = self._words, self.lowered, self._plan
         h[at.WIDTH], h[at.RESULTS], h[at.OBJECTS] = len(lowered.kinds), len(results), address(objects.TABLE)
-        h[at.RECORD] = id(self._record) if self._record else 0
+        h[at.RECORD], h[at.FINISH] = (id(each) if each else 0 for each in (self._record, self._finish))
         h[at.STEP], h[at.ANY_LINE] = address_of(driver.step), lowered.takes_any_line
         self._feed, self._step = from_python(driver.feed), from_python(driver.step)
         for record, kind, given in zip(count(at.COLUMNS, at.PLANE_WORDS), as_words(lowered.stored), lowered.kinds):
@@ -120,15 +140,17 @@ class Arena:
         h[at.SORTS], h[at.SPLITTER_OF_ROWS] = bool(splitters), min(splitters) if len(splitters) == 1 else 0
         h[at.PRECISION] = int(self._readings[of_cells, METHOD].max(initial=0))
         h[at.SLIDE], h[at.DIGESTS] = address_of(sliding.slide), bool(self.lowered.digest)
+        h[at.LIST] = address_of(listings.fill) if self._readings[:, STATISTIC].max() >= LARGEST else 0
 
     def _entries(self) -> dict[str, int]:
         lowered, rules, h = self.lowered, self.lowered.rules, self._words
         h[at.GENERAL] = address_of(entry.update)
         entries = {"update": h[at.GENERAL], "peek": address_of(entry.peek)}
-        is_plain = not (rules.keyed or self._record or lowered.slider or lowered.daba)
+        is_plain = not (rules.keyed or self._record or lowered.daba)
         if is_plain and rules.by_rows and rules.holds_newer and lowered.kinds == (float,):
             entries["update"] = address_of(entry.update_floats)
-        if str not in self._plan.results and isinstance(lowered.aggregate, Joined) == bool(self._record):
+        gives_numbers = not self._finish and str not in self._plan.results
+        if gives_numbers and isinstance(lowered.aggregate, Joined) == bool(self._record):
             entries["extend"] = address_of(short.extend)
         return entries
 
@@ -156,6 +178,8 @@ class Arena:
 
     def begin(self, clock: Clock) -> bool:
         """Bring the clock up to date with what `entry.update` has done. False if that met a fault."""
+        if self._finisher and self._finisher.thread == get_ident():
+            raise reentered()
         h = self._words
         if h[at.EVENTS] > clock.events:
             if clock.now is not None:
@@ -175,7 +199,7 @@ class Arena:
         h[at.ON_WALL] = clock.on_wall
         h[at.KNOWS_WALL] = clock.booted is not None and abs(clock.lead) < at.REACH
         h[at.LEAD] = clock.lead * h[at.KNOWS_WALL]
-        if self.lowered.rules.leap is not None:
+        if h[at.TAKES_DATES] and self.lowered.rules.leap is not None:
             h[at.FUTURE] = min(clock.future(self.lowered.rules), at.REACH)
         if h[at.TAKES_DATES] and not h[at.TIMESTAMP] and hasattr(pandas := sys.modules.get("pandas"), "Timestamp"):
             h[at.TIMESTAMP] = id(pandas.Timestamp)  # type: ignore[union-attr]
@@ -197,7 +221,7 @@ class Arena:
 
     def _load(self, history: History, more_rows: int = 0, more_keys: int = 0) -> None:
         """Replace all the rows, in new planes with room to grow."""
-        h, lowered, (program, _, readings, needs) = self._words, self.lowered, self._plan
+        h, lowered, (program, _, readings, needs, _) = self._words, self.lowered, self._plan
         texts = [column for column, kind in zip(history.columns, lowered.stored, strict=True) if kind is str]
         vocabulary: Any = Vocabulary(needs, texts) if texts else Hashes()
         sizes, keyed, columns = history.sizes, lowered.rules.keyed, self._as_words(history.columns, vocabulary)
@@ -228,7 +252,7 @@ class Arena:
             out = [record[word:] for k, record in records if k not in readings for word in (at.VALUE, at.MISSING)]
             frame = self._parameters, *planes[2:-2], *tags, planes[1], *out, stack.ravel()
         slots = dict(zip(history.keys, count())) if keyed else {None: 0}
-        pool, learn = Pool(any(each[STATISTIC] == MODE for each in readings.values())), vocabulary.learn
+        pool, learn = Pool(any(each[STATISTIC] in (MODE, COMMONEST) for each in readings.values())), vocabulary.learn
 
         header = self._header.copy()
         header[at.PLANES : self._results].reshape(-1, at.PLANE_WORDS)[:, :2] = [
@@ -328,7 +352,9 @@ class Arena:
                 break
             self._make_room(slots, 1)
         first, *items = map(self._result, count(self._results, at.PLANE_WORDS), self._plan.results)
-        return first if first is None or not self._record else tuple.__new__(self._record, items)
+        if first is None or not self._record:
+            return first
+        return self._finish(tuple(items)) if self._finish else tuple.__new__(self._record, items)
 
     def _result(self, record: int, kind: type) -> Any:
         if self._words[record + at.MISSING]:
@@ -352,8 +378,17 @@ class Arena:
         begin, high = self._tracks[self._slots[key], : at.HIGH + 1].tolist() if key in self._slots else (0, 0)
         return self._unpacked(self._planes[0][high - 1 : high]).item() if begin < high else None
 
-    def extend(self, block: Block) -> list[Column]:
-        """The program's results."""
+    def extend(self, block: Block) -> list[Any]:
+        """A column for each result of the plan; or if those need finishing, each event's result."""
+        return self.each_result(block) if self._finish else self._columns(block)
+
+    def each_result(self, block: Block) -> list[Any]:
+        items = map(as_items, self._columns(block))
+        if not self._finish:
+            return assembled(self.lowered.shape, items)
+        return [None if run[0] is None else self._finish(run[1:]) for run in zip(*items, strict=True)]
+
+    def _columns(self, block: Block) -> list[Column]:
         size = len(block)
         times = None if block.positions is None else self._packed(block.positions)
         codes = None if block.codes is None else block.codes.astype(np.int64, copy=False)

@@ -48,7 +48,8 @@ class CoarseArena(Arena):
     def _write_plan(self) -> None:
         super()._write_plan()
         h, lowered = self._words, self.lowered
-        self._program: Any = self._plan.program
+        assert self._plan.program
+        self._program: Program = self._plan.program
         layout, names = self._program.slots
         h[at.RESOLUTION], h[at.PERIOD] = lowered.rules.resolution, lowered.rules.period
         h[at.COARSE], h[at.ROW_ROUNDING] = address_of(folds.answer), h[at.ROUNDING]

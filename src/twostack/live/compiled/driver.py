@@ -143,16 +143,17 @@ def make_room(header: int, track: int, wanted: int) -> bool:
         first = call(h[at.SETTLE], (header, track))
     high = t[at.HIGH]
     needed = high - first + wanted
-    spare, has_room = spare_rows(h, needed), True
+    spare = spare_rows(h, needed)
     if 2 * (t[at.LIMIT] - t[at.BEGIN] - needed) < spare + (needed if h[at.DABA] else 0):
         room = needed + spare - 1 + h[at.SLACK]
-        has_room = h[at.TOP] + room <= h[at.CAPACITY]
-        if has_room:
-            t[at.BEGIN] = h[at.TOP]
-            t[at.LIMIT] = h[at.TOP] = h[at.TOP] + room
+        if h[at.TOP] + room > h[at.CAPACITY]:
+            t[at.BEGIN], t[at.LIMIT] = first, high  # so that a retry fails too, and Python makes new planes
+            return False
+        t[at.BEGIN] = h[at.TOP]
+        t[at.LIMIT] = h[at.TOP] = h[at.TOP] + room
     move_rows(h, first, t[at.BEGIN], high - first, True)
     _follow(h, track, t[at.BEGIN] - first)
-    return has_room
+    return True
 
 
 @jitable

@@ -1,9 +1,11 @@
-"""`update` and `peek` as C functions. They hold the GIL, and run no Python between their first change and their last.
+"""`update` and `peek` as C functions. They hold the GIL, and run no Python between their first change and their last,
+but to finish a result.
 
 A time zone, a key's hash, new text and the collector can all run Python code, which may call this window or let another
 thread in. So after each of those they check that Python has not had a turn, for the header could then be gone.
 """
 
+import math
 from typing import Any
 
 from twostack.compiler.kernel import jitable
@@ -16,6 +18,7 @@ from twostack.live.compiled import layout as at
 from twostack.live.compiled import objects as py
 from twostack.live.compiled.driver import fold, result_at, track_at
 from twostack.live.compiled.objects import OTHER, UNREAD
+from twostack.live.compiled.readings import cell_of
 from twostack.stacks import LINE
 
 
@@ -66,6 +69,29 @@ def _peek(header: int, track: int, position: int, rounding: float) -> Any:
 
 
 @jitable
+def _result(s: Any, h: Any, table: Any, blank: int) -> Any:
+    """A new reference; 0 after an error; `OTHER` if Python has had a turn.
+
+    Finishing runs Python before the new row is committed. So the fault is up meanwhile, and any other call goes to
+    Python, which starts again from the committed rows.
+    """
+    turn, finish, run = s[slots.TURN], h[at.FINISH], py.result(h, table, blank)
+    if not (finish and run) or run == table[py.NONE]:
+        h[at.FAULT] = not run
+        return run
+    h[at.FAULT] = True
+    c.incref(finish)
+    result = c.call_with(finish, run)
+    c.decref(finish)
+    c.decref(run)
+    if s[slots.TURN] != turn:
+        c.decref(result)
+        return OTHER if result else 0
+    h[at.FAULT] = not result
+    return result
+
+
+@jitable
 def _try(switch: int, arguments: int, count: int, names: int, adds: bool) -> Any:
     """The result, or `OTHER` if the call is Python's to do."""
     s, flag = words(switch), switch + 8 * slots.SCRATCH
@@ -100,17 +126,17 @@ def _try(switch: int, arguments: int, count: int, names: int, adds: bool) -> Any
     if is_missing != OTHER and s[slots.TURN] == turn and not h[at.FAULT]:
         track = track_at(h, slot)
         position = py.from_wall(h, position) if on_wall else position if has_time or h[at.BY_ROWS] else h[at.NOW]
-        if not adds:
-            if _peek(header, track, position, rounding):
-                return py.result(h, table, blank)
-        elif (
-            h[at.EVENTS] < h[at.SWEEP_AT]
-            and (h[at.BY_ROWS] or py.is_timely(h, position, h[at.NOW]))
-            and c.call(h[at.STEP], (header, track, position, is_missing, h[at.EVENTS]))
-        ):
-            h[at.EVENTS] += 1
-            h[at.NOW], h[at.ON_WALL] = max(h[at.NOW], position), on_wall
-            return py.result(h, table, blank)
+        if adds:
+            is_taken = h[at.EVENTS] < h[at.SWEEP_AT] and (h[at.BY_ROWS] or py.is_timely(h, position, h[at.NOW]))
+            is_done = is_taken and c.call(h[at.STEP], (header, track, position, is_missing, h[at.EVENTS]))
+        else:
+            is_done = _peek(header, track, position, rounding)
+        if is_done:
+            result = _result(s, h, table, blank)
+            if adds and result > 0:
+                h[at.EVENTS] += 1
+                h[at.NOW], h[at.ON_WALL] = max(h[at.NOW], position), on_wall
+            return result
     c.decref(blank)
     return 0 if c.has_error() else OTHER
 
@@ -131,22 +157,30 @@ def peek(self: int, arguments: int, flagged: int, names: int) -> int:
 
 
 def update_floats(self: int, arguments: int, flagged: int, names: int) -> int:
-    """`update` for two stacks over rows with one result, at the least cost. What is not a float goes to that."""
+    """`update` for a plain window of rows with one result, at the least cost. What is not a float goes to that."""
     header = words(py.switch_of(self))[slots.STATE]
     if header:
         h = words(header)
-        table, t = words(h[at.OBJECTS]), words(h[at.TRACKS])
-        value = words(arguments)[0] if flagged & py.ARGUMENT_COUNT == 1 and not names else 0
+        table, track = words(h[at.OBJECTS]), h[at.TRACKS]
+        value, t = words(arguments)[0] if flagged & py.ARGUMENT_COUNT == 1 and not names else 0, words(track)
         row, number = t[at.HIGH], h[at.EVENTS]
         if not (value and words(value)[py.CLASS] == table[py.FLOAT] and row < t[at.LIMIT] and not h[at.FAULT]):
             return c.call(h[at.GENERAL], (self, arguments, flagged, names))  # type: ignore[no-any-return]
         c.require(0 <= row < h[at.CAPACITY])
+        word, start = words(value)[2], max(row + 1 - h[at.LENGTH], t[at.BEGIN])
         words(h[at.POSITIONS])[row] = words(h[at.COLUMNS + at.PLANE_WORDS])[row] = number
-        words(h[at.COLUMNS])[row], octets(h[at.FLAGS])[row], t[at.HIGH] = words(value)[2], 0, row + 1
-        start, line = max(row + 1 - h[at.LENGTH], t[at.BEGIN]), t[at.MARKS + LINE]
-        if line < start:  # it divides only on crossing a line
-            line = row - (number - floored(number, h[at.LENGTH]))
-        if fold(h, h[at.TRACKS], start, line, row + 1, -1):
+        words(h[at.COLUMNS])[row], octets(h[at.FLAGS])[row], t[at.HIGH] = word, 0, row + 1
+        if h[at.SLIDE]:
+            if h[at.DIGESTS]:
+                words(h[at.COLUMNS])[row] = cell_of(word, True, h[at.PRECISION])
+                octets(h[at.FLAGS])[row] = math.isnan(as_float(word))
+            c.call(h[at.SLIDE], (header, track, start, row + 1, -1))
+        else:
+            line = t[at.MARKS + LINE]
+            if line < start:  # it divides only on crossing a line
+                line = row - (number - floored(number, h[at.LENGTH]))
+            fold(h, track, start, line, row + 1, -1)
+        if not h[at.FAULT]:
             h[at.EVENTS] = number + 1
             return py.boxed(h, table, result_at(h, 0))  # type: ignore[no-any-return]
     return c.vectorcall(words(self)[slots.FUNC], arguments, flagged, names)  # type: ignore[no-any-return]

@@ -6,7 +6,7 @@ the stack. A record for each result follows.
 A position that is a float is held as an integer that sorts the same way.
 """
 
-from itertools import count
+from itertools import count, islice
 
 REACH = 2**62
 """Integer positions and lengths are below this in size, so no sum of two overflows."""
@@ -22,38 +22,38 @@ ZONE_CODES = (None, False, True)
 
 _word = count()
 # The clock. Rows numbered EVENTS and up are not yet committed.
-EVENTS, NOW, ZONED, KEYS_FROM = next(_word), next(_word), next(_word), next(_word)
-ON_WALL, LEAD, KNOWS_WALL = next(_word), next(_word), next(_word)  # the last: whether Python has read the wall clock
+EVENTS, NOW, ZONED, KEYS_FROM = islice(_word, 4)
+ON_WALL, LEAD, KNOWS_WALL = islice(_word, 3)  # the last: whether Python has read the wall clock
 FUTURE = next(_word)  # no leap is refused that ends at or before this
 SWEEP_AT = next(_word)  # the count of events at which Python looks for idle keys
 FAULT = next(_word)  # whether a kernel met something that only Python gets right
 # The rules. On floats, the five distances are floats too; so, always, is ROUNDING.
-BY_ROWS, KEYED, ON_FLOATS, ROUNDING = next(_word), next(_word), next(_word), next(_word)
-LENGTH, LATENESS, MAX_AHEAD, LOOK_BACK, LEAP = next(_word), next(_word), next(_word), next(_word), next(_word)
-LAG, OLDER, NEWER = next(_word), next(_word), next(_word)  # the last two: whether it holds that edge
-LEAST, SKIPNA, ANY_LINE = next(_word), next(_word), next(_word)  # the last: see `stacks.any_line`
+BY_ROWS, KEYED, ON_FLOATS, ROUNDING = islice(_word, 4)
+LENGTH, LATENESS, MAX_AHEAD, LOOK_BACK, LEAP = islice(_word, 5)
+LAG, OLDER, NEWER = islice(_word, 3)  # the last two: whether it holds that edge
+LEAST, SKIPNA, ANY_LINE = islice(_word, 3)  # the last: see `stacks.any_line`
 TICK = next(_word)  # the positions in one unit of a plain number, or 0 if that is no time
 TAKES_DATES = next(_word)
 TIMESTAMP = next(_word)  # pandas' class, if it is loaded and dates are taken
 # The memory. One more track follows those that are counted, and it never has a row.
-TOP, CAPACITY, SLACK, WIDTH, RESULTS = next(_word), next(_word), next(_word), next(_word), next(_word)
-TRACKS, TRACK_COUNT, TRACK_BYTES = next(_word), next(_word), next(_word)
+TOP, CAPACITY, SLACK, WIDTH, RESULTS = islice(_word, 5)
+TRACKS, TRACK_COUNT, TRACK_BYTES = islice(_word, 3)
 OWN_ROWS = next(_word)  # how many of a track's OWN words are rows, which move as the rows do
-OVERFLOW = next(_word)  # CPython writes a flag here
-# Addresses of code, or 0 for none: `driver.step`, `entry.update`, `sliding.slide`, `daba.answer`, the program's loop.
-STEP, GENERAL, SLIDE, DABA, LOOP = next(_word), next(_word), next(_word), next(_word), next(_word)
+# Addresses of code, or 0 for none: `driver.step`, `entry.update`, `sliding.slide`, `listings.fill`, `daba.answer`, and
+# the program's loop.
+STEP, GENERAL, SLIDE, LIST, DABA, LOOP = islice(_word, 6)
 FRAME = next(_word)  # the arrays that the loop works on
 # For `sliding`: the trees' pool, whether there is a bag of values, and the precision of any bag of cells.
-POOL, SORTS, PRECISION = next(_word), next(_word), next(_word)
+POOL, SORTS, PRECISION = islice(_word, 3)
 DIGESTS = next(_word)  # whether the rows are the sketch's cells, and not values
 UNDO = next(_word)  # for `daba`: where the next state to be put back after a peek goes, or 0
 SPLITTER_OF_ROWS = next(_word)  # if only `approx_quantile` reads the bag of values, which then holds buckets; else 0
 # With a resolution: `folds.answer` and `folds.settle`, the rounding of the rows, and a state's word of faults or -1.
-RESOLUTION, PERIOD, COARSE, SETTLE, ROW_ROUNDING, FAULT_FIELD = (next(_word) for _ in range(6))
-TALLIES, SHARES, BUCKET_SHARE, CELL_SHARE = (next(_word) for _ in range(4))  # a table of objects, and its columns
-# Python objects: the dict of each key's track, `objects.TABLE`, and the class of results that are tuples.
-KEYS, OBJECTS, RECORD = next(_word), next(_word), next(_word)
-WORD_OF, TEXT_OF, LEARN = next(_word), next(_word), next(_word)  # a `Vocabulary`'s
+RESOLUTION, PERIOD, COARSE, SETTLE, ROW_ROUNDING, FAULT_FIELD = islice(_word, 6)
+TALLIES, SHARES, BUCKET_SHARE, CELL_SHARE = islice(_word, 4)  # a table of objects, and its columns
+# Python objects: the dict of each key's track, `objects.TABLE`, the class of tuple results, and `Plan.finish`.
+KEYS, OBJECTS, RECORD, FINISH = islice(_word, 4)
+WORD_OF, TEXT_OF, LEARN = islice(_word, 3)  # a `Vocabulary`'s
 OWN_SLOTS = next(_word)  # how many tracks `update` may hand out itself: none, if comparing keys could run Python
 PLANES = next(_word)
 

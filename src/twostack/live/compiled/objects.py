@@ -164,7 +164,7 @@ def is_timely(h: Any, position: int, now: int) -> Any:
     if not is_recent(h, position, now):
         return False
     if h[at.ON_FLOATS]:
-        return to_float(position) <= to_float(now) + as_float(h[at.MAX_AHEAD])
+        return to_float(position) <= to_float(now) + min(as_float(h[at.MAX_AHEAD]), as_float(h[at.LEAP]))
     return position - now <= h[at.MAX_AHEAD] and (position - now <= h[at.LEAP] or position <= h[at.FUTURE])
 
 

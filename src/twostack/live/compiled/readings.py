@@ -73,10 +73,10 @@ def change(pool: Any, bag: Any, key: int, times: int, is_cell: bool) -> bool:
     elif not tree.push(pool, bag, key, times):
         return False
     if is_cell and bag[tree.DISTINCT] != distinct:
-        below, above = tree.neighbours(pool, bag, key, -1)
-        if above >> RANK_BITS != key >> RANK_BITS:  # it is its register's highest
+        (below, above), register = tree.neighbours(pool, bag, key, -1), key >> RANK_BITS
+        if above >> RANK_BITS != register:  # it is its register's highest
             mask, sign = (1 << RANK_BITS) - 1, 1 if times > 0 else -1
-            rank = below & mask if below >> RANK_BITS == key >> RANK_BITS else 0
+            rank = below & mask if below >> RANK_BITS == register else 0
             bag[FILLED] += sign * (rank == 0)
             bag[WEIGHTS] += sign * (hyperloglog.weight(key & mask) - hyperloglog.weight(rank))
     return True
@@ -136,7 +136,7 @@ def read(reading: Any, bag: Any, is_float: bool, has_newest: bool, newest: int) 
     if statistic == RANK:
         if not (count and has_newest):
             return MISSING, 0
-        less, equal, _, _ = tree.find(bag, newest)
+        less, equal = tree.find(bag, newest)
         return PRESENT, rank(reading, less, equal, count)
     if not count:
         picks = statistic == MODE or (reading[METHOD] >= LOWER and not reading[SPLITTER])

@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 
 from twostack.compiler.kernel import jitable
-from twostack.compiler.numba.words import as_float, as_word, octets, words
+from twostack.compiler.numba.words import as_float, as_word, call, octets, words
 from twostack.live.compiled import layout as at
 from twostack.live.compiled import readings, tree
 from twostack.live.compiled.driver import numbers_of, result_at, to_position
-from twostack.live.compiled.statistics import ESTIMATE, RANK, STATISTIC
+from twostack.live.compiled.statistics import ESTIMATE, LARGEST, RANK, STATISTIC
 
 TRACK_WORDS = at.BAGS + 2 * readings.BAG_WORDS
 FEW_ROWS = 2
@@ -43,25 +43,24 @@ def _key(h: Any, word: int, is_cell: bool) -> int:
 
 
 @jitable
-def _change(h: Any, track: int, start: int, stop: int, enters: bool) -> None:
-    """Put rows in the bags, or take them out. A settled row stands for the entries of its tally."""
-    for row in range(start, stop):
-        is_present, word = _row(h, row)
-        number = numbers_of(h)[row] if h[at.TALLIES] else 0
-        for which in range(0 if h[at.SORTS] else 1, 2 if h[at.PRECISION] else 1):
-            is_cell, entries, tally = which == 1, int(is_present), 0
-            if number < 0:
-                tally = words(h[at.TALLIES])[-number * h[at.SHARES] + h[at.CELL_SHARE if is_cell else at.BUCKET_SHARE]]
-                entries = words(tally)[_TALLY_SIZE] // 16
-            for k in range(entries):
-                if tally:
-                    x, count = as_float(words(tally)[_TALLY_ENTRIES + 2 * k]), words(tally)[_TALLY_ENTRIES + 2 * k + 1]
-                    key = int(x) if is_cell else to_position(x)
-                else:
-                    key, count = _key(h, word, is_cell), 1
-                if not h[at.FAULT]:
-                    times = count if enters else -count
-                    h[at.FAULT] = not readings.change(words(h[at.POOL]), _bag(track, is_cell), key, times, is_cell)
+def _change(h: Any, track: int, row: int, sign: int) -> None:
+    """Put a row in the bags, or take it out. A settled row stands for the entries of its tally."""
+    is_present, word = _row(h, row)
+    number = numbers_of(h)[row] if h[at.TALLIES] else 0
+    for which in range(0 if h[at.SORTS] else 1, 2 if h[at.PRECISION] else 1):
+        is_cell, entries, tally = which == 1, int(is_present), 0
+        if number < 0:
+            tally = words(h[at.TALLIES])[-number * h[at.SHARES] + h[at.CELL_SHARE if is_cell else at.BUCKET_SHARE]]
+            entries = words(tally)[_TALLY_SIZE] // 16
+        for k in range(entries):
+            if tally:
+                x, count = as_float(words(tally)[_TALLY_ENTRIES + 2 * k]), words(tally)[_TALLY_ENTRIES + 2 * k + 1]
+                key = int(x) if is_cell else to_position(x)
+            else:
+                key, count = _key(h, word, is_cell), 1
+            if not readings.change(words(h[at.POOL]), _bag(track, is_cell), key, sign * count, is_cell):
+                h[at.FAULT] = True
+                return
 
 
 @jitable
@@ -69,15 +68,21 @@ def _move(h: Any, track: int, start: int, end: int, late: int) -> None:
     """Move the bags' edges to these rows. A `late` row, if it is not -1, has come in between the old edges."""
     t = words(track)
     low, high = t[at.FIRST_IN], t[at.STOP_IN]
-    for move in range(0 if late >= 0 else 1, 5):  # in a loop, so that the trees' code is here only once
-        if move == 0:
-            first, stop = late, late + 1
-        elif move < 3:
-            first, stop = (low, min(start, high)) if move == 1 else (max(end, low), high)
+    while (late >= 0 or low != start or high != end) and not h[at.FAULT]:
+        if late >= 0:
+            row, sign, late = late, 1, -1
+        elif low == high != start:
+            low = high = start
+            continue
+        elif low < start:
+            row, sign, low = low, -1, low + 1
+        elif high > end:
+            row, sign, high = high - 1, -1, high - 1
+        elif high < end:
+            row, sign, high = high, 1, high + 1
         else:
-            first, stop = (start, min(low, end)) if move == 3 else (max(high, start), end)
-        if first < stop:
-            _change(h, track, first, stop, move == 0 or move > 2)
+            row, sign, low = low - 1, 1, low - 1
+        _change(h, track, row, sign)
     t[at.FIRST_IN], t[at.STOP_IN] = start, end
 
 
@@ -100,7 +105,7 @@ def slide(header: int, track: int, start: int, end: int, fresh: int) -> int:
             t[at.FIRST_IN] += 1
         else:
             late = fresh
-    for is_reading in (True, False):
+    for is_reading in (True, False):  # a loop, so that the trees' code is here only once
         _move(h, track, start, end if is_reading else start, late if is_reading else -1)
         if h[at.FAULT] or not is_reading:
             break
@@ -110,13 +115,16 @@ def slide(header: int, track: int, start: int, end: int, fresh: int) -> int:
             has_enough = not h[result_at(h, 0 if h[at.RECORD] else 1) + at.MISSING]
         for k in range(h[at.RESULTS]):
             record = result_at(h, k)
+            reading = words(h[record + at.READING])
             if h[record + at.READING]:
-                reading = words(h[record + at.READING])
-                outcome, word = _read(h, track, reading, end) if has_enough else (readings.MISSING, 0)
+                is_read = has_enough and reading[STATISTIC] < LARGEST  # lists are filled in below
+                outcome, word = _read(h, track, reading, end) if is_read else (readings.MISSING, 0)
                 is_present = outcome == readings.PRESENT
                 h[at.FAULT] |= outcome == readings.FAULT
                 h[record + at.MISSING] = not is_present
                 h[record + at.VALUE] = word if is_present else as_word(math.nan) * (h[record + at.KIND] == at.FLOAT)
+        if h[at.LIST] and has_enough:
+            call(h[at.LIST], (header, track))
         if not h[at.KEYED] or count > FEW_ROWS or end - start > FEW_ROWS:
             break
     return h[at.FAULT]  # type: ignore[no-any-return]

@@ -12,20 +12,23 @@ from typing import Any
 import numpy as np
 
 from twostack.compiler.kernel import jitable
-from twostack.compiler.numba.words import allocate, move, require, words
+from twostack.compiler.numba.vectors import LENGTH, count_below, splice
+from twostack.compiler.numba.words import allocate, require, words
 
-FAN = 32
+FAN = LENGTH
 HIGHEST = 2**63 - 1
 ROOT, DISTINCT = range(2)
 
-# A node. MADE_BEFORE links all of a pool's nodes, and SIZE its free ones. The word before the counts is always 0.
-_MADE_BEFORE, _SIZE, _IS_INNER, _KEYS = range(4)
-_COUNTS = _KEYS + FAN + 1
+# A node, whose arrays begin on multiples of ALIGNMENT bytes. SIZE also links a pool's free nodes.
+# The words on both sides of the keys are always the highest, and those before the counts and after MOST are 0.
+_SIZE, _IS_INNER, _KEYS, _ALIGNMENT = 0, 1, 4, 32
+_COUNTS = _KEYS + FAN + 4
 _CHILDREN = _COUNTS + FAN
 _MOST = _CHILDREN + FAN  # for each child, how often its commonest key occurs
-_WORDS = _CHILDREN, _MOST + FAN
-# A pool: its newest node, whether it keeps MOST, its free leaves and inner nodes, the two keys beside the last that was
-# pushed or popped (or the highest word, for one in another leaf), and the last path from a root.
+_WORDS = _CHILDREN + 1, _MOST + FAN + 1
+# A pool: its newest allocation, which begins with the address of the one before; whether it keeps MOST; its free leaves
+# and inner nodes; the two keys beside the last that was pushed or popped (or the highest word, for one in another
+# leaf); and the last path from a root.
 _NEWEST, _KEEPS_MOST, _FREE, _BESIDE, _PATH, _DEPTH = 0, 1, 2, 4, 6, 32
 
 _release = ctypes.PYFUNCTYPE(None, ctypes.c_int64)(("PyMem_RawFree", ctypes.pythonapi))
@@ -51,15 +54,16 @@ def _new(pool: Any, is_inner: int) -> Any:
     if node:
         pool[_FREE + is_inner] = words(node)[_SIZE]
     else:
-        node = allocate(8 * _WORDS[is_inner])
-        if not node:
+        memory = allocate(8 * _WORDS[is_inner] + _ALIGNMENT)
+        if not memory:
             return 0
-        words(node)[_MADE_BEFORE], pool[_NEWEST] = pool[_NEWEST], node
+        words(memory)[0], pool[_NEWEST] = pool[_NEWEST], memory
+        node = memory + _ALIGNMENT & -_ALIGNMENT
     n = words(node)
-    n[_SIZE], n[_IS_INNER], n[_COUNTS - 1] = 0, is_inner, 0
+    n[_SIZE], n[_IS_INNER], n[_KEYS - 1], n[_KEYS + FAN], n[_COUNTS - 1] = 0, is_inner, HIGHEST, HIGHEST, 0
     for k in range(FAN):
         n[_KEYS + k], n[_COUNTS + k] = HIGHEST, 0
-    for k in range(FAN * is_inner):
+    for k in range((FAN + 1) * is_inner):
         n[_MOST + k] = 0
     return node
 
@@ -71,31 +75,27 @@ def _free(pool: Any, node: int) -> None:
 
 
 @jitable
-def _below(n: Any, array: int, limit: int) -> int:
-    count = 0
-    for k in range(FAN):
-        count += n[array + k] < limit
-    return count
-
-
-@jitable
 def _count(n: Any, i: int, change: int) -> None:
-    for k in range(FAN):
-        n[_COUNTS + k] += change if k >= i else 0
+    splice(n, _COUNTS, i, 0, change)
 
 
 @jitable
-def _shift(node: int, source: int, target: int) -> None:
-    """Move the entries from `source` on by one place. An entry that comes in, or goes, has no count."""
-    n = words(node)
-    size = n[_SIZE]
-    require(0 <= source <= size and 0 <= size + target - source <= FAN)
-    move(node + 8 * (_KEYS + target), node + 8 * (_KEYS + source), 8 * (size - source))
-    move(node + 8 * (_COUNTS + target - 1), node + 8 * (_COUNTS + source - 1), 8 * (size - source + 1))
-    if n[_IS_INNER]:
-        move(node + 8 * (_CHILDREN + target), node + 8 * (_CHILDREN + source), 8 * (size - source))
-        move(node + 8 * (_MOST + target), node + 8 * (_MOST + source), 8 * (size - source))
-    n[_SIZE] = size + target - source
+def _add(n: Any, i: int, key: int, times: int, is_new: int) -> None:
+    """Count a key at a place, where it is already unless it `is_new`. Branching on that would often be mispredicted."""
+    require(0 <= i < n[_SIZE] + is_new <= FAN)
+    splice(n, _KEYS, i, -is_new, 0)
+    splice(n, _COUNTS, i, -is_new, times)
+    n[_KEYS + i], n[_SIZE] = key, n[_SIZE] + is_new
+
+
+@jitable
+def _take(n: Any, i: int, times: int, is_last: int) -> None:
+    """The reverse."""
+    require(0 <= i < n[_SIZE])
+    total = n[_COUNTS + FAN - 1] - times
+    splice(n, _KEYS, i, is_last, 0)
+    splice(n, _COUNTS, i, is_last, -times)
+    n[_COUNTS + FAN - 1], n[_SIZE] = total, n[_SIZE] - is_last
 
 
 @jitable
@@ -124,8 +124,10 @@ def _split(pool: Any, node: int, i: int) -> bool:
         right[_COUNTS + k], right[_COUNTS + half + k] = left[_COUNTS + half + k] - kept, total - kept
         left[_COUNTS + half + k] = kept
     left[_SIZE] = right[_SIZE] = half
-    _shift(node, i, i + 1)
-    n[_KEYS + i], n[_CHILDREN + i + 1] = left[_KEYS + half - 1], new
+    _add(n, i, left[_KEYS + half - 1], 0, 1)
+    splice(n, _CHILDREN, i + 1, -1, 0)
+    splice(n, _MOST, i + 1, -1, 0)
+    n[_CHILDREN + i + 1] = new
     n[_COUNTS + i] += kept
     if left[_IS_INNER]:
         left[_KEYS + half - 1] = HIGHEST
@@ -144,11 +146,6 @@ def _mend_most(pool: Any, depth: int) -> None:
 
 
 @jitable
-def _note_beside(pool: Any, n: Any, i: int) -> None:
-    pool[_BESIDE], pool[_BESIDE + 1] = n[_KEYS + i - 1] if i else HIGHEST, n[_KEYS + i + 1] if i + 1 < FAN else HIGHEST
-
-
-@jitable
 def push(pool: Any, tree: Any, key: int, times: int = 1) -> bool:
     """False if memory ran out, and then the tree is of no more use."""
     node, depth = tree[ROOT], 0
@@ -162,7 +159,7 @@ def push(pool: Any, tree: Any, key: int, times: int = 1) -> bool:
         node = tree[ROOT] = root
     while True:
         n = words(node)
-        i = _below(n, _KEYS, key)
+        i = count_below(n, _KEYS, key)
         if not n[_IS_INNER]:
             break
         if words(n[_CHILDREN + i])[_SIZE] == FAN:
@@ -173,13 +170,10 @@ def push(pool: Any, tree: Any, key: int, times: int = 1) -> bool:
         require(depth < _DEPTH)
         pool[_PATH + 2 * depth], pool[_PATH + 2 * depth + 1] = node, i
         node, depth = n[_CHILDREN + i], depth + 1
-    is_new = i == n[_SIZE] or n[_KEYS + i] != key
-    if is_new:
-        _shift(node, i, i + 1)
-        n[_KEYS + i] = key
-        tree[DISTINCT] += 1
-        _note_beside(pool, n, i)
-    _count(n, i, times)
+    is_new = int((i == n[_SIZE]) | (n[_KEYS + i] != key))
+    pool[_BESIDE], pool[_BESIDE + 1] = n[_KEYS + i - 1], n[_KEYS + i]
+    _add(n, i, key, times, is_new)
+    tree[DISTINCT] += is_new
     _mend_most(pool, depth)
     return True
 
@@ -190,29 +184,29 @@ def pop(pool: Any, tree: Any, key: int, times: int = 1) -> None:
     node, depth = tree[ROOT], 0
     while True:
         n = words(node)
-        i = _below(n, _KEYS, key)
-        is_last = n[_COUNTS + i] - n[_COUNTS + i - 1] == times
-        _count(n, i, -times)
+        i = count_below(n, _KEYS, key)
         if not n[_IS_INNER]:
             break
+        _count(n, i, -times)
         pool[_PATH + 2 * depth], pool[_PATH + 2 * depth + 1] = node, i
         node, depth = n[_CHILDREN + i], depth + 1
     require(i < n[_SIZE] and n[_KEYS + i] == key)
-    if is_last:
-        tree[DISTINCT] -= 1
-        _note_beside(pool, n, i)
-        while n[_SIZE] == 1:
-            _free(pool, node)
-            if not depth:
-                tree[ROOT] = 0
-                return
-            depth -= 1
-            node, i = pool[_PATH + 2 * depth], pool[_PATH + 2 * depth + 1]
-            n = words(node)
-        _shift(node, i + 1, i)
-        n[_KEYS + n[_SIZE]] = HIGHEST
-        if n[_IS_INNER]:
-            n[_KEYS + n[_SIZE] - 1], n[_MOST + n[_SIZE]] = HIGHEST, 0
+    is_last = int(n[_COUNTS + i] - n[_COUNTS + i - 1] == times)
+    pool[_BESIDE], pool[_BESIDE + 1] = n[_KEYS + i - 1], n[_KEYS + i + 1]
+    _take(n, i, times, is_last)
+    tree[DISTINCT] -= is_last
+    while not n[_SIZE]:
+        _free(pool, node)
+        if not depth:
+            tree[ROOT] = 0
+            return
+        depth -= 1
+        node, i = pool[_PATH + 2 * depth], pool[_PATH + 2 * depth + 1]
+        n = words(node)
+        _take(n, i, 0, 1)
+        splice(n, _CHILDREN, i, 1, 0)
+        splice(n, _MOST, i, 1, 0)
+        n[_KEYS + n[_SIZE] - 1] = HIGHEST
     _mend_most(pool, depth)
     while words(tree[ROOT])[_IS_INNER] and words(tree[ROOT])[_SIZE] == 1:
         node, tree[ROOT] = tree[ROOT], words(tree[ROOT])[_CHILDREN]
@@ -230,10 +224,10 @@ def pair_at(tree: Any, index: int) -> tuple[int, int]:
     require(0 <= index < size_of(tree))
     n = words(tree[ROOT])
     while True:
-        i = _below(n, _COUNTS, index + 1)
+        i = count_below(n, _COUNTS, index + 1)
         if not n[_IS_INNER]:
             after = i + (n[_COUNTS + i] == index + 1)
-            return n[_KEYS + i], n[_KEYS + after] if after < FAN else HIGHEST
+            return n[_KEYS + i], n[_KEYS + after]
         index -= n[_COUNTS + i - 1]
         n = words(n[_CHILDREN + i])
 
@@ -244,14 +238,14 @@ def key_at(tree: Any, index: int) -> int:
 
 
 @jitable
-def find(tree: Any, key: int) -> tuple[int, int, Any, int]:
-    """How many keys are less, and how many equal; then the leaf and the place for it. The tree must not be empty."""
+def find(tree: Any, key: int) -> tuple[int, int]:
+    """How many keys are less, and how many equal. The tree must not be empty."""
     n, less = words(tree[ROOT]), 0
     while True:
-        i = _below(n, _KEYS, key)
+        i = count_below(n, _KEYS, key)
         less += n[_COUNTS + i - 1]
         if not n[_IS_INNER]:
-            return less, n[_COUNTS + i] - n[_COUNTS + i - 1] if i < n[_SIZE] and n[_KEYS + i] == key else 0, n, i
+            return less, n[_COUNTS + i] - n[_COUNTS + i - 1] if i < n[_SIZE] and n[_KEYS + i] == key else 0
         n = words(n[_CHILDREN + i])
 
 
@@ -262,7 +256,7 @@ def neighbours(pool: Any, tree: Any, key: int, none: int) -> tuple[int, int]:
     if below == HIGHEST or above == HIGHEST:
         if not tree[ROOT]:
             return none, none
-        less, equal, _, _ = find(tree, key)
+        less, equal = find(tree, key)
         if below == HIGHEST:
             below = key_at(tree, less - 1) if less else none
         if above == HIGHEST:
