@@ -4,7 +4,7 @@ import argparse
 import subprocess
 import sys
 
-_PLAIN = "series catalogue statistics robust overheads tables features live resolution serving command charts"
+_PLAIN = "series catalogue statistics robust overheads growth tables features live resolution serving command charts"
 PARTS = {"arrays": ["--save"]} | {part: [] for part in _PLAIN.split()}
 
 parser = argparse.ArgumentParser(description=__doc__)

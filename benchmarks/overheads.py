@@ -1,10 +1,9 @@
-"""What is not the loop: starting up, compiling, small calls, memory, and how the cost grows with the rows."""
+"""What is not the loop: starting up, compiling, small calls, and a user's aggregates."""
 
 import os
 import subprocess
 import sys
 import tempfile
-import tracemalloc
 from functools import partial
 
 import bottleneck
@@ -90,26 +89,6 @@ def users():
         print_row(name, *(time[theirs] / time[name] for time in times))
 
 
-def growth():
-    sizes = 10**7, 10**8
-    print_header("Call", *(f"{unit} at {rows:,}" for unit in ("ns/row", "MB beyond the output") for rows in sizes))
-    x = np.random.default_rng(0).normal(size=max(sizes))
-    times = np.arange(max(sizes)).view("M8[s]")
-    for name, size in ("std", 1000), ("std", 100_000), ("median", 1000), ("std", "1000s"):
-        costs, peaks = [], []
-        for rows in sizes:
-
-            def call(rows=rows, name=name, size=size):
-                return ts.rolling(x[:rows], size, on=times[:rows] if isinstance(size, str) else None).agg(name)
-
-            costs.append(race({"ours": call}, rounds=3)["ours"] / rows * 1e9)
-            tracemalloc.start()
-            output = call().nbytes
-            peaks.append((tracemalloc.get_traced_memory()[1] - output) / 1e6)
-            tracemalloc.stop()
-        print_row(f"{name}, window {size}", *costs, *peaks)
-
-
 if __name__ == "__main__":
-    for part in starting, compiling, small_calls, users, growth:
+    for part in starting, compiling, small_calls, users:
         part()

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pyarrow as pa
+import xarray as xr
 
 import twostack as ts
 from benchmarks.timing import print_header, print_row, race
@@ -110,18 +111,12 @@ def many(rows=2_000_000):
 def others(rows=2_000_000):
     print_header("1,000 groups", "Peer", "ns/row", "Peer's ns/row", "Ratio")
     table, x = trades(rows, 1000, "strings"), pl.col("x")
-    frame, shuffled = table.to_pandas(), table.sample(fraction=1, shuffle=True, seed=1)
+    shuffled = table.sample(fraction=1, shuffle=True, seed=1)
     volatility = ts.rolling(x, "1min", on="time", by="key").std()
     theirs = x.rolling_std_by("time", "1m").over("key")
     for name, data in ("expression, std of 1min", table), ("the same, shuffled", shuffled):
         calls = [lambda data=data, each=each: data.lazy().select(each).collect()["x"] for each in (volatility, theirs)]
         compare([name, "Polars"], rows, *calls)
-    compare(
-        ["mean of 20 rows", "pandas"],
-        rows,
-        lambda: ts.rolling(frame, 20, by="key").mean()["x"],
-        lambda: frame.groupby("key")["x"].rolling(20).mean().droplevel(0).sort_index(),
-    )
     years = table.with_columns(time=pl.col("time").min() + (pl.col("time") - pl.col("time").min()) * 100_000)
     compare(
         ["mean of 1mo", "Polars"],
@@ -150,21 +145,106 @@ def queries(rows=2_000_000):
         timed(f"{aggregate} of strings", "name", aggregate)
 
 
-def small(rows=1000):
-    print_header("1,000 rows", "Library", "ns/row", "Its library's ns/row", "Ratio")
-    table = trades(rows, 10, "strings")
-    times, x, series = table["time"], table["x"], table.to_pandas().set_index("time")["x"]
-    ours, theirs = lambda: ts.rolling(x, "5s", on=times).mean(), lambda: x.rolling_mean_by(times, "5s")
-    compare(["mean of 5s", "Polars"], rows, ours, theirs)
+def polars_calls(table):
+    x, series, times = pl.col("x"), table["x"], table["time"]
+    shuffled = table.sample(fraction=1, shuffle=True, seed=1)
+    named = table.with_columns(key=pl.format("user-{}", "key"))
+    gappy = table.with_columns(x=pl.when(x.abs() > 0.06).then(x))
+    coded = named.cast({"key": pl.Categorical})
+
+    def by_time(data):
+        return (
+            lambda: ts.rolling(data, "5s", on="time").agg(x=("x", "mean"))["x"],
+            lambda: data.select(x.rolling_mean_by("time", "5s"))["x"],
+        )
+
+    return {
+        "a column, mean of 5s": (
+            lambda: ts.rolling(series, "5s", on=times).mean(),
+            lambda: series.rolling_mean_by(times, "5s"),
+        ),
+        "mean of 5s": by_time(table),
+        "mean of 5s, with nulls": by_time(gappy),
+        "mean of 5s, shuffled": by_time(shuffled),
+        "mean of 20 rows by integers": grouped_calls(table)["mean of 20 rows"],
+        "mean of 20 rows by text": grouped_calls(named)["mean of 20 rows"],
+        "mean of 20 rows by categories": grouped_calls(coded)["mean of 20 rows"],
+        "std of 1min by integers": grouped_calls(table)["std of 1min"],
+        "mean of each minute": (
+            lambda: ts.rolling(table, "1min", on="time", step="1min", closed="left").agg(x=("x", "mean"))["x"],
+            lambda: table.group_by_dynamic("time", every="1m").agg(x.mean())["x"],
+        ),
+        "an expression, mean of 20 rows": (
+            lambda: table.select(ts.rolling(x, 20).mean())["x"],
+            lambda: table.select(x.rolling_mean(20))["x"],
+        ),
+        "an expression, mean of 5s": (
+            lambda: table.select(ts.rolling(x, "5s", on="time").mean())["x"],
+            by_time(table)[1],
+        ),
+    }
+
+
+def pandas_calls(table):
+    frame = table.with_columns(key=pl.format("user-{}", "key")).to_pandas()
+    series = frame.set_index("time")["x"]
+    return {
+        "mean of 5s": (lambda: ts.rolling(series, "5s").mean(), lambda: series.rolling("5s").mean()),
+        "mean of 20 rows by text": (
+            lambda: ts.rolling(frame, 20, by="key").agg(x=("x", "mean"))["x"],
+            lambda: frame.groupby("key")["x"].rolling(20).mean().droplevel(0).sort_index(),
+        ),
+        "mean of each minute": (
+            lambda: ts.rolling(series, "1min", step="1min", closed="left").mean(),
+            lambda: series.resample("1min").mean(),
+        ),
+    }
+
+
+def xarray_calls(table):
+    """Bottleneck, being installed, does xarray's work."""
+    times, x = table["time"].to_numpy(), table["x"].to_numpy()
+    series = xr.DataArray(x, {"time": times}, "time")
+    panel = xr.DataArray(x.reshape(-1, 10), {"time": times[::10]}, ("time", "site"))
+    return {
+        f"{name}, mean of 20 rows": (
+            lambda data=data: ts.rolling(data, 20).mean(),
+            lambda data=data: data.rolling(time=20).mean(),
+        )
+        for name, data in (("a series", series), ("10 series", panel))
+    }
+
+
+def everyday(rows, count):
+    print_header(f"{rows:,} rows of {count:,} keys", "Library", "ns/row", "Its library's ns/row", "Ratio")
+    table = trades(rows, count)
+    for library, calls in ("Polars", polars_calls), ("pandas", pandas_calls), ("xarray", xarray_calls):
+        for name, (ours, theirs) in calls(table).items():
+            compare([name, library], rows, ours, theirs)
+
+
+def small():
+    everyday(1000, 10)
+
+
+def large():
+    everyday(1_000_000, 300)
+
+
+def durations(rows=2_000_000):
+    print_header("std of 1min", "ns/row", "Polars' ns/row", "Ratio")
+    table = trades(rows, 1)
     compare(
-        ["mean of 5s", "pandas"], rows, lambda: ts.rolling(series, "5s").mean(), lambda: series.rolling("5s").mean()
+        ["alone"],
+        rows,
+        lambda: ts.rolling(table, "1min", on="time").agg(x=("x", "std"))["x"],
+        lambda: table.select(pl.col("x").rolling_std_by("time", "1m"))["x"],
     )
-    for name, calls in grouped_calls(table).items():
-        compare([f"10 groups, {name}", "Polars"], rows, *calls)
+    compare(["in 1,700 groups"], rows, *grouped_calls(trades(rows, 1700))["std of 1min"])
 
 
 def main():
-    parts = {part.__name__: part for part in (columns, groups, many, others, queries, small)}
+    parts = {part.__name__: part for part in (columns, durations, groups, many, others, queries, small, large)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", default=list(parts), help=", ".join(parts))
     for name in parser.parse_args().parts:

@@ -1,7 +1,7 @@
 """Two stacks over any windows of some columns, in Python or compiled."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cache, cached_property
 from typing import Any
 
@@ -21,6 +21,7 @@ from twostack.query.results import blank
 from twostack.stacks import NO_LINE, total
 
 _MACHINE_TYPES = frozenset(map(np.dtype, ["?", "i1", "i2", "i4", "i8", "u1", "u2", "u4", "f4", "f8"]))
+_FEW_ROWS = 100_000
 
 
 class FaultError(Exception):
@@ -85,6 +86,7 @@ class CompiledFold:
     dtypes: Sequence[Any]
     flagged: Sequence[bool]
     """For each of the program's results, whether it has flags for the missing ones."""
+    _sweeps: dict[Any, tuple[Any, Array, int, int]] = field(default_factory=dict, init=False, repr=False, compare=False)
 
     @cached_property
     def adds_up(self) -> str | None:
@@ -130,17 +132,30 @@ class CompiledFold:
         out = [*self.room(len(ranges.end)), Column(np.empty(len(ranges.end), bool))]
         return out, intervals.sweep(self.program, self.least, self.arrays(columns), out, ranges, carried)
 
+    def _sweep_for(self, arrays: Sequence[Array]) -> tuple[Any, Array, int, int]:
+        """Its loop for arrays like these, its parameters, the results that it may overrun by, and its tops' words."""
+        if (types := tuple([array.dtype for array in arrays])) not in self._sweeps:
+            from twostack.compiler.llvm import loops
+
+            loop = loops.sweep_loop(self.program.general, loops.storage_of(arrays, self.room(0)))
+            tops = 2 * loops.HELD * len(self.program.fields)
+            self._sweeps[types] = loop, loops.parameters_of(self.program, self.least), loops.LANES, tops
+        return self._sweeps[types]
+
     def __call__(self, columns: Sequence[Column], ranges: Ranges) -> list[Column]:
         """The results, and then a column that flags those which faulted."""
-        from twostack.compiler.llvm import loops
-
         if isinstance(ranges, Coarse):
             return self._by_intervals(columns, ranges)[0]
-        program, count, arrays = self.program, len(ranges.start), self.arrays(columns)
-        out = [*self.room(count + loops.LANES), Column(np.empty(count + loops.LANES, bool))]
-        stack = np.empty(len(program.fields) * (int((ranges.line - ranges.start).max()) + 1))
-        tops = np.zeros(2 * loops.HELD * len(program.fields))
-        own = stack, tops, *map(np.ascontiguousarray, ranges), out[-1].values
-        loop = loops.sweep_loop(program.general, loops.storage_of(arrays, out[:-1]))
-        loop.call((loops.parameters_of(program, self.least), *arrays, *kernel_outputs(out[:-1]), *own), count)
-        return [column.apply(lambda array: array[:count]) for column in out]
+        count, arrays = len(ranges.start), self.arrays(columns)
+        loop, parameters, overrun, tops = self._sweep_for(arrays)
+
+        def padded(dtype: Any) -> Array:
+            return np.empty(count + overrun, dtype)[:count]
+
+        pairs = zip(self.dtypes, self.flagged, strict=True)
+        out = [Column(padded(dtype), padded(bool) if flagged else None) for dtype, flagged in pairs]
+        # No front has more rows than there are. If they are many, it is worth finding the deepest.
+        depth = len(arrays[0]) if len(arrays[0]) <= _FEW_ROWS else int((ranges.line - ranges.start).max())
+        own = np.empty(len(self.program.fields) * (depth + 1)), np.zeros(tops), *map(np.ascontiguousarray, ranges)
+        loop.call((parameters, *arrays, *kernel_outputs(out), *own, faults := padded(bool)), count)
+        return [*out, Column(faults)]

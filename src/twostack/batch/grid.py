@@ -185,7 +185,9 @@ def _multiples_reached(options: Options, on: Column, rows: Indices, step: Stride
         beyond = values - _as_floats(multiples, length)
         multiples += beyond >= -near if is_open else beyond > near
     else:
-        values = values.astype(object) + (near if is_open else -near)
+        is_small = max(-int(values.min(initial=0)), int(values.max(initial=1))) * length.denominator < 2**62
+        values = values if is_small and length.numerator < 2**62 else values.astype(object)
+        values = values + (near if is_open else -near)
         multiples = (values * length.denominator - (not is_open)) // length.numerator + 1
     if len(multiples) and np.abs(multiples).max() >= 2**63:
         raise IntegerOverflowError("step is too short to count from zero to the values of on: lengthen it")

@@ -12,6 +12,7 @@ from twostack.compiler.policy import is_warm
 from twostack.data.column import Array, Column, Flags, Indices, is_missing
 
 _FEW = 1 << 12
+_NEVER_MISSING = str, int
 
 
 def group_values(column: Column, jit: bool) -> Groups:
@@ -32,8 +33,7 @@ def group_objects(items: Sequence[Any]) -> Groups:
     first_rows = np.fromiter(map(firsts.setdefault, items, count()), np.int64, len(items))
     numbers = np.empty(len(items), np.int64)
     numbers[np.fromiter(firsts.values(), np.int64, len(firsts))] = np.arange(len(firsts))
-    if not {str, int}.issuperset(map(type, firsts)):
-        numbers[[row for key, row in firsts.items() if is_missing(key)]] = len(firsts)
+    numbers[[row for key, row in firsts.items() if type(key) not in _NEVER_MISSING and is_missing(key)]] = len(firsts)
     return Groups(numbers.take(first_rows), len(firsts) + 1)
 
 

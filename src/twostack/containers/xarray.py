@@ -115,7 +115,7 @@ class XarrayRolling(Eager[Any, xr.Dataset]):
             return results
         rolled = [name for name, _, _ in self._numeric_columns(list(filter(is_name, others)))]
         whole = self._carried(self._data.drop_vars(rolled)).drop_vars(list(results.variables), errors="ignore")
-        whole = whole.assign(results)
+        whole = whole.assign_coords(results.coords).assign(results.data_vars.variables)
         return whole[[*dict.fromkeys([name for name in [*self._data.variables, *whole] if name in whole.variables])]]
 
     def _carried(self, others: xr.Dataset) -> xr.Dataset:

@@ -5,6 +5,7 @@ from typing import Any
 
 from twostack.aggregate import Wrapper, leaves
 from twostack.aggregates import AnyAggregate
+from twostack.aggregates.order import TopK
 from twostack.aggregates.sketches import ApproxNUnique, ApproxQuantile
 from twostack.errors import InvalidTypeError, InvalidValueError
 from twostack.structures.rope import Keeping
@@ -71,7 +72,7 @@ def keeper(aggregate: AnyAggregate) -> AnyAggregate | None:
         if isinstance(leaf, Wrapper) and (part := keeper(leaf.inner)):
             return part
         if (isinstance(leaf, Keeping) or leaf.slides) and not isinstance(
-            leaf, Wrapper | ApproxNUnique | ApproxQuantile
+            leaf, Wrapper | ApproxNUnique | ApproxQuantile | TopK
         ):
             return leaf
     return None
