@@ -136,7 +136,7 @@ class Expr:
         if function is np.where and len(arguments) == 3:
             return operate("where", *arguments)
         if function is np.clip and len(arguments) == 3 and arguments[0] is self and not keywords:
-            return self.clip(*arguments[1:])
+            return Expr.clip(*arguments)
         raise _not_numpys(function.__name__)
 
     def __float__(self) -> NoReturn:
