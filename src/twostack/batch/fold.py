@@ -148,14 +148,16 @@ class CompiledFold:
             return self._by_intervals(columns, ranges)[0]
         count, arrays = len(ranges.start), self.arrays(columns)
         loop, parameters, overrun, tops = self._sweep_for(arrays)
+        written: list[Array] = []
 
         def padded(dtype: Any) -> Array:
-            return np.empty(count + overrun, dtype)[:count]
+            written.append(np.empty(count + overrun, dtype))
+            return written[-1][:count]
 
         pairs = zip(self.dtypes, self.flagged, strict=True)
         out = [Column(padded(dtype), padded(bool) if flagged else None) for dtype, flagged in pairs]
         # No front has more rows than there are. If they are many, it is worth finding the deepest.
         depth = len(arrays[0]) if len(arrays[0]) <= _FEW_ROWS else int((ranges.line - ranges.start).max())
         own = np.empty(len(self.program.fields) * (depth + 1)), np.zeros(tops), *map(np.ascontiguousarray, ranges)
-        loop.call((parameters, *arrays, *kernel_outputs(out), *own, faults := padded(bool)), count)
-        return [*out, Column(faults)]
+        loop.call((parameters, *arrays, *written, *own, faults := np.empty(count + overrun, bool)), count)
+        return [*out, Column(faults[:count])]

@@ -73,7 +73,8 @@ def _lowered(parts: list[Part], is_warm: bool) -> tuple[_Lowered, list[Column]]:
 def _recalled(query: Sequence[Aggregation]) -> tuple[_Lowered, list[Column]] | None:
     """Lowering can take far longer than the work. For built-ins on numbers it depends only on types, so it is kept."""
     places: dict[int, int] = {}
-    columns, types, asked = [], [], []
+    columns: list[Column] = []
+    types, asked = [], []
     for aggregate, inputs, window, nullable in query:
         if not (window.jit and window.resolution is None and is_built_in(aggregate)):
             return None

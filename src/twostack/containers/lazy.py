@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from functools import cache, lru_cache
-from typing import Any
+from typing import Any, cast
 
 import polars as pl
 
@@ -110,7 +110,8 @@ def _typed_afresh(values: pl.Expr) -> pl.Expr:
 @lru_cache(maxsize=256)
 def _no_results(aggregate: Any, name: str, dtype: Any) -> pl.Series:
     """A simple aggregate's results have the same type over any window."""
-    return rolling_of(pl.Series(name, dtype=dtype), 1).agg(aggregate).clear()
+    results: pl.Series = rolling_of(pl.Series(name, dtype=dtype), 1).agg(aggregate)
+    return results.clear()
 
 
 class ExpressionRolling(Rolling[pl.Expr, pl.Expr]):
@@ -158,7 +159,7 @@ class ExpressionRolling(Rolling[pl.Expr, pl.Expr]):
                 return results
             if isinstance(dtype, pl.Struct):  # in a group, the columns come without their names
                 results.columns = [field.name for field in dtype.fields]
-            return results.to_struct(columns[0].name)
+            return cast(pl.DataFrame, results).to_struct(columns[0].name)
 
         @cache  # Polars asks each time that it plans the query
         def no_results(*columns: tuple[str, Any]) -> pl.Series:

@@ -229,8 +229,8 @@ class PolarsRolling(Eager[Any, pl.DataFrame]):
         return _evaluated(self._data, given, argument) if self.is_table else given
 
     def _as_table(self, columns: Named) -> pl.DataFrame:
-        first, *rest = [column.alias(str(name)) for name, column in columns]
-        return first.to_frame().hstack(rest, in_place=True) if rest else first.to_frame()  # quicker than DataFrame()
+        series: list[pl.Series] = [column.alias(str(name)) for name, column in columns]
+        return series[0].to_frame() if len(series) == 1 else pl.DataFrame(series)
 
     def _own(self, source: Source) -> Source:
         return own(source)

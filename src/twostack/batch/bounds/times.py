@@ -16,6 +16,8 @@ from twostack.data.column import Array, Indices
 from twostack.data.edges import Extent, for_each, past
 
 LOWEST, HIGHEST = -(2**63), 2**63 - 1
+_REACH = 3
+"""The rows that a step of the merge looks at. Most edges then take one step."""
 _SPARSE = 32
 """With more rows than this between edges, it is quicker to gallop than to walk."""
 
@@ -44,12 +46,15 @@ def _gallop(search: Any, i: int, stop: int, row: int) -> int:
 
 
 @jitable
-def _step(search: Any, i: int, row: int) -> tuple[int, int]:
-    """Pass a row or else an edge, with no branch: with irregular times, every other one would be mispredicted."""
+def _step(search: Any, i: int, row: int, reach: int) -> tuple[int, int]:
+    """Pass up to `reach` rows, and the edge if it is among them. Irregular times would defeat a branch."""
     times, _, edges, inclusive, found = search
-    found[unsigned(i)] = row
-    passed = _is_before(times[unsigned(row)], edges[unsigned(i)], inclusive)
-    return i + 1 - passed, row + passed
+    edge, passed, is_beyond = edges[unsigned(i)], 0, False
+    for k in range(reach):
+        is_beyond = _is_before(times[unsigned(row + k)], edge, inclusive)
+        passed += is_beyond
+    found[unsigned(i)] = row + passed
+    return i + 1 - is_beyond, row + passed
 
 
 @jitable
@@ -57,7 +62,7 @@ def _walk(search: Any, i: int, stop: int, row: int) -> None:
     """Place the edges `i:stop` a step at a time, which is quicker if they have few rows between them."""
     _, end, _, _, found = search
     while i < stop and row < end:
-        i, row = _step(search, i, row)
+        i, row = _step(search, i, row, 1)
     for k in range(i, stop):
         found[k] = row
 
@@ -89,10 +94,11 @@ def _merge(times: Array, groups: _Groups, first: int, edges: Array, inclusive: b
             continue
         steps = 1
         while steps:
-            steps = min(starts[1] - a, starts[2] - b, starts[3] - c, stop - d, end - max(row_a, row_b, row_c, row_d))
+            room = (end - max(row_a, row_b, row_c, row_d)) // _REACH
+            steps = min(starts[1] - a, starts[2] - b, starts[3] - c, stop - d, room)
             for _ in range(steps):
-                (a, row_a), (b, row_b) = _step(search, a, row_a), _step(search, b, row_b)
-                (c, row_c), (d, row_d) = _step(search, c, row_c), _step(search, d, row_d)
+                (a, row_a), (b, row_b) = _step(search, a, row_a, _REACH), _step(search, b, row_b, _REACH)
+                (c, row_c), (d, row_d) = _step(search, c, row_c, _REACH), _step(search, d, row_d, _REACH)
         _walk(search, a, starts[1], row_a)
         _walk(search, b, starts[2], row_b)
         _walk(search, c, starts[3], row_c)
