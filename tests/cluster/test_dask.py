@@ -193,6 +193,26 @@ def test_series_joins_and_several_sizes():
         assert_same(call(lazy), call(frame))
 
 
+def test_times_and_keys_that_are_made_from_the_index():
+    frame = table(60).set_index("t")
+    for call in (
+        lambda d: ts.rolling(d.x, 3, by=d.index.minute).agg(ROUNDING),
+        lambda d: ts.rolling(d.x, "9s", on=d.index + pd.Timedelta("1s"), by=d[["k", "s"]]).agg(ROUNDING),
+    ):
+        assert_same(call(dd.from_pandas(frame, npartitions=4)), call(frame))
+
+
+def test_errors_in_tasks_are_ours_and_name_the_column():
+    with dask.config.set({"dataframe.convert-string": False}):
+        lazy = partitioned(table(9).assign(items=[[k] for k in range(9)]), [(4, 9), (0, 4)])
+    for windows in ts.rolling(lazy.x, 2, by=lazy["items"]), ts.expanding(lazy.x, by=lazy["items"]):
+        with pytest.raises(ts.InvalidTypeError, match="column 'items' cannot be a key"):
+            windows.sum().compute()
+    for argument in "on", "tiebreak":
+        with pytest.raises(ts.InvalidValueError, match=f"{argument}='t' is not sorted"):
+            ts.rolling(lazy.x, 2, **{argument: lazy.t}).sum().compute()
+
+
 def test_columns_of_python_objects():
     frame = table(40).assign(day=lambda d: (d.t + np.arange(40) * pd.Timedelta("9h")).dt.date)[["day", "x"]]
     frame["note"] = pd.Series(["a"] * 40, dtype=object)
@@ -290,6 +310,11 @@ def test_results_of_an_undeclared_type_name_the_fix():
         ({"at": table(3), "by": "s", "on": None}, "on="),
         ({"size": ts.Bounds([0], [1])}, "Bounds"),
         ({"by": np.zeros(9)}, "by must be a name"),
+        ({"by": [0] * 9}, "by must be a name"),
+        ({"by": da.ones(9).sum()}, "by must be a name"),
+        ({"on": list(range(9))}, "on must be a name"),
+        ({"at": np.ones((2, 2))}, "flat columns of one length"),
+        ({"at": (table(3).t, ["a"]), "by": "s"}, "flat columns of one length"),
         ({"by": partitioned(table(9), [(0, 4), (4, 9)]).k}, "not from the same table"),
         ({"by": "kk"}, "did you mean 'k'"),
     ],

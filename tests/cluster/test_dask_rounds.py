@@ -103,7 +103,8 @@ def test_every_form_of_labels():
     frame = table(90).assign(k=np.arange(90) % 4)
     at, lazy = labels(frame, 20).assign(k=np.arange(20) % 5.0), dd.from_pandas(frame, npartitions=5)
     theirs, made = dd.from_pandas(at, npartitions=7), ts.Features({"a": "sum(x, '9s')"}, on="t", by="k")
-    for given in theirs, (theirs.t, theirs.k), (at.t, at.k), {"t": at.t, "k": list(at.k)}, pa.table(at):
+    indexed = at.set_index(["t", "k"])
+    for given in theirs, (theirs.t, theirs.k), (at.t, at.k), {"t": at.t, "k": list(at.k)}, pa.table(at), indexed:
         assert_same_values(made.batch(lazy, at=given), made.batch(frame, at=at), ignore_index=True)
     assert_same_values(
         ts.rolling(lazy, 3, on="t", at=theirs.t).agg(a=("x", "max")),

@@ -13,6 +13,7 @@ from twostack.batch.arrange import Arrangement
 from twostack.batch.bounds.rows import RowWindows
 from twostack.batch.bounds.times import TimeWindows
 from twostack.batch.plan import make_plan
+from twostack.cluster.parcel import shown
 from twostack.compiler.tracing.memo import traced
 from twostack.containers.call import Call
 from twostack.containers.eager import Eager
@@ -108,7 +109,7 @@ class Columns(Eager[Any, dict[Hashable, Any]]):
     __slots__ = ("_sources",)
 
     def __init__(self, columns: Mapping[Hashable, Any], call: Call, made: Schedule | None = None, own: Any = None):
-        self._sources = sources = {name: source_of(column, f"column {name!r}") for name, column in columns.items()}
+        self._sources = sources = {name: source_of(x, f"column {shown(name)}") for name, x in columns.items()}
         table = columns if own is None else {name: columns[name] for name in own}
         only = sources.get(DATA) if made is None else None
         super().__init__(table, only, len(next(iter(columns.values()), ())), call, made)

@@ -6,10 +6,16 @@ from typing import Any
 
 import numpy as np
 
+from twostack.containers.source import Source, source_of
 from twostack.data.column import Indices
 
 NUMBER = "twostack:number"
 """The column of each row's number in the whole input, if an aggregate needs it."""
+
+
+def shown(name: Hashable) -> str:
+    """A column's name in a message. One of ours ends with what the user calls it."""
+    return repr(name.split(":", 2)[-1] if isinstance(name, str) and name.startswith("twostack:") else name)
 
 
 @dataclass(frozen=True)
@@ -26,6 +32,9 @@ class Parcel:
     def __sizeof__(self) -> int:
         """Dask weighs a task's result to decide when to spill it."""
         return sum(column.nbytes for column in self.columns.values())
+
+    def source(self, name: Hashable) -> Source:
+        return source_of(self.columns[name], f"column {shown(name)}")
 
     def select(self, names: Iterable[Hashable]) -> "Parcel":
         return Parcel({name: self.columns[name] for name in names}, self.skipped)

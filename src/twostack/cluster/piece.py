@@ -16,11 +16,10 @@ from twostack.batch.grid import Kept
 from twostack.batch.keys import group_together
 from twostack.batch.plan import Plan, make_plan
 from twostack.cluster.job import Columns, LazyJob
-from twostack.cluster.parcel import NUMBER, Parcel, concatenated, taken
+from twostack.cluster.parcel import NUMBER, Parcel, concatenated, shown, taken
 from twostack.containers.eager import flattened
 from twostack.containers.numpy import ArrayRolling
-from twostack.containers.schedule import Schedule, sortable
-from twostack.containers.source import source_of
+from twostack.containers.schedule import Schedule, groups_of, sortable
 from twostack.data.column import Flags, Indices, runs
 from twostack.errors import InvalidValueError
 from twostack.query.options import Options
@@ -29,8 +28,8 @@ from twostack.query.options import Options
 class Piece:
     def __init__(self, job: LazyJob, rows: Parcel) -> None:
         call, self.job, self.rows = job.call, job, rows
-        sources = {name: source_of(rows.columns[name], f"column {name!r}") for name in job.placing}
-        keys = [sources[name].groups(call.jit) for name in call.by]
+        sources = {name: rows.source(name) for name in job.placing}
+        keys = [groups_of(sources[name], call.jit) for name in call.by]
         self._groups = group_together(keys, call.jit) if keys else None
         on = None if call.on is None else sources[call.on].column
         tiebreak = None if call.tiebreak is None else sortable(sources[call.tiebreak], call.jit)
@@ -53,11 +52,13 @@ class Piece:
         return piece
 
     def _disorder(self, at: int) -> InvalidValueError:
-        name = self.job.call.tiebreak if self.job.call.on is None else self.job.call.on
+        call = self.job.call
+        argument, name = ("tiebreak", call.tiebreak) if call.on is None else ("on", call.on)
         earlier, later = taken(self.rows.columns[name], self.inputs(np.array([at, at + 1])))
+        is_tied = call.on is not None and call.tiebreak is not None
         return InvalidValueError(
-            f"on={name!r} is not sorted across partitions: {earlier} comes in a later one than "
-            f"{later}. Sort the data by it first, as sort_values does"
+            f"{argument}={shown(name)} is not sorted across partitions: {earlier} comes in a later one than "
+            f"{later}. Sort the data by it{' and the tiebreak' * is_tied} first, as sort_values does"
         )
 
     def inputs(self, arranged: Indices) -> Indices:

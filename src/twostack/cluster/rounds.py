@@ -17,8 +17,9 @@ from twostack.batch.arrange import Arrangement
 from twostack.cluster.job import LazyJob, reach
 from twostack.cluster.parcel import Parcel
 from twostack.containers.call import Call
-from twostack.containers.source import column_names, column_of, level_names, source_of
+from twostack.containers.source import Source, column_names, column_of, level_names, source_of
 from twostack.errors import InvalidValueError
+from twostack.features.tables import as_rows
 from twostack.query.graph import Aggregation
 from twostack.query.options import Options
 from twostack.window import Bounds, Calendar, Duration, Expanding, Span
@@ -117,11 +118,17 @@ def regridded(options: Options, skipped: int, data: Arrangement, at: Any) -> tup
     return data, at and at._replace(offsets=np.array([0, 0, at.offsets[-1]]))
 
 
-def label_columns(at: Any, names: Sequence[Hashable]) -> Mapping[Hashable, Any]:
+def label_columns(at: Any, names: Sequence[Hashable]) -> Mapping[Hashable, Source]:
     """The columns of an `at` that is a table, some times, or (times, keys). `names` are those of `on` and `by`."""
-    at = at.collect() if hasattr(at, "collect_schema") and hasattr(at, "collect") else at
-    if (own := column_names(at)) is not None:
-        return {name: column_of(at, name, "at") for name in [*own, *level_names(at)]}
-    if len(names) > 1 and not (isinstance(at, tuple) and len(at) == len(names)):
+    if (own := column_names(at := as_rows(at))) is not None:
+        found = {name: column_of(at, name, "at") for name in [*own, *level_names(at)]}
+    elif len(names) == 1:
+        found = {names[0]: source_of(at, "at")}
+    elif isinstance(at, tuple) and len(at) == len(names):
+        found = {name: source_of(each, "at") for name, each in zip(names, at, strict=True)}
+    else:
         raise InvalidValueError(f"at needs each time's key too: pass a table of {list(names)}, or (times, keys)")
-    return {name: source_of(each, "at") for name, each in zip(names, at if len(names) > 1 else [at], strict=True)}
+    shapes = [each.shape for each in found.values()]
+    if len(set(shapes)) != 1 or len(shapes[0]) != 1:
+        raise InvalidValueError(f"at must be flat columns of one length, not of shapes {shapes}")
+    return found

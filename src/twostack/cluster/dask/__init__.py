@@ -19,7 +19,7 @@ from twostack.errors import InvalidTypeError
 
 
 def rolling(data: Any, call: Call) -> Rolling[Any, Any]:
-    if hasattr(type(data), "divisions"):
+    if hasattr(type(data), "divisions") and hasattr(type(data), "ndim"):
         from twostack.cluster.dask.frames import FrameRolling
 
         return FrameRolling(data, call)

@@ -7,6 +7,7 @@ from itertools import count
 from typing import Any
 from uuid import uuid4
 
+import dask
 import dask.array as da
 import numpy as np
 from dask.array.core import normalize_chunks
@@ -37,7 +38,7 @@ def rolling(data: da.Array, call: Call) -> Rolling[Any, Any]:
     if not (is_integer(call.axis) and -data.ndim <= call.axis < data.ndim):
         raise InvalidValueError(f"axis={call.axis!r} is not an axis of data with {data.ndim} dimensions")
     is_slice = isinstance(parse_step(call.step), int) and call.on is call.by is call.tiebreak is None
-    is_whole = takes_rounds(call._replace(step=None) if is_slice else call)
+    is_whole = takes_rounds(call._replace(step=None) if is_slice and not math.isnan(data.size) else call)
     return (WholeRolling if is_whole else ChunkedRolling)(data, call.axis % data.ndim, call._replace(axis=0))
 
 
@@ -180,6 +181,8 @@ class WholeRolling(_LazyArrays):
 
     def __init__(self, data: da.Array, axis: int, call: Call) -> None:
         super().__init__(_in_whole_series(data, axis), axis)
+        on, by, tiebreak, at = dask.compute(call.on, call.by, call.tiebreak, call.at, traverse=False)
+        call = call._replace(on=on, by=by, tiebreak=tiebreak, at=at)
         self._given, self._windows = data, ArrayRolling(self._blank(DATA), call)
         chunks, outputs = self._data.chunks, self._windows._schedule.outputs
         self._result_chunks = *chunks[:axis], (outputs,), *chunks[axis + 1 :]

@@ -8,7 +8,7 @@ from typing import Any
 import dask.dataframe as dd
 import numpy as np
 import pandas as pd
-from dask.base import tokenize
+from dask.base import is_dask_collection, tokenize
 from dask.dataframe.api import are_co_aligned
 from dask.dataframe.utils import make_meta
 from dask.task_spec import Task
@@ -21,6 +21,7 @@ from twostack.cluster.dask.handover import Handover, Partitions
 from twostack.cluster.dask.partitions import INDEX, delivered, parcel_of, projected
 from twostack.cluster.dask.routed import labels_of, routed
 from twostack.cluster.job import DATA, Columns, LazyJob, explained, tuple_of
+from twostack.cluster.parcel import series
 from twostack.cluster.rounds import refuse_bounds
 from twostack.containers import pandas as eager
 from twostack.containers.call import Call
@@ -34,6 +35,9 @@ class FrameRolling(Rolling[Any, Any]):
 
     def __init__(self, data: Any, call: Call) -> None:
         self._data = data = data.to_series() if isinstance(data, dd.Index) else data
+        if isinstance(call.by, dd.DataFrame):
+            call = call._replace(by=[call.by[name] for name in call.by.columns])
+        _check_placing(call, make_meta(data))
         self._given, self._passed = call._replace(at=None, step=None), dict[str, Any]()
         refuse_bounds(call.windows().values())
         made = self._sample()._schedule  # refuse bad arguments now, and in pandas' words
@@ -62,14 +66,19 @@ class FrameRolling(Rolling[Any, Any]):
     def _named(self, given: Any) -> Any:
         """An argument with a name in place of each Series."""
         if isinstance(given, dd.Series):
-            if isinstance(given, dd.Index) and tokenize(given) == tokenize(self._data.index):
+            is_index, token = isinstance(given, dd.Index), tokenize(given)
+            if is_index and token == tokenize(self._data.index):
                 return INDEX
-            are_sorted = given.known_divisions and self._data.known_divisions
+            are_sorted = given.known_divisions and self._data.known_divisions and not is_index
             if not (are_sorted or are_co_aligned(given.expr, self._data.expr)):
                 raise InvalidValueError(  # Dask would match them by a shuffle, which loses the order of the rows
                     f"the Series {given.name!r} is not from the same table as the data: join the two first"
                 )
-            self._passed[name := f"twostack:{tokenize(given)}"] = given
+            if is_index:  # as `index.day` is. Its values are its labels, so only its places match the data's rows
+                given = self._data.map_partitions(
+                    _indexed_like, given, align_dataframes=False, meta=(given.name, given.dtype)
+                )
+            self._passed[name := f"twostack:{token}:{given.name}"] = given
             return name
         if isinstance(given, dd.DataFrame):
             raise InvalidTypeError(
@@ -78,6 +87,7 @@ class FrameRolling(Rolling[Any, Any]):
         return type(given)(map(self._named, given)) if type(given) in (list, tuple) else given
 
     def agg(self, aggregate: Any = None, /, *others: Any, **named: Any) -> Any:
+        _refuse_lists(others, "the other column")
         meta = self._sample(named).agg(aggregate, *_emptied(others), **{k: _emptied(v) for k, v in named.items()})
         others, named = self._named(others), {name: self._named(wanted) for name, wanted in named.items()}
         frame = self._data.to_frame(DATA) if self._data.ndim == 1 else self._data
@@ -113,12 +123,36 @@ def _with_hidden_types(meta: Any, job: LazyJob, inputs: pd.DataFrame) -> Any:
     return meta
 
 
+def _not_lazy(argument: str) -> InvalidValueError:
+    return InvalidValueError(f"on Dask, {argument} must be a name or a Dask Series: assign it to the data first")
+
+
+def _refuse_lists(given: Sequence[Any], argument: str) -> None:
+    if any(isinstance(each, list) for each in given):
+        raise _not_lazy(argument)
+
+
+def _check_placing(call: Call, meta: Any) -> None:
+    """Refuse a list of each row's values, which a sample with no rows would only find too long."""
+    _refuse_lists([call.on], "on")
+    _refuse_lists([call.tiebreak], "tiebreak")
+    names = [*level_names(meta), *(meta.columns if meta.ndim == 2 else ())]
+    for key in call.by[:1] if isinstance(call.by, list) else ():
+        is_named = (isinstance(key, str) and meta.ndim == 2) or (is_name(key) and key in names)
+        if not (is_named or isinstance(key, dd.Series)):
+            raise _not_lazy("by")
+
+
+def _indexed_like(partition: Any, values: pd.Index) -> Any:
+    return series(values, partition.index, values.name)
+
+
 def _emptied(given: Any, argument: str = "a column") -> Any:
     """An argument with no rows in its Dask collections."""
     if isinstance(given, dd.Series | dd.DataFrame):
         return make_meta(given)
-    if hasattr(given, "__array__") and np.ndim(given):
-        raise InvalidValueError(f"on Dask, {argument} must be a name or a Dask Series: assign it to the data first")
+    if is_dask_collection(given) or isinstance(given, range) or (hasattr(given, "__array__") and np.ndim(given)):
+        raise _not_lazy(argument)
     return type(given)(_emptied(each, argument) for each in given) if type(given) in (list, tuple) else given
 
 

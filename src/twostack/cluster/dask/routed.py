@@ -36,13 +36,13 @@ def labels_of(at: Any, names: Sequence[Hashable], on_index: bool = False) -> dd.
             raise InvalidValueError(f"at must be a table of {list(names)}, or those columns of one table")
         times, *keys = [each.to_series() if isinstance(each, dd.Index) else each for each in given]
         return times.to_frame(names[0]).assign(**dict(zip(map(str, names[1:]), keys, strict=True)))
-    if not isinstance(at, pd.DataFrame):
+    if not isinstance(at, pd.DataFrame) or at.index.nlevels > 1:  # Dask cannot hold an index of several levels
         columns = {name: source.column for name, source in label_columns(at, names).items()}
         table = pd.DataFrame(
             {k: x.to_list() if x.values.dtype.kind in "OT" else to_array(x) for k, x in columns.items()}
         )
-        if isinstance(at, pd.Series | pd.Index):
-            table.index = at.index if isinstance(at, pd.Series) else at
+        if isinstance(at, pd.Series | pd.Index) and (index := getattr(at, "index", at)).nlevels == 1:
+            table.index = index
         elif on_index and column_names(at) is None:
             table.index = pd.Index(table[names[0]].array)
         at = table

@@ -19,8 +19,7 @@ from twostack.cluster.job import LazyJob
 from twostack.cluster.parcel import Parcel, concatenated, series
 from twostack.cluster.piece import Piece
 from twostack.cluster.rounds import HOME, OWN, PIECE, Itinerary, Round, Rows
-from twostack.containers.schedule import distinct_keys
-from twostack.containers.source import source_of
+from twostack.containers.schedule import distinct_keys, groups_of
 from twostack.data.column import Array, Indices
 from twostack.data.ticks import to_ticks
 
@@ -103,7 +102,7 @@ def _by_keys(keys: Sequence[Hashable], count: int, rows: Parcel) -> Indices:
     """Keys that are equal go together, whatever their types: the labels' need not be the data's."""
     hashes = np.zeros(len(rows), np.uint64)
     for name in keys:
-        groups = (source := source_of(rows.columns[name], f"column {name!r}")).groups(True)
+        groups = groups_of(source := rows.source(name), True)
         hashes += np.array(list(map(_hash, distinct_keys(source, groups))), np.int64).view(np.uint64).take(groups.codes)
         hashes *= np.uint64(0x9E3779B97F4A7C15)
     return ((hashes >> np.uint64(32)) % np.uint64(count)).astype(np.int64)
@@ -120,7 +119,7 @@ def _hash(key: Any) -> int:
 
 def _positions(rows: Parcel, name: Hashable) -> Array:
     """Floats in the order of a column's values; NaN for the missing."""
-    column = source_of(rows.columns[name], f"column {name!r}").column
+    column = rows.source(name).column
     values, unit = to_ticks(column, None, "on") if column.values.dtype.kind in "mM" else (column.values, 1)
     return np.where(False if (absent := column.absent()) is None else absent, np.nan, values * float(unit))
 

@@ -24,6 +24,7 @@ CELL_ROWS = 1 << 12
 SEGMENTS = 16
 
 _CELL_BITS = 36  # above these, a cell's number says which series it is of
+_UNCOUNTED = -1  # the `FIRST` of a cell that had no rows when they were counted
 _ROUTE = "home", "lowest", "highest"
 
 
@@ -84,14 +85,18 @@ def by_rows(table: AliasedFrame, counts: Column | None = None) -> DataFrame:
         sql.broadcast(_routes(rows, sql.lit(True) if counts is None else counts, before, after, length)), "cell", "left"
     )
     home, lowest, highest = (sql.when(sql.col("at").isNotNull(), sql.coalesce(name, sql.lit(0))) for name in _ROUTE)
-    return _copied(rows, home, lowest, highest, *table.frame.columns, sql.coalesce(FIRST, sql.lit(0)).alias(FIRST))
+    first = sql.coalesce(FIRST, sql.when(sql.col("cell").isNull(), 0).otherwise(_UNCOUNTED))
+    return _copied(rows, home, lowest, highest, *table.frame.columns, first.alias(FIRST))
 
 
 def skipped_rows(firsts: Indices, begins: Indices) -> Indices:
-    """How many rows came before each piece, from the `FIRST` of its rows in order. Pieces start at `begins`."""
+    """How many rows came before each piece, from the `FIRST` of its rows in order. Pieces start at `begins`.
+
+    It refuses cells that do not have the rows that were counted.
+    """
     cells = np.flatnonzero(firsts[1:] > firsts[:-1]) + 1
     starts = begins[begins.searchsorted(cells, "right") - 1]
-    if np.any(firsts[cells] - firsts[starts] != cells - starts):
+    if _UNCOUNTED in firsts or np.any(firsts[cells] - firsts[starts] != cells - starts):
         raise InvalidValueError("the table gave other rows when it was read again: cache() or checkpoint() it first")
     return firsts[begins]
 
