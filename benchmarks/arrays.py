@@ -3,13 +3,14 @@
 import argparse
 import itertools
 import json
+from functools import cache
 from pathlib import Path
 
 import numpy as np
 
 import twostack as ts
 from benchmarks import peers
-from benchmarks.timing import geometric_mean, print_header, print_row, race, seconds
+from benchmarks.timing import geometric_mean, machine, print_header, print_row, race, seconds
 
 TARGETS = {
     **dict.fromkeys(["sum", "mean"], 1.2),
@@ -21,16 +22,29 @@ TARGETS = {
     "nunique": 10.0,
     **dict.fromkeys(["std by duration", "quantile by duration"], 4.0),
 }
-_KIN = "sum mean", "min max", "var std", "skew kurt", "cov corr", "median"
-FAMILIES = {name: family for family in _KIN for name in family.split()}
+FAMILIES = "sum and mean", "min and max", "var and std", "skew and kurt", "cov and corr", "median"
 ROWS = [100_000, 300_000, 8_000_000]
 WINDOWS = [3, 14, 251, 5001, 20_001]
 SHAPES = ["trend", "ties", "missing", "float32", "integers", "columns", "series"]
+TRIAL_ROWS = 100_000
+LONG_SECONDS = 0.3
+"""A peer that would take longer is run only if it was the quickest in the trial, and then once."""
 RESULTS = Path(__file__).parent / "results" / "arrays.json"
 
 
-def values(shape, rows, rng):
-    noise = rng.normal(size=rows)
+@cache
+def draw(rows, column):
+    return np.random.default_rng([rows, column]).normal(size=rows)
+
+
+@cache
+def times_of(rows):
+    """About a second apart."""
+    return np.cumsum(np.random.default_rng(rows).exponential(1e6, rows).astype(np.int64) + 1).astype("M8[us]")
+
+
+def values(shape, rows, column):
+    noise, rng = draw(rows, column), np.random.default_rng(column)
     return {
         "noise": lambda: noise,
         "trend": lambda: noise + np.arange(rows) / 100,
@@ -44,22 +58,18 @@ def values(shape, rows, rng):
 
 
 def calls_for(case, shape, rows, window):
-    """Our call, as a function of its threads; the peers' calls; and the data."""
-    rng, name = np.random.default_rng([rows, window]), case.split()[0]
+    """Our call, and the peers' calls by name."""
+    name = case.split()[0]
     shape = "ties" if (name, shape) == ("nunique", "noise") else shape
-    x, *others = columns = [values(shape, rows, rng) for _ in range(2 if name in ("cov", "corr") else 1)]
+    x, *others = columns = [values(shape, rows, column) for column in range(2 if name in ("cov", "corr") else 1)]
     parameters = {"q": peers.Q} if name == "quantile" else {}
     if case.endswith("duration"):
-        times = np.cumsum(rng.exponential(1e6, rows).astype(np.int64) + 1).astype("M8[us]")
-        size, options, theirs = f"{window}s", {"on": times}, peers.by_duration(name, x, times, f"{window}s")
+        size, options = f"{window}s", {"on": times_of(rows)}
+        theirs = peers.by_duration(name, x, times_of(rows), size)
     else:
         size, options = window, {"min_periods": 1} if shape == "missing" else {"axis": 1} if shape == "series" else {}
         theirs = peers.by_rows(name, columns, window, options.get("min_periods"), options.get("axis", 0))
-
-    def ours(**threads):
-        return getattr(ts.rolling(x, size, **options, **threads), name)(*others, **parameters)
-
-    return ours, theirs, x
+    return lambda: getattr(ts.rolling(x, size, **options), name)(*others, **parameters), theirs
 
 
 def agrees(ours, theirs):
@@ -70,29 +80,30 @@ def agrees(ours, theirs):
     return np.isclose(ours, theirs, rtol=1e-2, atol=1e-3, equal_nan=True).mean() > 0.9
 
 
-def measure(case, shape, rows, window, outrun):
-    """`outrun` holds the peers that were far behind another at a smaller size, which spares the slowest runs."""
-    ours, theirs, x = calls_for(case, shape, rows, window)
-    expected, first_times = ours(), {}
+@cache
+def rivals(case, shape, window):
+    """The times in a small trial of the peers that agree with us, and take under three times the quickest's."""
+    ours, theirs = calls_for(case, shape, TRIAL_ROWS, window)
+    expected, times = ours(), {}
     for peer, call in theirs.items():
-        if rows > 1_000_000 and (case, shape, window, peer) in outrun:
-            continue
-        answers = []
-        took = seconds(lambda call=call, answers=answers: answers.append(call()))
-        if agrees(expected, peers.as_sample(peer, case, np.asarray(answers[0], float), window)):
-            first_times[peer] = seconds(call) if took < 0.05 or peer == "numbagg" else took  # numbagg compiles
-    if not first_times:
-        raise SystemExit(f"no peer agrees on {case}, {shape}, {rows} rows, window {window}")
-    quickest = min(first_times.values())
-    rivals = [peer for peer, took in first_times.items() if took < 3 * quickest]
-    if rows >= 300_000:
-        outrun.update((case, shape, window, peer) for peer in first_times if peer not in rivals)
-    quick = {peer: theirs[peer] for peer in rivals if quickest < 0.3}  # one long run is steady enough
-    times = first_times | race({"ours": ours, "one thread": lambda: ours(threads=1), "copy": x.copy, **quick})
-    fastest = min(rivals, key=times.get)
-    ns = {name: times[name] / rows * 1e9 for name in ("ours", "one thread", "copy", fastest)}
-    setting = {"case": case, "shape": shape, "rows": rows, "window": window}
-    return setting | {"peer": fastest, "theirs": ns.pop(fastest)} | ns
+        if agrees(expected, peers.as_sample(peer, case, np.asarray(call(), float), window)):
+            took = seconds(call)
+            times[peer] = min(took, seconds(call), seconds(call)) if took < 0.01 else took
+    if not times:
+        raise SystemExit(f"no peer agrees on {case}, {shape}, window {window}")
+    return {peer: took for peer, took in times.items() if took < 3 * min(times.values())}
+
+
+def measure(case, shape, rows, window):
+    """Times are in nanoseconds a row."""
+    trial, (ours, theirs) = rivals(case, shape, window), calls_for(case, shape, rows, window)
+    quick = {peer: theirs[peer] for peer, took in trial.items() if took * rows / TRIAL_ROWS < LONG_SECONDS}
+    times = race({"ours": ours, **quick}, patience=0.15)
+    if (quickest := min(trial, key=trial.get)) not in quick:
+        times[quickest] = seconds(theirs[quickest])
+    peer = min(times.keys() - {"ours"}, key=times.get)
+    setting = {"case": case, "shape": shape, "rows": rows, "window": window, "peer": peer}
+    return setting | {"theirs": times[peer] / rows * 1e9, "ours": times["ours"] / rows * 1e9}
 
 
 def settings(arguments):
@@ -107,7 +118,7 @@ def settings(arguments):
 def summarize(results):
     """A family's figure is that of noise at the larger sizes, with windows of 14 rows and up."""
     print_header("Case", "Target", "Result", *(f"{rows:,} rows" for rows in ROWS), "Other data", "Lost", "Worst")
-    families = {}
+    figures = {}
     for case, group in itertools.groupby(results, lambda result: result["case"]):
         ratios = {(r["shape"], r["rows"], r["window"]): r["theirs"] / r["ours"] for r in group}
         noise = [[v for (s, n, _), v in ratios.items() if (s, n) == ("noise", rows)] for rows in ROWS]
@@ -118,10 +129,14 @@ def summarize(results):
         where = "{:.2f}: {}, {:,} rows, window {:,}".format(ratios[worst], *worst)
         means = [geometric_mean(each) if each else "" for each in (main, *noise, others)]
         print_row(case, f"{TARGETS[case]:g}", *means, lost, where)
-        families.setdefault(FAMILIES.get(case), []).extend(main)
-    if means := [geometric_mean(ratios) for family, ratios in families.items() if family and ratios]:
-        print(f"\nThe {len(means)} families, with equal weight: {geometric_mean(means):.2f}x")
-    print(f"Lost: {sum(r['theirs'] < r['ours'] for r in results)} of {len(results)} cases")
+        figures[case] = main
+    families = {name: [x for case in name.split(" and ") for x in figures.get(case, [])] for name in FAMILIES}
+    means = {name: geometric_mean(ratios) for name, ratios in families.items() if ratios}
+    print(f"\nOn {machine()}.")
+    if means:
+        print(f"{geometric_mean(means.values()):.2f}x the fastest peer, over {len(means)} families of equal weight:")
+        print("; ".join(f"{name} {mean:.2f}x" for name, mean in means.items()) + ".")
+    print(f"Lost: {sum(r['theirs'] < r['ours'] for r in results)} of {len(results)} cases.")
 
 
 def main(argv=None):
@@ -132,11 +147,11 @@ def main(argv=None):
     parser.add_argument("--shapes", nargs="*", default=SHAPES, choices=SHAPES)
     parser.add_argument("--save", action="store_true", help="keep the results, for the charts")
     arguments = parser.parse_args(argv)
-    print_header("Case", "Data", "Rows", "Window", "ns/row", "1 thread", "Copy", "Fastest peer", "ns/row", "Ratio")
-    results, outrun = [], set()
+    print_header("Case", "Data", "Rows", "Window", "ns/row", "Fastest peer", "ns/row", "Ratio")
+    results = []
     for setting in settings(arguments):
-        results.append(r := measure(*setting, outrun))
-        print_row(*setting, r["ours"], r["one thread"], r["copy"], r["peer"], r["theirs"], r["theirs"] / r["ours"])
+        results.append(r := measure(*setting))
+        print_row(*setting, r["ours"], r["peer"], r["theirs"], r["theirs"] / r["ours"])
     summarize(results)
     if arguments.save:
         RESULTS.parent.mkdir(exist_ok=True)

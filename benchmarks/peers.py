@@ -9,6 +9,7 @@ import pandas as pd
 import polars as pl
 import screamer
 import talib
+from coreforecast import rolling as coreforecast
 from scipy import ndimage
 
 Q = 0.9
@@ -40,6 +41,8 @@ def by_rows(name, columns, window, min_periods, axis):
     calls |= _polars(name, [pl.Series(column, nan_to_null=True) for column in columns], window, min_periods)
     if kind := getattr(screamer, f"Rolling{name.title()}", None):
         calls["screamer"] = lambda: kind(window, *q)(*columns)
+    if min_periods is None and (function := getattr(coreforecast, f"rolling_{name}", None)):
+        calls["coreforecast"] = partial(function, x, *q, window)
     if name in _TALIB and x.dtype == float and window <= 100_000:
         calls["TA-Lib"] = partial(getattr(talib, _TALIB[name]), *columns, window)
     if name in ("min", "max") or (name == "median" and window % 2):

@@ -1,7 +1,8 @@
-"""Regressions and weighted means beside their fastest peers, in ns a row, with every field written."""
+"""Regressions and weighted means beside their fastest peers, in ns a row. Every field is written by default."""
 
 import argparse
 from contextlib import suppress
+from functools import partial
 
 import numpy as np
 
@@ -19,17 +20,21 @@ def contests(rows):
     window = ts.rolling(y, SIZE, threads=1)
     calls = {f"ols, {k} regressor{'s' * (k > 1)}": {"": lambda k=k: window.ols(*xs[:k])} for k in (1, 3, 10)}
     calls |= {name: {"": getattr(window, name)} for name in ("trend", "wma", "since_max")}
+    calls["trend, slope only"] = {"": partial(window.agg, ts.Trend().map(lambda line: line.slope))}
     with suppress(ImportError):
         import screamer
 
         calls["ols, 1 regressor"]["screamer"] = lambda: screamer.RollingLinearRegression(SIZE)(y, xs[0])
-        calls["trend"]["screamer, slope only"] = lambda: screamer.RollingPoly1(SIZE, 1)(y)
+        calls["ols, 3 regressors"]["screamer"] = lambda: screamer.RollingMultiRegression(SIZE, 3)(y, *xs[:3])
+        calls["ols, 10 regressors"]["screamer"] = lambda: screamer.RollingMultiRegression(SIZE, 10)(y, *xs)
+        calls["trend, slope only"]["screamer"] = lambda: screamer.RollingPoly1(SIZE, 1)(y)
         calls["wma"]["screamer"] = lambda: screamer.WMA(SIZE)(y)
         calls["since_max"]["screamer"] = lambda: screamer.RollingArgmax(SIZE)(y)
     with suppress(ImportError):
         import talib
 
-        calls["trend"]["TA-Lib, slope only"] = lambda: talib.LINEARREG_SLOPE(y, SIZE)
+        calls["trend"]["TA-Lib, slope only"] = partial(talib.LINEARREG_SLOPE, y, SIZE)
+        calls["trend, slope only"]["TA-Lib"] = partial(talib.LINEARREG_SLOPE, y, SIZE)
         calls["wma"]["TA-Lib"] = lambda: talib.WMA(y, SIZE)
         calls["since_max"]["TA-Lib"] = lambda: talib.MAXINDEX(y, SIZE)
     with suppress(ImportError):
