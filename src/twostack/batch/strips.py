@@ -54,9 +54,9 @@ def in_strips(fold: CompiledFold, columns: Sequence[Column], out: Sequence[Colum
             outcomes.append(fold_on(states[task], places[task], size))
 
     share(work, range(threads), threads)
-    guesses, ends = (each.transpose(0, 2, 1).reshape(strips, -1).copy() for each in (guesses, states))
+    guessed, ends = (each.transpose(0, 2, 1).reshape(strips, -1).copy() for each in (guesses, states))
     for strip in range(1, strips):
-        guess, known = guesses[strip], ends[strip - 1]
+        guess, known = guessed[strip], ends[strip - 1]
         if guess[program.count] >= fold.least:  # then no result can tell that it has counted too few
             guess[program.count] = known[program.count]
         if guess.tobytes() != known.tobytes():

@@ -9,5 +9,8 @@ blocks      windows of N rows, a block in each lane
 running     their float sums, while nothing rounds
 ranges      windows between any rows: many for a batch, or one for a live event
 intervals   windows with a resolution
+states      one operation on states, for a caller with an order of its own
+rows        arithmetic on each row, with no window
+cells       the steps of a live set of features
 loops       the compiled loops, as their callers see them
 """

@@ -120,12 +120,12 @@ class _Running:
             evens, odds = lanes.transposed(*self._parts(lanes, row, evicts))
             added = lanes.add_aside(evens, odds)
             for shift, kept in zip(shifts, earlier, strict=True):
-                shifted = lanes.shuffle(*kept.get(), added, range(LANES - shift, 2 * LANES - shift))
+                shifted = lanes.shuffle(kept.get()[0], added, range(LANES - shift, 2 * LANES - shift))
                 kept.set([added])
                 added = builder.fadd(added, shifted)
             pairs.set([after_odds := builder.fadd(*pairs.get(), added)])
             write(lanes, row, lanes.add_aside(*lanes.transposed(builder.fsub(after_odds, odds), after_odds)))
-        sums.set([lanes.lane(*pairs.get(), lane) for lane in (LANES - 2, LANES - 1)])
+        sums.set([lanes.lane(pairs.get()[0], lane) for lane in (LANES - 2, LANES - 1)])
         with f.count(whole, stop) as row:
             sums.set(list(map(builder.fadd, sums.get(), self._parts(self._scalars, row, evicts))))
             write(self._scalars, row, builder.fadd(*sums.get()))

@@ -102,7 +102,8 @@ class Program:
                 else node
             )
 
-        steps = [code._replace(nodes=tuple(map(lifted, code.nodes))) for code in self._steps]
+        unit, combine, finalize, faulted = (x._replace(nodes=tuple(map(lifted, x.nodes))) for x in self._steps)
+        steps = unit, combine, finalize, faulted
         return Program(self.kinds, self.tags, self.fields, self.empty, *steps, count=self.count)
 
 
