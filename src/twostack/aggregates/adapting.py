@@ -11,6 +11,7 @@ import numpy as np
 
 from twostack.aggregate import Joined, Mapped, Need, readers
 from twostack.aggregates.durations import of_durations
+from twostack.aggregates.order import Mode, MostCommon
 from twostack.aggregates.registry import AnyAggregate
 from twostack.data.column import is_incomplete
 from twostack.data.kinds import Categories
@@ -50,6 +51,9 @@ def comparing_times(aggregate: AnyAggregate, kinds: Sequence[Any]) -> AnyAggrega
         return aggregate
 
     def comparing(reader: AnyAggregate) -> AnyAggregate:
+        if type(reader) in (Mode, MostCommon):  # they break ties by order
+            counting: AnyAggregate = reader.premap(lambda time: _comparable(reader.key(time)))  # type: ignore[attr-defined]
+            return counting.map(itemgetter(-1) if reader.picks else lambda top: tuple([(x[-1], n) for x, n in top]))
         if reader.need_of(place) is not Need.ORDER or reader.slides:
             return reader
         if place:
@@ -61,6 +65,8 @@ def comparing_times(aggregate: AnyAggregate, kinds: Sequence[Any]) -> AnyAggrega
 
 
 def _comparable(time: Any) -> tuple[Any, int, Any]:
+    if finer := getattr(time, "nanosecond", 0) or getattr(time, "nanoseconds", 0):  # pandas' times
+        return time - np.timedelta64(finer, "ns"), finer, time
     if not isinstance(time, np.datetime64 | np.timedelta64) or np.datetime_data(time.dtype)[0] != "ns":
         return time, 0, time
     return time.astype(f"{time.dtype.kind}8[us]").item(), int(time.astype(np.int64)) % 1000, time
