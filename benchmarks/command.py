@@ -60,7 +60,7 @@ def measure(*arguments, pipe_from=None, environment=None):
     return time.perf_counter() - began, round(usage.ru_maxrss / (2**20 if sys.platform == "darwin" else 2**10))
 
 
-def main(rows=3_000_000, jobs=JOBS, feeds=FEEDS):
+def main(rows=2_000_000, jobs=JOBS, feeds=FEEDS):
     with tempfile.TemporaryDirectory() as folder:
         long, short, small = (Path(folder, name) for name in ("long.csv", "short.csv", "small.csv"))
         with ProcessPoolExecutor(1) as pool:  # a child's peak memory starts from its parent's, so ours must stay low

@@ -50,11 +50,12 @@ def test_output_is_whole_or_not_at_all(command, chunk_bytes, tmp_path):
     chunk_bytes(34)
     (tmp_path / "o.csv").write_text("earlier")
     (tmp_path / "o.csv").chmod(0o600)
+    mode = (tmp_path / "o.csv").stat().st_mode
     assert command(TABLE + "oops,a,1\n", JOB, "--output o.csv --plot o.png").says("line 5")
     assert (tmp_path / "o.csv").read_text() == "earlier"
     assert sorted(os.listdir()) == ["in.csv", "o.csv"]
     command(TABLE, JOB, "--output o.csv")
-    assert (tmp_path / "o.csv").stat().st_mode & 0o777 == 0o600
+    assert (tmp_path / "o.csv").stat().st_mode == mode
 
 
 @pytest.mark.skipif(not os.path.exists("/dev/full"), reason="no device that is always full")

@@ -1,10 +1,14 @@
 """The `twostack` command: `arguments` become `settings`, and the `pipeline` takes rows from `reading` to `output`.
 
-asked      the flags as one set of features; `uses` and `layout` put it on the input's columns
+asked      the flags, each `agg_flag` among them, as one set of features; `uses` and `layout` put it on the columns
 whole      its results from all the rows at once
-feed       its results a block at a time, after a `prelude`; `stepper` gives them at `steps`
+feed       its results a block at a time, on a pipe after a `prelude`; `stepper` gives them at `steps`
 selection  --where and --alert
 state      what --state keeps, in a `journal`; `seen` recognises old rows, and `migration` reads the first format
+axis       times and keys in the forms that are compared; `decimals` keeps those exact
+pacing     reading ahead, pauses and the progress bar
+files      writing whole or not at all, on any `system`; `plot` draws
+faults     what stops a run; `notes` are what does not
 """
 
 import atexit
