@@ -428,3 +428,10 @@ def test_long_results_are_written_in_place_from_columns_read_on_threads(compiled
     found = ts.Features({"sum": "sum(x, 3)", "product": "y * z * w"}).batch(panel, threads=2)
     assert np.array_equal(found["sum"], ts.rolling(panel["x"], 3).sum(), equal_nan=True)
     assert np.array_equal(found["product"], panel["y"] * panel["z"] * panel["w"])
+
+
+def test_windows_of_times_have_missing_results():
+    features = ts.Features({"newest": "max(t, 2)", "pause": "mean(diff(t), 2)"})
+    found = features.batch({"t": np.array([0, 4, 2], "M8[s]")})
+    assert np.array_equal(found["newest"], np.array(["NaT", 4, 4], "M8[s]"), equal_nan=True)
+    assert np.array_equal(found["pause"], np.array(["NaT", "NaT", 1], "m8[s]"), equal_nan=True)

@@ -237,7 +237,9 @@ def _restored(source: Source, rows: Rows) -> Source:
     if isinstance(rows, slice):
         return source
     if not isinstance(source, Held):
-        return taken(source, rows.argsort())
+        places = np.empty_like(rows)
+        places[rows] = np.arange(len(rows))
+        return taken(source, places)
     values, missing = source.column.values, source.column.missing
     whole = Column(np.empty_like(values), None if missing is None else np.zeros_like(missing), source.column.zone)
     _put(whole, rows, source.column)
