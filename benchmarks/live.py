@@ -1,4 +1,7 @@
-"""Live windows beside their peers: `python -m benchmarks.live [events] [calls] [blocks] [late] [tail] [memory]`."""
+"""Live windows beside their peers: `python -m benchmarks.live [events] [calls] [blocks] [late] [tail] [memory]`.
+
+A peer that is not installed is left out. csp pins an older PyArrow, so it may need an environment of its own.
+"""
 
 import gc
 import sys
@@ -7,16 +10,18 @@ import tracemalloc
 from collections import defaultdict
 from datetime import UTC, datetime, timedelta
 from functools import partial
+from importlib import import_module
+from importlib.util import find_spec
 from pathlib import Path
 
 import numpy as np
-import screamer
-from river import stats, utils
 
 import twostack as ts
 from benchmarks.timing import print_header, print_row, race
 
-EVENTS = 200_000
+screamer, river, csp = (find_spec(name) and import_module(name) for name in ("screamer", "river", "csp"))
+
+EVENTS = 100_000
 START = datetime(2025, 1, 1)
 rng = np.random.default_rng(0)
 
@@ -42,6 +47,26 @@ def nanoseconds(calls, count, **options):
     return [best / count * 1e9 for best in race(calls, **options).values()]
 
 
+def print_race(labels, ours, peers, count=EVENTS):
+    """Our time, each peer's, and the ratio of the fastest of theirs to ours. A peer may be None."""
+    calls = {"ours": ours} | {k: call for k, call in enumerate(peers) if call}
+    spent = dict(zip(calls, nanoseconds(calls, count, rounds=9, patience=0.3), strict=True))
+    own = spent.pop("ours")
+    print_row(*labels, own, *[spent.get(k, "") for k in range(len(peers))], min(spent.values()) / own if spent else "")
+
+
+def csp_run(name, size, values):
+    """csp takes no single events, so its own engine feeds it, in place of our loop."""
+    times = np.datetime64(START, "ns") + np.arange(len(values)) * 1000
+    stats, kind = import_module("csp.stats"), float if values.ndim == 1 else np.ndarray
+    statistic = partial(stats.quantile, quant=0.99) if name == "p99" else getattr(stats, name.replace("std", "stddev"))
+
+    def graph():
+        csp.add_graph_output("result", statistic(csp.curve(kind, (times, values)), size, min_window=1), tick_count=1)
+
+    return partial(csp.run, graph, starttime=START, endtime=timedelta(1))
+
+
 def datetimes(count, zone=None):
     """About a thousand a second."""
     return [
@@ -50,8 +75,10 @@ def datetimes(count, zone=None):
 
 
 class RiverByKey:
-    def __init__(self, statistic, period):
-        self.windows = defaultdict(lambda: utils.TimeRolling(statistic, period=period))
+    def __init__(self, name, period):
+        statistic = getattr(import_module("river.stats"), name.title())
+        rolling = import_module("river.utils").TimeRolling
+        self.windows = defaultdict(lambda: rolling(statistic, period=period))
 
     def update(self, key, x, t):
         window = self.windows[key]
@@ -61,24 +88,22 @@ class RiverByKey:
 
 def events():
     xs = rng.normal(size=EVENTS).tolist()
-    print_header("`update`, by rows", "Window", "twostack, ns", "screamer, ns", "Ratio")
-    for name in "mean", "std", "max":
-        for size in 10, 1000, 100_000:
-            ours, theirs = ts.Window(name, size).update, getattr(screamer, f"Rolling{name.title()}")(size)
-            feed(ours, xs)
-            a, b = nanoseconds(
-                {"ours": partial(feed, ours, xs), "theirs": partial(feed, theirs, xs)}, EVENTS, rounds=15
-            )
-            print_row(name, size, a, b, b / a)
+    print_header("`update`, by rows", "Window", "twostack, ns", "screamer, ns", "csp, ns", "Ratio")
+    for name in "mean", "std", "max", "median", "p99":
+        for size in 10, 1000, 50_000:
+            ours, theirs = partial(feed, ts.Window(name, size).update, xs), None
+            if screamer:
+                make = partial(screamer.RollingQuantile, quantile=0.99) if name == "p99" else None
+                theirs = partial(feed, (make or getattr(screamer, f"Rolling{name.title()}"))(size), xs)
+            print_race((name, size), ours, [theirs, csp and csp_run(name, size, np.array(xs))])
 
     print_header("`update`, keyed, 60 s of datetimes", "Keys", "twostack, ns", "River, ns", "Ratio")
     times = datetimes(EVENTS)
-    for name, statistic in ("mean", stats.Mean), ("var", stats.Var):
-        for count in 10, 1000, 100_000:
+    for name in "mean", "var":
+        for count in 10, 1000, 50_000:
             columns = [f"key{k}" for k in rng.integers(count, size=EVENTS)], xs, times
-            ours, theirs = partial(ts.KeyedWindow, name, "60s"), partial(RiverByKey, statistic, timedelta(seconds=60))
-            a, b = nanoseconds({"ours": fresh(ours, *columns), "theirs": fresh(theirs, *columns)}, EVENTS)
-            print_row(name, count, a, b, b / a)
+            ours, theirs = partial(ts.KeyedWindow, name, "60s"), partial(RiverByKey, name, timedelta(seconds=60))
+            print_race((name, count), fresh(ours, *columns), [river and fresh(theirs, *columns)])
 
     print_header("`update`, 60 s of datetimes in UTC", "ns")
     xs, times = xs[:70_000], datetimes(70_000, UTC)
@@ -95,14 +120,17 @@ def events():
 def calls():
     xs, seconds = rng.normal(size=EVENTS).tolist(), list(range(EVENTS))
     texts = [f"user{k}" for k in rng.integers(5000, size=EVENTS)]
-    print_header("`update`, 1,000 rows", "ns")
-    runs = {"screamer's median": partial(feed, screamer.RollingMedian(1000), xs)}
-    for name in "mean", "median", "p99", "rank", "mad", "nunique", "mode", "approx_nunique":
-        runs[name] = partial(feed, ts.Window(name, 1000).update, xs)
-    runs["approx_quantile"] = partial(feed, ts.Window(ts.ApproxQuantile(0.99), 1000).update, xs)
+    print_header("`update`, 1,000 rows", "ns", "Times a mean")
+    aggregates = {name: name for name in ("mean", "median", "rank", "mad", "nunique", "mode", "approx_nunique")} | {
+        "approx_quantile": ts.ApproxQuantile(0.99),
+        "top_k(3)": ts.TopK(3),
+        "most_common(3)": ts.MostCommon(3),
+        "p75 - p25, by `map`": ts.join(high="p75", low="p25").map(lambda both: both.high - both.low),
+        "mean and std": ts.join(a="mean", b="std"),
+        "mean, std and median": ts.join(a="mean", b="std", c="median"),
+    }
+    runs = {label: partial(feed, ts.Window(aggregate, 1000).update, xs) for label, aggregate in aggregates.items()}
     runs["mean, DABA"] = partial(feed, ts.Window("mean", 1000, algorithm="daba").update, xs)
-    runs["mean and std"] = partial(feed, ts.Window(ts.join(a="mean", b="std"), 1000).update, xs)
-    runs["and median"] = partial(feed, ts.Window(ts.join(a="mean", b="std", c="median"), 1000).update, xs)
     for name in "nunique", "max":
         runs[f"{name} of text"] = partial(feed, ts.Window(name, 1000).update, texts)
 
@@ -113,25 +141,23 @@ def calls():
             update(x, t=t) if call == "t=t" else update(x, t) if call == "t" else (peek(t), update(x, t))
 
     runs |= {f"mean by time, {call}": partial(timed, call) for call in ("t", "t=t", "with a peek")}
-    for label, spent in zip(runs, nanoseconds(runs, EVENTS, rounds=3), strict=True):
-        print_row(label, spent)
+    times = nanoseconds(runs, EVENTS, rounds=12, patience=0.2)
+    for label, spent in zip(runs, times, strict=True):
+        print_row(label, spent, spent / times[0])
 
-    print_header("A short `extend`", "µs", "Its `update`s")
+    print_header("One event for each key, µs", "`extend`", "Its `update`s", "csp, on an array with no keys")
     for count in 10, 504:
-        window, keys, x = (
-            ts.KeyedWindow("mean", 20, dtype=float),
-            [f"key{k}" for k in range(count)],
-            np.array(xs[:count]),
-        )
+        window, keys = ts.KeyedWindow("mean", 20, dtype=float), [f"key{k}" for k in range(count)]
+        days = rng.normal(size=(1000, count))
         runs = {
-            "extend": lambda w=window, keys=keys, x=x: [w.extend(keys, x) for _ in range(200)],
-            "update": lambda w=window, keys=keys: [feed(w.update, keys, xs[: len(keys)]) for _ in range(200)],
-        }
-        print_row(f"One event for each of {count} keys", *nanoseconds(runs, 200_000))
+            "extend": lambda w=window, keys=keys, days=days: [w.extend(keys, day) for day in days],
+            "update": lambda w=window, keys=keys, day=xs[:count]: [feed(w.update, keys, day) for _ in range(1000)],
+        } | ({"csp": csp_run("mean", 20, days)} if csp else {})
+        print_row(f"{count} keys", *nanoseconds(runs, 1000 * len(days)), *[""] * (not csp))
 
 
 def blocks():
-    rows = 2_000_000
+    rows = 1_000_000
     x, keys = rng.normal(size=rows), rng.integers(1000, size=rows)
     times = np.datetime64(START, "us") + rng.integers(1, 2000, rows).cumsum()
     print_header("`extend`", "Batch, ns a row", "One block", "Ratio", "Blocks of 2,000")
@@ -157,7 +183,7 @@ def blocks():
             return ts.rolling(x, size, on=on, by=by).agg(name)
 
         calls = {"batch": batch, "whole": partial(extend, rows), "small": partial(extend, 2000)}
-        a, b, c = nanoseconds(calls, rows)
+        a, b, c = nanoseconds(calls, rows, rounds=3)
         print_row(f"{name}, {size}{'' if by is None else ', 1,000 keys'}", a, b, b / a, c * 10)
 
 
@@ -170,7 +196,7 @@ def late():
             arrivals = np.argsort(np.arange(EVENTS) + rng.random(EVENTS) * places).tolist()
             shuffled = [times[row] + timedelta() for row in arrivals]  # made in order of arrival, as a stream's are
             calls[places] = fresh(partial(ts.Window, name, "60s", dtype=float), xs, shuffled)
-        a, b, c = nanoseconds(calls, EVENTS)
+        a, b, c = nanoseconds(calls, EVENTS, rounds=3)
         print_row(name, a, b, b / a, c, c / a)
 
 
@@ -237,7 +263,7 @@ def memory():
         return window
 
     print_header("Memory", "Bytes")
-    for millions in 1, 100:
+    for millions in 1, 20:
         print_row(f"Keys that come and go, after {millions} million events", held(partial(steady, millions)))
     print_row("A key with one event, compiled", held(partial(one_each, dtype=float)) // 50_000)
     print_row("A key with one event, in Python", held(partial(one_each, jit=False)) // 50_000)

@@ -42,7 +42,7 @@ def speed():
         rows = 100_000 if name.startswith("approx") else 1_000_000
         values, times, turns = np.random.default_rng(0).lognormal(size=1_000_000), np.arange(1_000_000), count()
         block, single = (ts.Window(aggregate, "5min", resolution="10s", time_unit="ms") for _ in range(2))
-        few, ticks = values[:2_000].tolist(), count()
+        few, ticks = values[:100_000].tolist(), count()
 
         def batch(aggregate=aggregate, values=values, times=times, **options):
             return ts.rolling(values, "5min", on=times, time_unit="ms", threads=1, **options).agg(aggregate)
