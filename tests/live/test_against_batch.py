@@ -307,6 +307,14 @@ def test_with_a_resolution(name, jit, monkeypatch):
         assert window.explain().endswith(": compiled") == jit
 
 
+@pytest.mark.parametrize("aggregate", [ts.TopK(3), ts.join(top=ts.TopK(2).map(sum), tail=ts.ApproxQuantile(0.9))])
+@pytest.mark.parametrize("draw", [floats, integers])
+def test_top_k_with_a_resolution(aggregate, draw, monkeypatch):
+    monkeypatch.setattr("twostack.live.coarse.store.FEW_EVENTS", 2)
+    for seed in range(4):
+        exercise(seed, aggregate, draw, "9s", seed % 2, resolution="2s", on_late="drop", jit=False)
+
+
 @pytest.mark.parametrize("name", ["join", "sliding join", "words", "sketch"])
 def test_blocks_through_batch(name, monkeypatch):
     answers = []

@@ -73,10 +73,10 @@ def change(pool: Any, bag: Any, key: int, times: int, is_cell: bool) -> bool:
     elif not tree.push(pool, bag, key, times):
         return False
     if is_cell and bag[tree.DISTINCT] != distinct:
-        (below, above), register = tree.neighbours(pool, bag, key, -1), key >> RANK_BITS
+        register, mask = key >> RANK_BITS, (1 << RANK_BITS) - 1
+        below, above = tree.neighbours(pool, bag, key, key & ~mask, key | mask)
         if above >> RANK_BITS != register:  # it is its register's highest
-            mask, sign = (1 << RANK_BITS) - 1, 1 if times > 0 else -1
-            rank = below & mask if below >> RANK_BITS == register else 0
+            sign, rank = 1 if times > 0 else -1, below & mask if below >> RANK_BITS == register else 0
             bag[FILLED] += sign * (rank == 0)
             bag[WEIGHTS] += sign * (hyperloglog.weight(key & mask) - hyperloglog.weight(rank))
     return True

@@ -28,8 +28,8 @@ _MOST = _CHILDREN + FAN  # for each child, how often its commonest key occurs
 _WORDS = _CHILDREN + 1, _MOST + FAN + 1
 # A pool: its newest allocation, which begins with the address of the one before; whether it keeps MOST; its free leaves
 # and inner nodes; the two keys beside the last that was pushed or popped (or the highest word, for one in another
-# leaf); and the last path from a root.
-_NEWEST, _KEEPS_MOST, _FREE, _BESIDE, _PATH, _DEPTH = 0, 1, 2, 4, 6, 32
+# leaf); and the path from the root to that key's leaf, whose length is 0 if the leaf is gone.
+_NEWEST, _KEEPS_MOST, _FREE, _BESIDE, _PATH_LENGTH, _PATH, _DEPTH = 0, 1, 2, 4, 6, 7, 32
 
 _release = ctypes.PYFUNCTYPE(None, ctypes.c_int64)(("PyMem_RawFree", ctypes.pythonapi))
 
@@ -171,7 +171,7 @@ def push(pool: Any, tree: Any, key: int, times: int = 1) -> bool:
         pool[_PATH + 2 * depth], pool[_PATH + 2 * depth + 1] = node, i
         node, depth = n[_CHILDREN + i], depth + 1
     is_new = int((i == n[_SIZE]) | (n[_KEYS + i] != key))
-    pool[_BESIDE], pool[_BESIDE + 1] = n[_KEYS + i - 1], n[_KEYS + i]
+    pool[_BESIDE], pool[_BESIDE + 1], pool[_PATH_LENGTH] = n[_KEYS + i - 1], n[_KEYS + i], depth
     _add(n, i, key, times, is_new)
     tree[DISTINCT] += is_new
     _mend_most(pool, depth)
@@ -192,11 +192,12 @@ def pop(pool: Any, tree: Any, key: int, times: int = 1) -> None:
         node, depth = n[_CHILDREN + i], depth + 1
     require(i < n[_SIZE] and n[_KEYS + i] == key)
     is_last = int(n[_COUNTS + i] - n[_COUNTS + i - 1] == times)
-    pool[_BESIDE], pool[_BESIDE + 1] = n[_KEYS + i - 1], n[_KEYS + i + 1]
+    pool[_BESIDE], pool[_BESIDE + 1], pool[_PATH_LENGTH] = n[_KEYS + i - 1], n[_KEYS + i + 1], depth
     _take(n, i, times, is_last)
     tree[DISTINCT] -= is_last
     while not n[_SIZE]:
         _free(pool, node)
+        pool[_PATH_LENGTH] = 0
         if not depth:
             tree[ROOT] = 0
             return
@@ -250,17 +251,23 @@ def find(tree: Any, key: int) -> tuple[int, int]:
 
 
 @jitable
-def neighbours(pool: Any, tree: Any, key: int, none: int) -> tuple[int, int]:
-    """The next key below and above one that has just entered the tree, or left it."""
+def neighbours(pool: Any, tree: Any, key: int, low: int, high: int) -> tuple[int, int]:
+    """The next key below and above one that has just entered the tree, or left it.
+
+    Where there is none from `low` to `high`, it gives any word beyond those.
+    """
     below, above = pool[_BESIDE], pool[_BESIDE + 1]
-    if below == HIGHEST or above == HIGHEST:
-        if not tree[ROOT]:
-            return none, none
+    if (below == HIGHEST or above == HIGHEST) and pool[_PATH_LENGTH]:  # the parent's keys bound those of other leaves
+        step = _PATH + 2 * (pool[_PATH_LENGTH] - 1)
+        parent, i = words(pool[step]), pool[step + 1]
+        below = low - 1 if below == HIGHEST and parent[_KEYS + i - 1] < low else below
+        above = min(above, high + 1) if high <= parent[_KEYS + i] < HIGHEST else above
+    if (below == HIGHEST or above == HIGHEST) and tree[ROOT]:
         less, equal = find(tree, key)
-        if below == HIGHEST:
-            below = key_at(tree, less - 1) if less else none
-        if above == HIGHEST:
-            above = key_at(tree, less + equal) if less + equal < size_of(tree) else none
+        if below == HIGHEST and less:
+            below = key_at(tree, less - 1)
+        if above == HIGHEST and less + equal < size_of(tree):
+            above = key_at(tree, less + equal)
     return below, above
 
 
