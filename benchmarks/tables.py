@@ -202,7 +202,7 @@ def pandas_calls(table):
 
 
 def xarray_calls(table):
-    """Bottleneck, being installed, does xarray's work."""
+    """xarray hands these to numbagg, which is among the peers."""
     times, x = table["time"].to_numpy(), table["x"].to_numpy()
     series = xr.DataArray(x, {"time": times}, "time")
     panel = xr.DataArray(x.reshape(-1, 10), {"time": times[::10]}, ("time", "site"))
