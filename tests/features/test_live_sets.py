@@ -190,3 +190,57 @@ def test_times_may_be_as_early_as_in_batch():
     live = features.live(part(rows, slice(12)))
     live.restore(live.snapshot())
     assert_same(live.extend(part(rows, slice(12, None))), part(features.batch(rows), slice(12, None)), "the rest")
+
+
+def test_ordered_categories_break_ties_and_compare_across_keys_in_their_order():
+    states = pd.Categorical(["open", "fill", "close", "open"], ["open", "fill", "close"], ordered=True)
+    table = pd.DataFrame({"t": [0, 0, 0, 1], "s": states, "x": [1.0, 2.0, 3.0, 4.0]})
+    live = ts.Features({"before": "lag(x, 1)"}, on="t", tiebreak="s").live(table[:3])
+    assert live.extend(table[3:])["before"].tolist() == [3.0]
+    with pytest.raises(ts.InvalidValueError, match="'void' is not one of them"):
+        live.update({"t": 2, "s": "void", "x": 1.0})
+    assert ts.Features({"a": 'max(s, "across")'}, on="t").live().extend(table[:3])["a"].tolist() == ["close"] * 3
+
+
+def test_a_subclass_of_str_is_its_text():
+    features = ts.Features({"n": "nunique(s, 3)", "same": "s == lag(s, 1)"})
+    assert features.live({"s": list(np.array(["a", "b"]))}).update({"s": "b"}) == {"n": 2, "same": True}
+
+
+def test_a_panel_cannot_lose_track_of_its_keys():
+    features, ones = ts.Features({"before": "lag(x, 1)"}, by="s"), np.ones((1, 3))
+    live = features.live({"x": np.array([[1.0, 2.0, 3.0]]), "s": np.array([["a", "b", "c"]])})
+    for panel, problem in ({"x": ones, "s": ["a", "b", "b"]}, "all distinct"), ({"x": ones}, "not the keys"):
+        with pytest.raises(ts.InvalidValueError, match=problem):
+            live.extend(panel)
+    assert live.extend({"x": ones, "s": ["c", "a", "b"]})["before"].tolist() == [[3.0, 1.0, 2.0]]
+    with pytest.raises(ts.InvalidValueError, match="not the keys"):
+        features.live({"x": ones}).extend({"x": ones[:, :2]})
+    sectors = ts.Features({"a": 'mean(x, "across", by="s") + lag(x, 1)'}, by="s")
+    panel = {"x": np.arange(8.0).reshape(2, 4), "s": np.array([0, 0, 1, 1])}
+    assert_same(sectors.live().extend(panel), sectors.batch(panel), "sectors")
+
+
+def test_a_dropped_row_leaves_no_trace():
+    features = ts.Features({"sum": 'sum(n, "10s")', "tags": 'nunique(tag, "10s")'}, on="t", time_unit="s")
+    live = features.live({"t": [100], "n": [2**53 + 1], "tag": ["a"]}, on_late="drop")
+    for t in 101, 102:
+        live.update({"t": 0, "n": 0.5, "tag": f"late {t}"})
+        assert live.update({"t": t, "n": 0, "tag": "a"}) == {"sum": 2**53 + 1, "tags": 1}
+    assert live.dropped == 2 and live._store.vocabulary == [None, "a"]
+
+
+@pytest.mark.parametrize(
+    ("row", "error"),
+    [
+        ({"t": np.datetime64("2025-01-01")}, ts.InvalidTypeError),
+        ({"x": 10**400}, ts.IntegerOverflowError),
+        ({"id": datetime(2025, 1, 1)}, ts.InvalidTypeError),
+    ],
+)
+def test_a_row_that_cannot_join_the_earlier_ones(row, error):
+    live = ts.Features({"a": ts.col("x").rolling(ts.Span(5)).sum()}, on="t", tiebreak="id").live()
+    live.update(usual := {"t": 0, "id": "a", "x": 1.0})
+    with pytest.raises(error):
+        live.update(usual | row)
+    assert live.update(usual) == {"a": 2.0}

@@ -1,5 +1,7 @@
 """Windows of a live set that give up their older rows: for states, or for fewer rows."""
 
+import weakref
+
 import numpy as np
 import pytest
 from features.graphs import NEWEST_WINS
@@ -112,3 +114,27 @@ def test_states_are_not_taken_for_those_of_another_function():
     assert same.update({"x": 1.0}) == {"a": 101.0}
     with pytest.raises(ts.InvalidValueError, match="feature 'a' has another function"):
         scaled(100.0).live().restore(data)
+
+
+@pytest.mark.parametrize("longest", ["1h", "150s"])
+@pytest.mark.parametrize("window", [f"sum(x, {COARSE})", f"approx_quantile(x, {COARSE}, q=0.5)"])
+def test_rows_that_were_given_up_serve_an_earlier_time_only_if_another_window_kept_them(window, longest):
+    rows = {"t": np.arange(400), "x": np.random.default_rng(0).integers(1, 6, 400) * 1.0}
+
+    def live_set(features, history=None):
+        return ts.Features(features, on="t", time_unit="s").live(history, lateness=0)
+
+    data = live_set({"a": window, "b": f'count(x, "{longest}")'}, part(rows, slice(390))).snapshot()
+    (served := live_set(features := {"c": f'mean({window}, "90s")'})).restore(data)
+    assert_same(served.extend(part(rows, slice(390, None))), part(live_set(features).extend(rows), slice(390, None)), 0)
+    if longest != "1h":
+        with pytest.raises(ts.InvalidValueError, match="feature 'c' needs older rows"):
+            live_set({"c": f'mean({window}, "140s")'}).restore(data)
+
+
+def test_a_swept_store_is_freed_at_once():
+    served = ts.Features({"a": "max(tag, 3)"}).live()
+    served.update({"tag": "a"})
+    first = weakref.ref(served._store)
+    served.extend({"tag": ["b"] * 30})
+    assert first() is None

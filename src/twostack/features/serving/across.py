@@ -12,7 +12,7 @@ from twostack.features.serving.compiled import layout as at
 from twostack.features.serving.plan import Plan
 from twostack.features.serving.rows import By
 from twostack.features.tiles import Tile
-from twostack.features.values import Held, taken
+from twostack.features.values import taken
 from twostack.features.windows import aggregated, planned
 
 
@@ -39,7 +39,7 @@ class Across:
     def do(self, node: Window) -> None:
         """Fill in its cell of each row."""
         plan, rows, tile = self._plan, self._rows, self._tile(node)
-        inputs = [taken(Held(plan.cells[x].read(rows, self._vocabulary)), tile.rows) for x in node.inputs]
+        inputs = [taken(plan.cells[x].read(rows, self._vocabulary), tile.rows) for x in node.inputs]
         with plan.lowered.blaming(node):
             kinds, options = [plan.typed.kinds[node]], plan.lowered.options(node, 1)
             (found,) = aggregated(tile, [node], [inputs], kinds, options, planned, lambda: rows[tile.rows, at.NUMBER])

@@ -18,7 +18,7 @@ from twostack.features.arithmetic import in_nanoseconds
 from twostack.features.operators import TIMES, nanoseconds
 from twostack.features.serving.compiled.layout import NAN, NO_TIME
 from twostack.features.serving.rows import Form, distinct
-from twostack.features.values import from_scalars, is_blank
+from twostack.features.values import Held, from_scalars, is_blank
 from twostack.structures.hashing import word_of
 
 
@@ -27,7 +27,7 @@ class Vocabulary(list[Any]):
 
     def __init__(self, items: Iterable[Any]) -> None:
         super().__init__(items)
-        self.texts = {item: place for place, item in enumerate(self) if type(item) is str}
+        self.texts = {item: place for place, item in enumerate(self) if isinstance(item, str)}
         self._hashes = array("Q")
 
     def place(self, item: Any) -> int:
@@ -117,8 +117,9 @@ class Cell(NamedTuple):
         else:
             rows[:, self.word], rows[:, self.word + 1] = words, 1 if absent is None else ~absent
 
-    def read(self, rows: Array, vocabulary: Vocabulary) -> Column:
-        return self.column(rows[:, self.word].copy(), rows[:, self.word + (self.kind is not float)], vocabulary)
+    def read(self, rows: Array, vocabulary: Vocabulary) -> Held:
+        words, present = rows[:, self.word].copy(), rows[:, self.word + self.width - 1]
+        return Held(self.column(words, present, vocabulary), self.kind)
 
     def column(self, words: Array, present: Array, vocabulary: list[Any]) -> Column:
         if self.kind is float:

@@ -1,6 +1,6 @@
 """The columns of a table or a panel that a live set reads, and its results as one of the same kind."""
 
-from collections.abc import Hashable, Mapping
+from collections.abc import Collection, Hashable, Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -28,11 +28,12 @@ class _ByTime(Panel):
 class Intake:
     """A panel's keys are the numbers of its columns, unless it has labels."""
 
-    def __init__(self, timing: Timing, data: Any, is_first: bool, to_peek: bool = False) -> None:
+    def __init__(self, timing: Timing, data: Any, held: Collection[Any] | None, to_peek: bool = False) -> None:
+        """The set has `held` rows of those keys; None if it has had no rows."""
         if is_lazy(data):
             raise InvalidTypeError("a live set takes rows that are in memory: collect() the LazyFrame first")
         self.is_panel, lowered = is_panel(data), timing.lowered
-        if self.is_panel and is_first and len(lowered.by) != 1:
+        if self.is_panel and held is None and (len(lowered.by) != 1 or _has_groups(data, *lowered.by)):
             timing = replace(timing, lowered=(lowered := replace(lowered, by=(KEY,))))
         self.timing, self._table = timing, (_ByTime if self.is_panel else Table)(timing.outline, data)
         self.length = self._table.rows
@@ -53,14 +54,23 @@ class Intake:
             self._nullable.update([node] * source.nullable)
         if lowered.tiebreak is not None and not to_peek:
             self.values[lowered.tiebreak] = normal(self._table.column(lowered.tiebreak, "tiebreak"))
-        self.keys = {name: self._key(name, data) for name in timing.key_columns}
+        self.keys = {name: self._key(name, data, held or ()) for name in timing.key_columns}
         self.times = self._times(data)
 
-    def _key(self, name: Hashable, data: Mapping[Hashable, Any]) -> Source:
-        if isinstance(self._table, Panel) and (name,) == self.timing.lowered.by:
-            are_labels = name in data and np.ndim(data[name]) == 1 and len(set(data[name])) == self._table.shape[1]
-            name = name if are_labels else KEY
-        return self._table.column(name, "by")
+    def _key(self, name: Hashable, data: Mapping[Hashable, Any], held: Collection[Any]) -> Source:
+        table = self._table
+        if isinstance(table, Panel) and (name,) == self.timing.lowered.by:
+            if _has_groups(data, name):
+                raise InvalidValueError(
+                    f"column {name!r} must have one label for each of the panel's keys, all distinct"
+                )
+            if name not in data and not {*range(table.shape[1])}.issuperset(held):
+                raise InvalidValueError(
+                    f"the panel's {table.shape[1]} columns are not the keys that the set has had: "
+                    f"give it the same ones, or label every panel's in the column that is the set's by"
+                )
+            name = name if name in data else KEY
+        return table.column(name, "by")
 
     def _times(self, data: Any) -> Column | None:
         on, timing = self.timing.lowered.on, self.timing
@@ -100,3 +110,11 @@ class Intake:
 
 def _picks(node: Node) -> bool:
     return isinstance(node, Window) and node.aggregate.picks
+
+
+def _has_groups(panel: Mapping[Hashable, Any], name: Hashable) -> bool:
+    """Whether it has such a column, which does not tell each key from the others."""
+    if name not in panel:
+        return False
+    keys = max(np.shape(array)[1] for array in panel.values() if getattr(array, "ndim", 1) > 1)
+    return np.size(panel[name]) != keys or len(set(np.ravel(panel[name]).tolist())) != keys

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Mapping
 from dataclasses import replace
+from types import NoneType
 from typing import TYPE_CHECKING, Any, TypeVar, overload
 
 import numpy as np
@@ -25,7 +26,7 @@ from twostack.features.serving.results import Results
 from twostack.features.serving.rows import Form, Rows, distinct, in_time_order
 from twostack.features.serving.single import UnlikeError
 from twostack.features.serving.snapshot import Saved
-from twostack.features.serving.timing import ARRIVAL, Timing, is_number, refuse_what_live_cannot_do
+from twostack.features.serving.timing import ARRIVAL, DATES, Timing, is_number, refuse_what_live_cannot_do
 from twostack.features.values import Held, normal
 from twostack.live.blocks import unhashable
 from twostack.live.clock import Clock, shown
@@ -187,6 +188,9 @@ class LiveFeatures:
     def _ready(self, timing: Timing, values: Mapping[Hashable, Source]) -> Store:
         """The store, which can hold such times and values."""
         forms = self._forms | {name: self._forms.get(name, Form()).widened(x, name) for name, x in values.items()}
+        kinds = [each.get(self._given.tiebreak, Form()).kind for each in (self._forms, forms)]
+        if kinds[1] is object and kinds[0] not in (object, NoneType):
+            raise InvalidTypeError(f"tiebreak had {kinds[0].__name__} values, which these cannot be sorted with")
         if self._store is None or timing is not self._timing or forms != self._forms:
             self._rebuild(timing, forms)
         assert self._store
@@ -199,7 +203,7 @@ class LiveFeatures:
         return self._store
 
     def _peeking(self, action: Callable[..., T], *arguments: Any) -> T:
-        """What a row that joins no window shows of types and zones is forgotten too."""
+        """Call a method that peeks. What its rows show of types and zones is forgotten after."""
         clock, timing, forms, store = self._clock.copy(), self._timing, self._forms, self._store
         words = len(store.vocabulary) if store else 0
         results = action(*arguments)
@@ -243,30 +247,27 @@ class LiveFeatures:
             timing = timing.on(ARRIVAL, 0.0)
         elif not is_missing(time := row[lowered.on]):
             timing = timing.on(timing.axis_for(is_number(time)), rounding_in(time))
+            if not self._takes(timing, self._clock.read(timing.rules, time), mode):
+                return dict.fromkeys(self._names)
         self._ready(timing, {name: normal(Held(from_objects([row[name]]))) for name in values if name in row})
         return self._typed_one(row, mode, True)
 
     def _typed_one(self, row: Mapping[Any, Any], mode: int, is_checked: bool = False) -> dict[str, Any]:
-        """It raises `UnlikeError`, before it changes anything, for a row unlike those before."""
+        """It raises `UnlikeError`, having at most moved the clock, for a row unlike those before."""
         store, clock, timing = self._store, self._clock, self._timing
         if store is None:
             raise UnlikeError
         single = store.single
         try:
+            position = clock.events if single.on is None else self._position(store, row[single.on], is_checked)
+            if not self._takes(timing, position, mode):
+                return dict.fromkeys(self._names)
             words = single.words(row, store, mode, is_checked)
             keys = [row[by[0]] if len(by) == 1 else tuple([row[name] for name in by]) for by in store.plan.key_sets]
-            time = clock.events if single.on is None else row[single.on]
         except (LookupError, TypeError):
             if is_checked:
                 raise
             raise UnlikeError from None
-        position = time if single.on is None else self._position(time, is_checked)
-        if position is None:
-            pass
-        elif mode == at.PEEK:
-            self._refuse_if_gone(position)
-        elif not clock.admits(timing.rules, position, clock.whole_from is not None and position < clock.whole_from):
-            return dict.fromkeys(self._names)
         if mode == at.ADD and store.size == store.capacity:
             store = self._room(1)
             words = (single := store.single).words(row, store, mode, True)
@@ -285,14 +286,28 @@ class LiveFeatures:
         store.size -= mode == at.PEEK
         return single.results(store)
 
-    def _position(self, time: Any, is_checked: bool) -> Position | None:
+    def _takes(self, timing: Timing, position: Position | None, mode: int) -> bool:
+        """False for a row that is dropped. This comes first, so that nothing else of such a row is noticed."""
+        if position is None:
+            return True
+        if mode == at.PEEK:
+            self._refuse_if_gone(position)
+            return True
+        clock = self._clock
+        return clock.admits(timing.rules, position, clock.whole_from is not None and position < clock.whole_from)
+
+    def _position(self, store: Store, time: Any, is_checked: bool) -> Position | None:
         timing = self._timing
-        is_usual = type(time) is self._store.single.time_type  # type: ignore[union-attr]
-        if not (is_usual or is_checked or is_missing(time)):
-            raise UnlikeError
-        if is_checked and not is_missing(time):
-            self._store.single.time_type = type(time)  # type: ignore[union-attr]
-        if type(time) is np.datetime64 and timing.rules.given.time_unit is None and time == time:
+        if not (type(time) is store.single.time_type or is_missing(time)):
+            if not is_checked:
+                raise UnlikeError
+            store.single.time_type = type(time)
+        if (
+            type(time) is np.datetime64
+            and timing.axis == DATES
+            and timing.rules.given.time_unit is None
+            and time == time
+        ):
             exact = time.astype("M8[ns]")
             if exact.astype(time.dtype) == time:
                 return exact.item()
@@ -305,8 +320,10 @@ class LiveFeatures:
         return action(data)
 
     def _read(self, data: Any, to_peek: bool = False) -> tuple[Intake, Rows, Array, Flags | None]:
-        """A table's rows, which have yet to be given their times; their positions; and which have none."""
-        intake = Intake(self._timing, data, self._store is None, to_peek)
+        """A table's rows, their positions on the clock, and which have none. The store is made ready for them."""
+        intake = Intake(
+            self._timing, data, self._store.keys_of(self._timing.lowered.by) if self._store else None, to_peek
+        )
         timing, clock = intake.timing, self._clock
         if intake.times is None:
             timing, untimed = timing.on(ARRIVAL, 0.0), None
@@ -459,7 +476,7 @@ class LiveFeatures:
 
             store = restored(saved, timing, clock, self._threads)
         self._clock, self._timing, self._store = clock, timing, store
-        self._forms = dict(store.plan.forms if store else {})
+        self._forms, self._last_dropped = dict(store.plan.forms if store else {}), None
 
 
 def _is_every(order: Indices, count: int) -> bool:

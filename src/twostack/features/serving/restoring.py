@@ -2,6 +2,7 @@
 
 import hashlib
 from dataclasses import replace
+from itertools import product
 from numbers import Real
 from typing import Any
 
@@ -28,20 +29,24 @@ def restored(saved: Saved, timing: Timing, clock: Clock, threads: int | None) ->
     """If the set would take late rows that the snapshot holds too little for, the clock is told to refuse them."""
     rows = snapshot.rows_for(saved, timing)
     forms = {name: saved.forms.get(name) or Form().widened(x, name) for name, x in rows.values.items()}
-    store = Store.of(Assembly(plan := Plan(timing.lowered, forms, timing), threads), rows)
+    assembly = Assembly(plan := Plan(timing.lowered, forms, timing), threads)
     wanted, held = timing.horizon(replace(clock, whole_from=None)), timing.word(saved.horizon)
-    reaches = plan.reaches(thinned=True), plan.reaches(thinned=False)
-    outputs = plan.lowered.outputs.items()
-    alike = {name for name, node in outputs if saved.reaches is None or any(x[node] <= saved.reaches for x in reaches)}
-    for horizon in dict.fromkeys([wanted, max(held, wanted), wanted if clock.now is None else timing.word(clock.now)]):
-        problems = (_lack(store, rows, name, horizon, name in alike and horizon >= held) for name, _ in outputs)
-        if not (problem := next(filter(None, problems), None)):
+    reaches, outputs = (plan.reaches(thinned=True), plan.reaches(thinned=False)), plan.lowered.outputs
+    alike = {name for name, node in outputs.items() if any(x[node] <= saved.reaches for x in reaches)}
+    horizons = dict.fromkeys([wanted, max(held, wanted), wanted if clock.now is None else timing.word(clock.now)])
+    choices = [rows, replace(rows, settled={})] if rows.settled else [rows]  # states may hide rows that would serve
+    problems = []
+    for horizon, chosen in product(horizons, choices):
+        store, vouched = Store.of(assembly, chosen), alike if chosen is rows and horizon >= held else ()
+        lacks = (_lack(store, chosen, name, horizon, held, name in vouched) for name in outputs)
+        problems.append(next(filter(None, lacks), None))
+        if not problems[-1]:
             break
     else:
-        raise InvalidValueError(f"{problem}: {_ADVICE}")
+        raise InvalidValueError(f"{problems[-len(choices)]}: {_ADVICE}")
     derive(store, horizon)
     for node, witness in witnesses(store).items():
-        if (settled := rows.settled.get(plan.identities[node])) and settled.witness not in (None, witness):
+        if (settled := chosen.settled.get(plan.identities[node])) and settled.witness not in (None, witness):
             feature = plan.lowered.origins[node].feature
             raise InvalidValueError(
                 f"feature {feature!r} has another function than made the snapshot's states: {_ADVICE}"
@@ -50,13 +55,13 @@ def restored(saved: Saved, timing: Timing, clock: Clock, threads: int | None) ->
     return store
 
 
-def _lack(store: Store, rows: Rows, name: str, horizon: int, is_vouched_for: bool) -> str | None:
-    """What a feature needs from that horizon on, that a snapshot does not hold."""
+def _lack(store: Store, rows: Rows, name: str, horizon: int, held: int, is_vouched_for: bool) -> str | None:
+    """What a feature needs from that horizon on, that a snapshot with the horizon `held` lacks."""
     plan, node = store.plan, store.plan.lowered.outputs[name]
     absent = [x for x in in_order([node]) if isinstance(x, Input) and x.name not in rows.values]
     if is_vouched_for and not absent:
         return None
-    needs = Needs(store, horizon, [node])
+    needs = Needs(store, horizon, [node], held)
     if column := next((x for x in absent if x in plan.inner and (needs.rows[x].any() or needs.lacks)), None):
         return f"feature {name!r} needs the column {column.name!r}, which the snapshot does not hold"
     return f"feature {name!r} needs older rows than the snapshot holds" if needs.lacks and not is_vouched_for else None

@@ -1,5 +1,6 @@
 """Rows in columns: on their way in from a table, or between stores and snapshots."""
 
+import sys
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import tzinfo
@@ -13,8 +14,8 @@ from twostack.batch.plan import Rows as Chosen
 from twostack.containers.schedule import sortable
 from twostack.containers.source import Source
 from twostack.data.column import Array, Indices
-from twostack.data.kinds import NUMBERS, wider
-from twostack.errors import InvalidTypeError
+from twostack.data.kinds import NUMBERS, Categories, wider
+from twostack.errors import IntegerOverflowError, InvalidTypeError, InvalidValueError
 from twostack.features.values import Held, is_blank, kind_of, taken
 
 By = tuple[Hashable, ...]
@@ -32,7 +33,7 @@ class Form(NamedTuple):
 
     def widened(self, source: Source, name: Hashable) -> "Form":
         """The form that holds these values too."""
-        if self.kind is float and source.is_number:
+        if self.kind is float and source.is_number and source.column.values.dtype != object:
             return self
         if is_blank(source) and (
             self.kind is not NoneType or not source.shape[0] or kind_of(source) not in (int, bool)
@@ -46,6 +47,11 @@ class Form(NamedTuple):
         both = wider(self.kind, kind)
         if both is object and object not in (self.kind, kind) and {self.kind, kind} & {*NUMBERS}:
             raise InvalidTypeError(f"column {name!r} had {self.kind.__name__} values, and now has {kind.__name__}")
+        if isinstance(both, Categories) and not isinstance(kind, Categories):
+            for label in {*source.column.to_list()} - {None, *both.labels}:
+                raise InvalidValueError(f"column {name!r} had ordered categories, and {label!r} is not one of them")
+        if both is float and is_wide and column and max(abs(x or 0) for x in column.to_list()) > sys.float_info.max:
+            raise IntegerOverflowError(f"column {name!r} had floats, and now has an integer too large for one")
         if column and self.dtype and both is self.kind:
             return self._replace(dtype=np.result_type(self.dtype, column.values.dtype).str)
         return self._replace(kind=both, is_wide=is_wide and both is int)

@@ -44,8 +44,8 @@ class Saved(NamedTuple):
     horizon: Any
     """The rows are those that the set could read from this position on."""
     forms: Mapping[Hashable, Form]
-    reaches: frozenset[str] | None
-    """The chains of windows that it holds the rows of; None if the caller vouches for all."""
+    reaches: frozenset[str]
+    """The chains of windows that it holds the rows of."""
     rows: Rows
 
 
@@ -114,7 +114,7 @@ def write(saved: Saved) -> bytes:
         saved.placing,
         saved.axis,
         (clock.now, clock.zoned, clock.events, clock.dropped, saved.horizon, rows.whole_from),
-        tuple(sorted(saved.reaches or ())),
+        tuple(sorted(saved.reaches)),
         (len(rows), _array(rows.times), _array(rows.numbers)),
         tuple([(name, _form(saved.forms.get(name, Form())), _column(x, False)) for name, x in rows.values.items()]),
         tuple([(name, _column(source, True)) for name, source in rows.keys.items()]),

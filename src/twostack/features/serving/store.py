@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+import weakref
+from collections.abc import Callable, Collection, Mapping
 from itertools import pairwise
 from typing import Any
 
@@ -20,7 +21,7 @@ from twostack.features.serving.cells import Vocabulary
 from twostack.features.serving.compiled import driver
 from twostack.features.serving.compiled import layout as at
 from twostack.features.serving.plan import Step
-from twostack.features.serving.rows import Rows, Settled, distinct, in_time_order
+from twostack.features.serving.rows import By, Rows, Settled, distinct, in_time_order
 from twostack.features.serving.single import Single
 from twostack.features.serving.states import States, words_at
 from twostack.features.serving.twins import SettlingTwin, Twin
@@ -70,12 +71,9 @@ class Store:
     def _no_states(self, node: Node, keys: int) -> States:
         return States(next((x for step, x in self.assembly.programs.items() if step.nodes == [node]), None), keys)
 
-    def _hold(self, array: Array) -> int:
-        self._held.append(array)
-        return address(array)
-
     def _zeros(self, words: int) -> int:
-        return self._hold(np.zeros(words, np.int64))
+        self._held.append(np.zeros(words, np.int64))
+        return address(self._held[-1])
 
     def _write_groupings(self) -> None:
         plan = self.plan
@@ -111,6 +109,9 @@ class Store:
         if self._h[at.IS_EXHAUSTED]:
             raise MemoryError
         self._arena.grow()
+
+    def keys_of(self, by: By) -> Collection[Any]:
+        return self.slots[self.plan.key_sets.index(by)] if by in self.plan.key_sets else ()
 
     def track(self, grouping: int, slot: int) -> int:
         return int(self._directories[grouping, slot])
@@ -185,8 +186,8 @@ class Store:
                 first += 1
 
     def twin(self, step: Step, node: Any) -> Twin:
-        if node not in self._twins:
-            self._twins[node] = (SettlingTwin if node in self.states else Twin)(self, step, node)
+        if node not in self._twins:  # in a cycle, a store that has been swept would wait for the garbage collector
+            self._twins[node] = (SettlingTwin if node in self.states else Twin)(weakref.proxy(self), step, node)
         return self._twins[node]
 
     def _in_python(self, number: int, mode: int) -> None:
@@ -259,7 +260,7 @@ class Store:
     def in_order(self, rows: Indices) -> Indices:
         plan, tiebreak = self.plan, None
         if plan.lowered.tiebreak is not None:
-            tiebreak = Held(plan.cells[plan.inputs[plan.lowered.tiebreak]].read(self.pool[rows], self.vocabulary))
+            tiebreak = plan.cells[plan.inputs[plan.lowered.tiebreak]].read(self.pool[rows], self.vocabulary)
         return rows[in_time_order(self.pool[rows, at.TIME], tiebreak)]
 
     def load(self, rows: int, states: Mapping[Node, States]) -> None:
@@ -275,7 +276,7 @@ class Store:
         """The raw rows, or the first so many, in order. It reads nothing that is derived."""
         plan, times = self.plan, self.pool[: self.size if size is None else size, at.TIME]
         pool = self.pool[self.in_order(np.flatnonzero(times != at.NO_TIME))]
-        values = {name: Held(plan.cells[node].read(pool, self.vocabulary)) for name, node in plan.inputs.items()}
+        values = {name: plan.cells[node].read(pool, self.vocabulary) for name, node in plan.inputs.items()}
         rows = Rows(pool[:, at.TIME].copy(), pool[:, at.NUMBER].copy(), {**values}, {}, whole_from=self.whole_from)
         for k, by in enumerate(plan.key_sets):
             for place, name in enumerate(by):
@@ -286,7 +287,7 @@ class Store:
                 rows.skipped[by] = pool[:, at.SKIPPED + 2 * k].copy()
         for node, identity in plan.identities.items():
             if node in self.states:
-                keys = list(self.slots[plan.key_sets.index(plan.lowered.keys_of(node))])
+                keys = list(self.keys_of(plan.lowered.keys_of(node)))
                 states = {key: own for slot, key in enumerate(keys) if (own := self.states[node].of(slot))}
                 rows.settled[identity] = Settled(pool[:, plan.notes[identity]] != 0, states)
             elif identity in plan.notes:

@@ -23,8 +23,10 @@ from twostack.live.compiled.events import address
 class Needs:
     """The rows at which each node's value may yet be read, by a row or a peek from the horizon on."""
 
-    def __init__(self, store: Store, horizon: int, roots: Iterable[Node] | None = None) -> None:
-        plan = store.plan
+    def __init__(
+        self, store: Store, horizon: int, roots: Iterable[Node] | None = None, noted_at: int = at.NO_TIME
+    ) -> None:
+        plan, self._noted_at = store.plan, noted_at
         self._store, self._horizon, self._none = store, horizon, np.zeros(store.size, bool)
         self._steps = {node: number for number, step in enumerate(plan.steps) for node in step.nodes}
         self.lacks = False
@@ -51,7 +53,7 @@ class Needs:
         store, read, step = self._store, np.zeros(self._store.size, bool), self._steps[node]
         keys = len(store.slots[store.plan.steps[step].grouping])
         flags = 0 if asked is self._none else address(asked), address(read)
-        times = self._horizon, at.NO_TIME if store.whole_from is None else store.whole_from
+        times = self._horizon, at.NO_TIME if store.whole_from is None else store.whole_from, self._noted_at
         written = 0 if floors is None else address(floors)
         self.lacks |= bool(from_python(reach.reach)(store.header, step, keys, *flags, *times, written))
         return read
@@ -104,7 +106,7 @@ class _Sweep(Needs):
     def _thin(self, node: Any, older: Indices) -> Flags:
         store, plan = self._store, self._store.plan
         rows, extent = store.pool[older], plan.extents[node]
-        column = plan.cells[node.inputs[0]].read(rows, store.vocabulary)
+        column = plan.cells[node.inputs[0]].read(rows, store.vocabulary).column
         slots = rows[:, at.SLOT + 2 * plan.steps[self._steps[node]].grouping]
         if not (note := plan.note_of(node)):
             return thinning.telling(node.aggregate, column, slots, int(plan.least(node)))

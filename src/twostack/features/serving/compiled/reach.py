@@ -16,21 +16,25 @@ from twostack.features.serving.compiled.tracks import (
 )
 
 
-def reach(header: int, step: int, keys: int, asked: int, read: int, horizon: int, whole_from: int, floors: int) -> int:
+def reach(
+    header: int, step: int, keys: int, asked: int, read: int, horizon: int, whole_from: int, noted_at: int, floors: int
+) -> int:
     """Flag the rows that a window has to `read`: for those that are `asked`, if any, and for any time from the horizon.
 
     If it has `floors` to write each key's oldest time in, it leaves out the rows that could be given up for less.
-    It returns whether some rows may be gone, all being held from the time `whole_from`.
+    It returns whether some rows may be gone, all being held from the time `whole_from`. With a resolution, the
+    rows that have a note count as gone for times before it was `noted_at`.
     """
     h = words(header)
     s = words(step_address(h, step))
     g, skipped = grouping_at(h, s[at.GROUPING]), at.SKIPPED + 2 * s[at.GROUPING]
     by_time, lacks = s[at.MEASURE] == at.BY_TIME, False
+    note = s[at.SETTLED] | s[at.EXTRA] if s[at.RESOLUTION] else 0
     for slot in range(keys):
         track = words(g[at.DIRECTORY])[slot]
         if not track:
             continue
-        t, done, is_first = words(track), 0, True
+        t, done, checked, is_first = words(track), 0, 0, True
         size, recent, settled = t[at.SIZE], find(t, t[at.SIZE], horizon), unsettled(s, t)
         for place in range(0 if asked else recent, recent + 1):
             if place < recent and not octets(asked)[index_of(h, row_address(t, place))]:
@@ -42,6 +46,10 @@ def reach(header: int, step: int, keys: int, asked: int, read: int, horizon: int
                 start, end = rows_before(s, place + s[at.NEWER] * (place < recent))
             oldest = edges_at(h, s, time)[0] if by_time else at.NO_TIME
             lacks |= end < settled
+            if note and time < noted_at:
+                for each in range(max(start, checked), end if place < recent else size):
+                    lacks |= row_at(t, each)[note] != 0
+                checked = end
             start = max(start, settled, min(end, recent, size - 1) if floors else 0)
             if floors and is_first:
                 words(floors)[slot] = oldest

@@ -180,10 +180,7 @@ def answer(header: int, step: int, track: int, start: int, line: int, end: int) 
 
 
 def settle(header: int, number: int, keys: int, counts: int, floors: int, spans: int, table: int) -> int:
-    """Write each key's states, with so many more rows in them, and without those before the time that is its floor.
-
-    It returns how many words of the table it has filled.
-    """
+    """Write each key's states, with so many more rows in them, less those before the time that is its floor."""
     h, step, top = words(header), step_address(words(header), number), table
     s = words(step)
     size, directory = 8 * (1 + s[at.FIELDS]), words(grouping_at(h, s[at.GROUPING])[at.DIRECTORY])
@@ -204,4 +201,4 @@ def settle(header: int, number: int, keys: int, counts: int, floors: int, spans:
                     top += size
                 faulted |= _operate(s, PUSH, top - size + 8, top - size + 8, row) != 0
         words(spans)[2 * slot], words(spans)[2 * slot + 1] = begin, IN_PYTHON if faulted else (top - begin) // size
-    return (top - table) // 8
+    return at.DONE
