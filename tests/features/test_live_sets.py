@@ -244,3 +244,11 @@ def test_a_row_that_cannot_join_the_earlier_ones(row, error):
     with pytest.raises(error):
         live.update(usual | row)
     assert live.update(usual) == {"a": 2.0}
+
+
+def test_a_column_with_no_values_yet_has_its_type():
+    times = [datetime(2025, 1, 1, 0, 0, k) for k in range(3)]
+    table = pl.DataFrame({"t": times, "sent": [None, times[0], times[0]], "s": ["a", "b", "c"]})
+    features = ts.Features({"wait": "seconds(sum(t - sent, 3, min_periods=1))", "s": "lag(s, 5)"}, on="t")
+    served, expected = features.live(table[:1]).extend(table[1:]), features.batch(table)[1:]
+    assert served.equals(expected) and served.schema == expected.schema

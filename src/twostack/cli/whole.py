@@ -20,7 +20,7 @@ from twostack.features.batch import Batch
 from twostack.features.expressions import Expr
 from twostack.features.nodes import Frame, Window
 from twostack.features.tables import Table
-from twostack.features.windows import Tile
+from twostack.features.tiles import Tile
 from twostack.query.options import Options
 from twostack.window import NANOSECONDS, Duration, parse_duration
 

@@ -5,7 +5,7 @@ from collections.abc import Callable, Hashable
 from dataclasses import replace
 from typing import Any
 
-from twostack.containers.source import is_lazy as is_lazy
+from twostack.containers.source import is_lazy
 from twostack.errors import InvalidTypeError, InvalidValueError, unknown_name
 from twostack.features.lowering import Lowered
 from twostack.features.tables import PLAIN

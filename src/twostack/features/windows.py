@@ -21,7 +21,7 @@ from twostack.data.ticks import to_ticks
 from twostack.errors import InvalidValueError
 from twostack.features.nodes import Lag, Window
 from twostack.features.ranks import ranks
-from twostack.features.tiles import Tile as Tile
+from twostack.features.tiles import Tile
 from twostack.features.values import Held, conformed, normal, taken
 from twostack.query.graph import Aggregation
 from twostack.query.options import Options

@@ -7,16 +7,15 @@ from typing import Any
 import numpy as np
 
 from twostack.aggregates.picks import Last
-from twostack.containers.source import Source, source_of
+from twostack.containers.source import Source, is_lazy, source_of
 from twostack.data.column import Column
 from twostack.errors import InvalidTypeError, InvalidValueError
-from twostack.features.frames import is_lazy
 from twostack.features.nodes import Input, Lag, Node, Window
 from twostack.features.panels import KEY, Panel, is_panel
 from twostack.features.serving.results import Results
 from twostack.features.serving.timing import Timing
 from twostack.features.tables import Table
-from twostack.features.values import Held, normal, refuse_long_decimals
+from twostack.features.values import Held, conformed, normal, refuse_long_decimals
 
 
 class _ByTime(Panel):
@@ -94,10 +93,13 @@ class Intake:
         nullable, columns = self._nullable, results.columns((table.rows,))
         for node in self.timing.lowered.nodes if nullable else ():
             nullable.update([node] * (not nullable.isdisjoint(node.inputs)))
-        pairs = zip(outputs, [x if isinstance(x, Column) else Column(x) for x in columns], strict=True)
-        return table.written({name: (self._as_given(name, x), outputs[name] in nullable) for name, x in pairs})
+        sources = {
+            name: self._as_given(name, x, cell.kind is str) if isinstance(x, Column) else Held(Column(x))
+            for name, x, cell in zip(outputs, columns, results.cells, strict=True)
+        }
+        return table.written({name: (source, outputs[name] in nullable) for name, source in sources.items()})
 
-    def _as_given(self, name: str, results: Column) -> Source:
+    def _as_given(self, name: str, results: Column, is_text: bool) -> Source:
         """Those that are picked from ordered categories keep their type, unless it has since lost their labels."""
         node = self.timing.lowered.outputs[name]
         while results.values.dtype == object and (isinstance(node, Lag) or _picks(node)):
@@ -105,7 +107,7 @@ class Intake:
         source = self._given.get(node.name) if isinstance(node, Input) else None
         if source and (orders := source.orders()) and {*results.to_list()} <= {None, *orders[0]}:
             return source_of(source.write(results, Last()), name)
-        return Held(results)
+        return Held(conformed(results, str) if is_text else results)
 
 
 def _picks(node: Node) -> bool:

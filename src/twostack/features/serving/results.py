@@ -16,10 +16,10 @@ if TYPE_CHECKING:
 
 class Results:
     def __init__(self, assembly: Assembly, rows: int) -> None:
-        self._cells, self.flagged = assembly.output_cells, assembly.flagged
+        self.cells, self.flagged = assembly.output_cells, assembly.flagged
         # A stride that is a power of two would put a row's results in one set of the processor's cache.
         self.words = np.empty((len(assembly.outputs), rows | LINE_WORDS), np.int64)[:, :rows]
-        self._boxed: dict[int, list[Any]] = {k: [None] for k in self.flagged if self._cells[k].is_boxed}
+        self._boxed: dict[int, list[Any]] = {k: [None] for k in self.flagged if self.cells[k].is_boxed}
 
     def unbox(self, start: int, stop: int, vocabulary: Vocabulary) -> None:
         """Take some rows' objects from the vocabulary, whose places last only until the next sweep."""
@@ -30,13 +30,13 @@ class Results:
     def spread(self, places: Indices, rows: int) -> None:
         """Move them to those places among so many rows. The others are missing."""
         words = np.zeros((len(self.words), rows), np.int64)
-        words[: len(self._cells)][[cell.kind is float for cell in self._cells]] = NAN
+        words[: len(self.cells)][[cell.kind is float for cell in self.cells]] = NAN
         words[:, places], self.words = self.words, words
 
     def columns(self, shape: tuple[int, ...]) -> list[Column | Array]:
         """Floats are bare arrays of that shape."""
-        count = len(self._cells)
+        count = len(self.cells)
         columns: list[Column | Array] = list(self.words[:count].view(float).reshape(count, *shape))
         for k, present in zip(self.flagged, self.words[count:], strict=True):
-            columns[k] = self._cells[k].column(self.words[k], present, self._boxed.get(k, []))
+            columns[k] = self.cells[k].column(self.words[k], present, self._boxed.get(k, []))
         return columns

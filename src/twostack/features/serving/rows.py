@@ -35,10 +35,10 @@ class Form(NamedTuple):
         """The form that holds these values too."""
         if self.kind is float and source.is_number and source.column.values.dtype != object:
             return self
-        if is_blank(source) and (
-            self.kind is not NoneType or not source.shape[0] or kind_of(source) not in (int, bool)
-        ):
-            return self
+        if is_blank(source):  # floats and objects may be a library's guess at a column with no values
+            is_declared = source.is_time or (source.shape[0] and kind_of(source) in (int, bool))
+            if self.kind is not NoneType or not is_declared:
+                return self
         kind, column = kind_of(source), source.column if isinstance(source, Held) else None
         is_wide = self.is_wide or (kind is int and column is not None and column.values.dtype.kind in "uO")
         if self.kind is NoneType:
