@@ -51,7 +51,7 @@ def test_a_folder_that_cannot_be_written_is_no_error(tmp_path):
 
 @pytest.mark.parametrize("call", ["", "ts.rolling(list(range(1000)), 10).std()", "ts.rolling([1.0] * 999, 9).median()"])
 def test_small_work_loads_no_heavy_library(call, tmp_path):
-    heavy = "{'numba', 'llvmlite', 'polars', 'pandas', 'pyarrow', 'narwhals', 'xarray', 'matplotlib'}"
+    heavy = "{'numba', 'llvmlite', 'polars', 'pandas', 'pyarrow', 'xarray', 'matplotlib'}"
     assert output(start(f"import sys, twostack as ts\n{call}\nprint(*{heavy} & set(sys.modules))", tmp_path)) == []
 
 

@@ -119,4 +119,4 @@ def _has_groups(panel: Mapping[Hashable, Any], name: Hashable) -> bool:
     if name not in panel:
         return False
     keys = max(np.shape(array)[1] for array in panel.values() if getattr(array, "ndim", 1) > 1)
-    return np.size(panel[name]) != keys or len(set(np.ravel(panel[name]).tolist())) != keys
+    return bool(np.size(panel[name]) != keys or len(set(np.ravel(panel[name]).tolist())) != keys)
