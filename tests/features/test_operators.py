@@ -8,6 +8,7 @@ from datetime import UTC, date, datetime, timedelta
 import numpy as np
 import pandas as pd
 import polars as pl
+import pyarrow as pa
 import pytest
 from features.graphs import bits
 
@@ -202,3 +203,14 @@ def test_logic_takes_what_a_python_function_gives():
     np.testing.assert_array_equal(list(found.values()), [[1, 0, np.nan, 0], [0, 1, np.nan, 0]])
     with pytest.raises(TypeError, match="returns=int"):
         ts.Features({"bits": ts.apply(len, tag) & 1}).batch(data)
+
+
+@pytest.mark.parametrize(
+    "make",
+    [pl.DataFrame, pa.table, pd.DataFrame, lambda columns: pd.DataFrame(columns, dtype="string[python]")],
+    ids=["polars", "arrow", "pandas", "nullable"],
+)
+def test_each_library_compares_its_text_with_a_constant(make):
+    features = ts.Features({"same": 'where(s == "a", 1.0, 0.0)', "other": 'where("a" != s, 1.0, 0.0)'})
+    found = features.batch(make({"s": ["a", None, "", "ab"]}))
+    assert pa.table(found).to_pydict() == {"same": [1.0, None, 0.0, 0.0], "other": [0.0, None, 1.0, 1.0]}

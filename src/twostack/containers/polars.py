@@ -113,6 +113,9 @@ class PolarsSource(Source):
             return super().groups(jit)
         return source(self.native.rank("dense"), self.argument).groups(jit)
 
+    def equals(self, text: str) -> Flags | None:
+        return self.native.eq_missing(text).to_numpy() if self._kind is pl.String else None
+
     def sorting(self, rows: Indices) -> Indices:
         return super().sorting(rows) if self._kind is pl.Object else self.native.gather(rows).arg_sort().to_numpy()
 

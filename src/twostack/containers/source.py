@@ -94,6 +94,10 @@ class Source:
         """Equal values share a code, and so do the missing ones."""
         return group_values(self.column, jit)
 
+    def equals(self, text: str) -> Flags | None:
+        """Which of its strings are that one, with anything for the missing; None if the library has no quick way."""
+        return None
+
     def sorting(self, rows: Indices) -> Indices:
         """The order that sorts the values of these rows, none of which is missing."""
         return self.column.values[rows].argsort()

@@ -21,7 +21,7 @@ from twostack.errors import IntegerOverflowError, InvalidTypeError
 from twostack.features.lowering import Origin, Typed
 from twostack.features.nodes import Constant, Node
 from twostack.features.operators import TIMES, Operation
-from twostack.features.text import coded
+from twostack.features.text import coded, compared
 from twostack.features.values import Held, Room, from_scalars, no_room, taken
 
 _NOT_A_TIME = np.iinfo(np.int64).min
@@ -84,7 +84,7 @@ class Chain:
 
     def _alone(self, operation: Operation, values: Mapping[Node, Source]) -> Source:
         if not (same := coded(operation, values)):
-            return _in_python(operation, values)
+            return compared(operation, values) or _in_python(operation, values)
         node, kinds = same.operation.node, [*same.operation.kinds, same.operation.kind]
         typed = Typed(dict(zip([*node.inputs, node], kinds, strict=True)), {node: same.operation})
         (found,) = Chain({node: self._origins[operation.node]}, typed, [node], [node])(same.values)

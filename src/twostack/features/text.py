@@ -53,6 +53,17 @@ def coded(operation: Operation, values: Mapping[Node, Source]) -> Coded | None:
     return Coded(on_places, {Input(k): source for k, source in varying.items()}, list(places)[:-1])
 
 
+def compared(operation: Operation, values: Mapping[Node, Source]) -> Source | None:
+    """Whether a column's strings are a constant, or are not, if that is the operation and its library can tell."""
+    name, nodes = operation.node.operator, operation.node.inputs
+    if name not in ("==", "!=") or operation.kinds != (str, str):
+        return None
+    column, text = nodes if isinstance(nodes[1], Constant) else nodes[::-1]
+    if not isinstance(text, Constant) or (flags := values[column].equals(text.value)) is None:
+        return None
+    return Held(Column(flags ^ (name == "!="), values[column].absent()))
+
+
 def _distinct(source: Source) -> tuple[Array, list[Any]]:
     """A code for each row, and the value of each code."""
     groups = source.groups(True)
