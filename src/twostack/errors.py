@@ -37,7 +37,7 @@ class EmptyQueueError(TwostackError, IndexError):
 
 
 class LateEventError(TwostackError, ValueError):
-    """An event is older than a live window's `lateness` allows."""
+    """An event is older than the `lateness` of a live window or set allows."""
 
 
 class BrokenLawError(TwostackError, AssertionError):

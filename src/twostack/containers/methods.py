@@ -55,7 +55,7 @@ class Rolling(OrderMethods[Result], Generic[Result, Table]):
         raise NotImplementedError
 
     def grid(self) -> Table:
-        """The time and the keys of each result, when `step` is a duration."""
+        """The time and the keys of each result, when `step` is a duration, months or a `Span`."""
         raise InvalidTypeError("grid() needs data in memory: use named aggregates, whose results include it")
 
     def count(self) -> Result:

@@ -85,7 +85,7 @@ class Features:
 
     @property
     def names(self) -> list[str]:
-        """Those of the columns of results."""
+        """The names of the columns that `batch` gives."""
         return list(self.lowered.outputs)
 
     def explain(self) -> str:
@@ -123,6 +123,7 @@ class Features:
         Args:
             history: Earlier rows, in any order, as `batch` takes them in memory.
             lateness: How far behind the newest time a row may be; by default the longest duration, or else 0.
+                None is no limit.
             on_late: For a row that is later than that: "raise" or "drop".
             max_ahead: How far past the newest time a row may be, as for a `Window`.
             threads: The most threads that `extend` uses; by default one for each core.

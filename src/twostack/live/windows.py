@@ -128,7 +128,10 @@ class Window(LiveWindow):
             """The result at `t`. Nothing changes."""
 
     def eval(self, t: Any = None) -> Any:
-        """The result at `t`, which moves the clock on if it is later. With none: at the clock, or now on the wall."""
+        """The result at `t`, which moves the clock on if it is later.
+
+        With no `t`, it is at the clock, or as of now if the last event took its time from the wall clock.
+        """
         return self._stream.do(self._stream.eval, None, t)
 
     def extend(self, values: Any, times: Any = None, *, masked: bool = False) -> Any:
@@ -159,7 +162,7 @@ class KeyedWindow(LiveWindow):
         return self._extend(keys, values, times, masked)
 
     def keys(self) -> list[Any]:
-        """Those that it has not forgotten."""
+        """The keys that it has not forgotten."""
         return self._stream.do(self._stream.keys)
 
     def items(self, t: Any = None) -> list[tuple[Any, Any]]:

@@ -49,8 +49,8 @@ def recompute(
 ) -> list[Any]:
     """What `rolling(values, size, ...).agg(aggregate)` should give, as a list with None for a missing result.
 
-    Several columns are given as a tuple a row. The other options are those of `window_rows`. Each window is folded
-    from the left, so floats may differ from the engines' in their last bits.
+    Several columns are given as a tuple a row. The other options are `on`, `by`, `closed`, `center`, `shift` and
+    `time_unit`. Each window's values are combined from the oldest, so floats may differ in their last bits.
 
     >>> recompute(ts.Concat(), ["a", "b", None, "d"], 3, min_periods=2)
     [None, 'ab', 'ab', 'bd']
