@@ -132,6 +132,18 @@ def test_two_conditions_over_a_merge_when_one_is_also_used_alone(source):
     assert total(source).compute() == total(TABLE)
 
 
+def test_windows_hold_the_tables_own_values_though_a_function_never_gives_the_same(source):
+    rng, meta = np.random.default_rng(0), ("x", float)
+    for lazy in (
+        source.map_partitions(lambda rows: rows.assign(x=rng.random(len(rows)))),
+        source.assign(x=source.x.map(lambda _: rng.random(), meta=meta)),
+        source.assign(x=source.x.apply(lambda _: rng.random(), meta=meta)),
+        dd.from_map(lambda _: TABLE.assign(x=rng.random(len(TABLE))), range(3)),
+    ):
+        found = lazy.assign(r=ts.rolling(lazy.x, 2, by=lazy.k).first()).compute()
+        same(found.r, found.groupby("k").x.shift(1))
+
+
 def test_only_the_columns_in_use_are_read(source):
     results = source.assign(r=roll(source.x)).groupby("k").r.max().optimize(fuse=False)
     reads = [step for step in results.expr.walk() if not step.dependencies()]

@@ -16,18 +16,22 @@ import pandas as pd
 from dask.dataframe.api import new_collection
 from dask.dataframe.dask_expr._cumulative import CumulativeAggregations
 from dask.dataframe.dask_expr._expr import (
+    Apply,
     Blockwise,
     Elemwise,
     Expr,
     Filter,
+    Fused,
     Head,
+    Map,
+    MapPartitions,
     Partitions,
     ResetIndex,
     Tail,
     _DelayedExpr,
 )
 from dask.dataframe.dask_expr._shuffle import BaseSetIndexSortValues, Shuffle
-from dask.dataframe.dask_expr.io import FromArray, FromGraph, FromPandas
+from dask.dataframe.dask_expr.io.io import FromArray, FromGraph, FromMap, FromMapProjectable, FromPandas
 from dask.task_spec import TaskRef
 from dask.utils import get_default_shuffle_method
 
@@ -56,15 +60,22 @@ class Input(NamedTuple):
     def reread(self, graph: Graph) -> list[TaskRef]:
         """A second copy of the partitions, if there are several and they come straight from files."""
         steps, keys = list(self.expression.walk()), self.expression.__dask_keys__()
-        if len(keys) == 1 or not all(
-            isinstance(x, Blockwise) and not isinstance(x, FromPandas | FromArray) for x in steps
-        ):
+        if len(keys) == 1 or not all(map(_can_repeat, steps)):
             return self.partitions()
         tasks = {key: task for step in steps for key, task in step._layer().items()}
         copies = {(name, i): (f"{name}-{graph.name}", i) for name, i in tasks}
         for key, task in tasks.items():
             graph.tasks[copies[key]] = task.substitute({x: copies[x] for x in task.dependencies}, key=copies[key])
         return [TaskRef(copies[key]) for key in keys]
+
+
+def _can_repeat(step: Expr) -> bool:
+    """Data that is in memory already need not be read again, and a user's function might give other values."""
+    if isinstance(step, Fused):
+        return all(map(_can_repeat, step.exprs))
+    if isinstance(step, FromMap):  # Dask's own readers can choose columns
+        return isinstance(step, FromMapProjectable)
+    return isinstance(step, Blockwise) and not isinstance(step, FromPandas | FromArray | MapPartitions | Map | Apply)
 
 
 def derived(build: Callable[[Graph, Input, Input], Sequence[Any]], meta: Any, rows: Any, data: dd.DataFrame) -> Any:
