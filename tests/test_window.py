@@ -125,3 +125,13 @@ def test_one_share_serves_several_sizes():
 def test_a_share_is_from_0_to_1_of_some_rows(share, size):
     with pytest.raises((TypeError, ValueError), match="min_periods"):
         ts.Window("sum", size, min_periods=share)
+
+
+def test_a_size_that_no_float_holds_is_never_full():
+    assert ts.Window("sum", 10**400).update(1) is None
+    assert np.isnan(ts.rolling([1.0, 2.0], 10**400).sum()).all()
+
+
+def test_masked_is_a_flag_in_live_windows_too():
+    with pytest.raises(ts.InvalidTypeError, match="masked"):
+        ts.Window("sum", 3).extend([1.0, 2.0], masked=np.ones(2))

@@ -30,6 +30,7 @@ from twostack.live.rules import Position, Rules, horizon_at
 from twostack.live.snapshot import Saved
 from twostack.live.store import Store
 from twostack.live.values import converted, to_columns, to_row, widened
+from twostack.window import parse_flag
 
 T = TypeVar("T")
 
@@ -286,6 +287,7 @@ class Stream:
             )
 
     def extend(self, keys: Any, values: Any, times: Any, masked: bool) -> Any:
+        parse_flag("masked", masked)
         rules, held, horizon = self.rules, self.store.lowered.kinds, self._horizon
         values = list(values) if isinstance(values, Iterator) else values
         values = blocks.rows_of(values) if takes_rows(rules.aggregate) else values

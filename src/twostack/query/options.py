@@ -50,7 +50,7 @@ class Options:
 
     def least(self, needs_values: bool) -> float:
         """`min_periods`, as kernels take it."""
-        return float(parse_min_periods(self.min_periods, self.size, self.closed, needs_values))
+        return float(min(parse_min_periods(self.min_periods, self.size, self.closed, needs_values), 2**1023))
 
     @property
     def interval(self) -> int:

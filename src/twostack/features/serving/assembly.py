@@ -19,7 +19,7 @@ from twostack.features.serving.compiled import abreast, folds, order, settling
 from twostack.features.serving.compiled import layout as at
 from twostack.features.serving.plan import Plan, Step
 from twostack.features.serving.states import as_words, bits
-from twostack.live.compiled import readings
+from twostack.live.compiled import readings, statistics
 from twostack.live.compiled.events import address
 
 _CACHE_WORDS = {at.FOLDS: at.FOLDED, at.SETTLING: at.SEEDED + 1, at.SORTED: at.BAG + readings.BAG_WORDS}
@@ -64,12 +64,12 @@ class Assembly:
     def _has_lanes(self, step: Step) -> bool:
         if step.kind not in (at.FOLDS, at.SORTED) or (extent := self.plan.extents[step.nodes[0]]).measure != at.BY_ROWS:
             return False
-        statistics = {reading[readings.STATISTIC] for reading in self._readings(step)}
+        read = {reading[statistics.STATISTIC] for reading in self._readings(step)}
         is_short = 0 < extent.length <= abreast.MOST_SORTED
-        return step.kind == at.FOLDS or (is_short and statistics <= {readings.QUANTILE, readings.RANK})
+        return step.kind == at.FOLDS or (is_short and read <= {statistics.QUANTILE, statistics.RANK})
 
     def _readings(self, step: Step) -> list[list[int]]:
-        return [reading for node in step.nodes if (reading := readings.reading_of(node.aggregate))]
+        return [reading for node in step.nodes if (reading := statistics.reading_of(node.aggregate))]
 
     def _codes(self, step: Step) -> list[Any]:
         return [code for node in step.nodes if (code := self.plan.code(node))]
@@ -139,8 +139,8 @@ class Assembly:
         table.append(len(step.nodes))
         for node, reading in zip(step.nodes, self._readings(step), strict=True):
             table += [plan.cells[node].word, plan.cells[node].width - 1, int(plan.least(node)), *reading]
-            self.finds_modes |= reading[readings.STATISTIC] == readings.MODE
-            self.hashes_text |= reading[readings.STATISTIC] == readings.ESTIMATE and source.kind is str
+            self.finds_modes |= reading[statistics.STATISTIC] == statistics.MODE
+            self.hashes_text |= reading[statistics.STATISTIC] == statistics.ESTIMATE and source.kind is str
         words[at.TABLE] = self._array(table)
         if self._takes_lanes and self._has_lanes(step):
             words[at.WIDE_FUNCTION] = self._code(sorting_loop())

@@ -28,7 +28,7 @@ from twostack.features.serving.cells import Cell, Vocabulary
 from twostack.features.serving.compiled import layout as at
 from twostack.features.serving.rows import By, Form
 from twostack.features.serving.timing import Extent, Timing
-from twostack.live.compiled import readings
+from twostack.live.compiled import statistics
 from twostack.query.options import keeper
 
 _ON_PLACES = {"==", "!=", "is_in", "where", "filter", "is_missing", "fill_missing"}
@@ -160,9 +160,9 @@ class Plan:
         options = self.lowered.options(node)
         if not options.jit or not self._word_kinds(node):
             return at.OTHER, node
-        if (reading := readings.reading_of(node.aggregate)) and self._is_word(node):
-            precision = reading[readings.METHOD] * (reading[readings.STATISTIC] == readings.ESTIMATE)
-            return at.SORTED, (node.inputs, options.skipna, precision, reading[readings.SPLITTER], self.note_of(node))
+        if (reading := statistics.reading_of(node.aggregate)) and self._is_word(node):
+            precision = reading[statistics.METHOD] * (reading[statistics.STATISTIC] == statistics.ESTIMATE)
+            return at.SORTED, (node.inputs, options.skipna, precision, reading[statistics.SPLITTER], self.note_of(node))
         if node.aggregate.slides or not self.program(node):
             return at.OTHER, node
         return (at.SETTLING, node) if node in self.stateful else (at.OTHER, node) if options.interval else (at.FOLDS, 0)

@@ -21,21 +21,16 @@ from twostack.live.compiled.statistics import (
     MAD,
     METHOD,
     MODE,
-    QUANTILE,
     RANK,
-    READING_WORDS,
     SPLITTER,
     STATISTIC,
     TERMS,
     Q,
-    reading_of,
 )
 from twostack.structures import hashing, hyperloglog
 from twostack.structures.deviation import median_deviation
 from twostack.structures.hyperloglog import RANK_BITS, TOP_RANK
 from twostack.structures.interpolation import LOWER, blend, locate
-
-__all__ = ["ESTIMATE", "METHOD", "MODE", "QUANTILE", "RANK", "READING_WORDS", "SPLITTER", "STATISTIC", "reading_of"]
 
 # A bag begins with its tree. The last two are the sums of a sketch's registers.
 GUESS, FILLED, WEIGHTS, BAG_WORDS = range(2, 6)

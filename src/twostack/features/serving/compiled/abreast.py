@@ -27,7 +27,7 @@ from twostack.features.serving.compiled.tracks import (
     rows_before,
     step_address,
 )
-from twostack.live.compiled import readings
+from twostack.live.compiled import readings, statistics
 from twostack.live.compiled.tree import HIGHEST
 
 MOST_SORTED = 128
@@ -224,7 +224,7 @@ def _sorted(h: Any, own: int, s: Any, cache: int, present: int) -> None:
         for lane in range(LANES):
             count, rows, word = c[_COUNT + lane], c[_HIGH + lane] - c[_LOW + lane], 0
             is_present = present >> lane & 1 != 0 and count > 0 and order.has_enough(table, reader, count, rows)
-            if reading[readings.STATISTIC] == readings.RANK:
+            if reading[statistics.STATISTIC] == statistics.RANK:
                 is_present &= have_newest >> lane & 1 != 0
                 less = keys[LESS + lane]  # the highest integer equals the unused keys too
                 word = readings.rank(reading, less, min(keys[EQUAL + lane], count - less), count)

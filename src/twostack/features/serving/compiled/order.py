@@ -7,23 +7,23 @@ from twostack.compiler.kernel import jitable
 from twostack.compiler.numba.words import as_float, words
 from twostack.features.serving.compiled import layout as at
 from twostack.features.serving.compiled.tracks import row_at
-from twostack.live.compiled import readings, tree
+from twostack.live.compiled import readings, statistics, tree
 from twostack.live.compiled.driver import to_position
 
-READER_WORDS = at.READING + readings.READING_WORDS
+READER_WORDS = at.READING + statistics.READING_WORDS
 _SKETCH = at.READER + at.READING
 """The first reading. A sketch shares its step only with others that have the same keys."""
 
 
 @jitable
 def has_cells(table: Any) -> Any:
-    return table[_SKETCH + readings.STATISTIC] == readings.ESTIMATE
+    return table[_SKETCH + statistics.STATISTIC] == statistics.ESTIMATE
 
 
 @jitable
 def has_floats(table: Any) -> bool:
     """Whether the keys stand for floats."""
-    return bool(table[at.IS_FLOAT] | table[_SKETCH + readings.SPLITTER])
+    return bool(table[at.IS_FLOAT] | table[_SKETCH + statistics.SPLITTER])
 
 
 @jitable
@@ -33,10 +33,10 @@ def key_of(h: Any, table: Any, row: Any) -> tuple[bool, int]:
     is_present = as_float(word) == as_float(word) if is_float else row[table[at.SOURCE] + 1] != 0
     if has_cells(table):
         hashed = words(h[at.HASHES])[word] if table[at.IS_TEXT] else word
-        return is_present, readings.cell_of(hashed, is_float, table[_SKETCH + readings.METHOD])
-    if table[_SKETCH + readings.SPLITTER]:
+        return is_present, readings.cell_of(hashed, is_float, table[_SKETCH + statistics.METHOD])
+    if table[_SKETCH + statistics.SPLITTER]:
         x = as_float(word) if is_float else float(word)
-        return is_present, to_position(readings.bucket_of(x, as_float(table[_SKETCH + readings.SPLITTER])))
+        return is_present, to_position(readings.bucket_of(x, as_float(table[_SKETCH + statistics.SPLITTER])))
     return is_present, readings.key_of(word, is_float)
 
 
