@@ -198,3 +198,23 @@ def test_a_small_array_is_done_at_once(name, axis, size, monkeypatch):
     expected = np.apply_along_axis(lambda x: ts.rolling(x, size, on=on, jit=False).agg(name), axis, values)
     monkeypatch.setattr(policy, "WARM_UP_ROWS", 0)
     assert ts.rolling(values, size, on=on, axis=axis).agg(name).tobytes() == expected.tobytes()
+
+
+@pytest.mark.parametrize("closed", ["right", "both", "left", "neither"])
+@pytest.mark.parametrize("origin", [2.0**60, -(2.0**60)])
+def test_a_span_shorter_than_the_gap_between_floats_holds_the_rows_of_its_own_place(closed, origin):
+    values, size = np.arange(7.0), ts.Span(2.5)
+    on, options = origin + 256 * np.array([0, 0, 1, 2, 2, 2, 9]), {"closed": closed, "min_periods": 0}
+    for aggregate in HASH, "median":
+        expected = np.array(recompute(aggregate, values, size, on=on, **options), float).tobytes()
+        for jit in True, False:
+            assert ts.rolling(values, size, on=on, jit=jit, **options).agg(aggregate).tobytes() == expected
+            assert ts.Window(aggregate, size, jit=jit, **options).extend(values, on).tobytes() == expected
+    centered = ts.rolling(values, size, on=on, center=True, closed=closed).count()
+    assert centered.tolist() == [2, 2, 1, 3, 3, 3, 1]
+
+
+@pytest.mark.parametrize("size", [2, 200])
+def test_a_median_between_infinities_is_the_usual_nan(size):
+    values = np.tile([-np.inf, np.inf], size)
+    assert ts.rolling(values, size).median().tobytes() == np.full(2 * size, np.nan).tobytes()

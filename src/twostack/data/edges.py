@@ -34,7 +34,9 @@ def past(w: Any, instant: Position, offset: Any, inclusive: bool) -> Position:
     if w.rounding:
         near = capped(instant, slack(w.rounding, instant, offset), MOST_SLACK * w.length)
         offset = offset + near if inclusive else offset - near
-    return following(instant + offset) if inclusive else instant + offset
+    edge = instant + offset
+    # Among floats that are far apart, an edge on either side of the instant can round to it.
+    return following(edge, (edge != instant) | (offset >= 0) if inclusive else (edge == instant) & (offset > 0))
 
 
 def oldest(w: Any, instant: Position) -> Position:
@@ -84,10 +86,11 @@ def capped(instant: Position, near: Any, most: float) -> Any:
     return type(instant)(min(near, most))
 
 
-def following(edge: Position) -> Position:
+def following(edge: Position, moves: Any) -> Position:
+    """The next position if it `moves`, and else the same."""
     if type(edge) is np.ndarray and edge.dtype == float:
-        return np.nextafter(edge, math.inf)
-    return math.nextafter(edge, math.inf) if type(edge) is float else edge + 1
+        return np.nextafter(edge, math.inf, out=edge.copy(), where=moves)
+    return math.nextafter(edge, math.inf if moves else edge) if type(edge) is float else edge + moves
 
 
 def floored(instant: Position, length: Any) -> Position:

@@ -29,4 +29,6 @@ def blend(low: float, high: float, fraction: float) -> float:
     point = (low + high) * 0.5 if fraction == 0.5 else low + (high - low) * fraction
     if abs(point) < math.inf:
         return point
+    if low == -math.inf and high == math.inf:  # arithmetic would give a NaN whose sign depends on the processor
+        return math.nan
     return low * (1 - fraction) + high * fraction  # less accurate, but right for infinities and cannot overflow

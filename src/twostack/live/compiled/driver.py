@@ -17,7 +17,7 @@ SOME_ROWS = 4096
 for shared in slack, edges.past, edges.oldest, edges.line, edges.beyond, edges.back, edges.first_kept:
     jitable(shared)
 compile_as(edges.capped, lambda _, near, most: int(min(near, most)), lambda _, near, most: min(near, most))
-compile_as(edges.following, lambda edge: edge + 1, lambda edge: to_float(to_position(edge) + 1))
+compile_as(edges.following, lambda edge, moves: edge + moves, lambda edge, moves: to_float(to_position(edge) + moves))
 compile_as(edges.floored, edges.floored_whole, edges.floored_float)
 
 
