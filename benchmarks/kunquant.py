@@ -16,12 +16,7 @@ BLOCK = 4  # symbols in a vector
 MODES = {
     "fastest": {"input_layout": "STs", "output_layout": "STs", "options": {"no_fast_stat": "no_warn"}},
     "careful": {"input_layout": "TS", "output_layout": "TS", "options": {"no_fast_stat": True, "opt_reduce": False}},
-    "stream": {
-        "input_layout": "STREAM",
-        "output_layout": "STREAM",
-        "partition_factor": 8,
-        "options": {"opt_reduce": False},
-    },
+    "stream": {"input_layout": "STREAM", "output_layout": "STREAM"},
 }
 
 

@@ -1,6 +1,7 @@
 """Live sets of features: an event, a block of events, and a day of bars."""
 
 import sys
+from collections import deque
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -21,10 +22,8 @@ SYMBOLS, DAYS = 504, 360
 def each(call, items, turns=5):
     """The best of some turns' mean times, each over new items."""
     size = len(items) // turns
-    return (
-        min(seconds(lambda k=k: [call(x) and None for x in items[k : k + size]]) for k in range(0, turns * size, size))
-        / size
-    )
+    starts = range(0, turns * size, size)
+    return min(seconds(lambda k=k: deque(map(call, items[k : k + size]), 0)) for k in starts) / size
 
 
 def events():
@@ -45,18 +44,16 @@ def blocks(count=1_000_000, size=20_000):
     for formula in 'mean(x > 3, "5min")', 'p99(x, "5min")', "ewm_mean(x, span=20)", 'std(diff(x, 1), "5min")':
         live = ts.Features({"y": formula}, on="ms", by="host", time_unit="ms").live(log[:100])
         parts = list(log[100:].iter_slices(size))
-        print_row(f"`{formula}`", size / each(lambda part, live=live: live.extend(part).height, parts, 2) / 1e6)
+        print_row(f"`{formula}`", size / each(live.extend, parts, 2) / 1e6)
 
 
-def kunquant(days, quantiles):
+def kunquant(days, quantiles, threads):
     from KunQuant.runner import KunRunner
 
-    from benchmarks.kunquant import MODES, module
+    from benchmarks.kunquant import module
 
-    MODES["stream"] = {"input_layout": "STREAM", "output_layout": "STREAM"}
-    stream = KunRunner.StreamContext(
-        KunRunner.createSingleThreadExecutor(), compiled := module("stream", quantiles), SYMBOLS
-    )
+    pool = KunRunner.createMultiThreadExecutor(threads) if threads > 1 else KunRunner.createSingleThreadExecutor()
+    stream = KunRunner.StreamContext(pool, compiled := module("stream", quantiles), SYMBOLS)
     outputs = [stream.queryBufferHandle(name) for name in compiled.getOutputNames()]
     inputs = {name: stream.queryBufferHandle(name) for name in days[0]}
 
@@ -73,12 +70,20 @@ def bars():
     """A turn is two of the longest window, so that it has its share of the days on which the stacks flip."""
     panel = make_bars(100 + DAYS, SYMBOLS)
     days = [{name: array[day : day + 1] for name, array in panel.items()} for day in range(100, 100 + DAYS)]
-    print_header("Alpha158, a day of 504 symbols", "twostack, ms", "KunQuant, ms")
+    symbols = [f"S{k}" for k in range(SYMBOLS)]
+    long = pl.DataFrame({"day": np.arange(100 + DAYS).repeat(SYMBOLS), "symbol": symbols * (100 + DAYS)})
+    long = long.with_columns(**{name: array.ravel() for name, array in panel.items()})
+    print_header("Alpha158, a day of 504 symbols", "Arrays, ms", "KunQuant, ms", "Ratio", "A Polars table, ms")
     for quantiles in True, False:
-        factors = ts.Features({name: x for name, x in FACTORS.items() if quantiles or not name.startswith("QTL")})
-        live = factors.live({name: array[:100] for name, array in panel.items()})
-        peer = kunquant(days, quantiles) * 1e3 if find_spec("KunQuant") and "--alone" not in sys.argv else ""
-        print_row("All" if quantiles else "Without quantiles", each(live.extend, days, 3) * 1e3, peer)
+        chosen = {name: x for name, x in FACTORS.items() if quantiles or not name.startswith("QTL")}
+        live = ts.Features(chosen).live({name: array[:100] for name, array in panel.items()})
+        ours, peer = each(live.extend, days, 3), ["", ""]
+        if find_spec("KunQuant"):
+            theirs = min(kunquant(days, quantiles, threads) for threads in (1, 2))
+            peer = [theirs * 1e3, theirs / ours]
+        live = ts.Features(chosen, on="day", by="symbol").live(long[: 100 * SYMBOLS])
+        tables = each(live.extend, list(long[100 * SYMBOLS :].iter_slices(SYMBOLS)), 3)
+        print_row("All" if quantiles else "Without quantiles", ours * 1e3, *peer, tables * 1e3)
 
 
 if __name__ == "__main__":

@@ -252,3 +252,14 @@ def test_a_column_with_no_values_yet_has_its_type():
     features = ts.Features({"wait": "seconds(sum(t - sent, 3, min_periods=1))", "s": "lag(s, 5)"}, on="t")
     served, expected = features.live(table[:1]).extend(table[1:]), features.batch(table)[1:]
     assert served.equals(expected) and served.schema == expected.schema
+
+
+def test_a_table_of_floats_is_the_one_that_batch_gives():
+    rows = {"t": [1, 2, 3, 4], "x": [1.0, None, 3.0, 4.0]}
+    features, frame = ts.Features({"a": "lag(x, 1)", "b": "x / 2"}, on="t"), pd.DataFrame(rows, list("wxyz"))
+    for table in frame.rename_axis(columns="field"), frame.astype({"x": "Float64"}):
+        pd.testing.assert_frame_equal(features.live(table[:1]).extend(table[1:]), features.batch(table)[1:])
+    table = pl.DataFrame(rows)
+    assert features.live(table[:1]).extend(table[1:]).equals(features.batch(table)[1:])
+    with pytest.raises(ts.InvalidTypeError, match="in memory"):
+        features.live(table.lazy())

@@ -29,7 +29,7 @@ from twostack.containers.source import (
     name_counts,
     source_of,
 )
-from twostack.data.column import Column
+from twostack.data.column import Array, Column
 from twostack.errors import InvalidTypeError, InvalidValueError
 from twostack.query.graph import Aggregation
 from twostack.query.options import Options
@@ -102,6 +102,10 @@ class Eager(Rolling[Result, Table]):
 
     def _as_table(self, columns: Named) -> Any:
         return dict(columns)
+
+    def table_of_floats(self, names: Sequence[str], block: Array, is_nullable: bool) -> Any:
+        """From a row of the block for each column; None unless the library has a quicker way than one at a time."""
+        return None
 
     def _is_flat(self, source: Source) -> bool:
         """Whether it reads as a flat column of numbers."""

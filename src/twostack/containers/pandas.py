@@ -13,7 +13,7 @@ from twostack.containers.call import Call
 from twostack.containers.eager import Eager, Named, is_simple
 from twostack.containers.numpy import ArrayRolling, to_column
 from twostack.containers.source import Source, not_a_column
-from twostack.data.column import Column, Flags, Indices, from_strings
+from twostack.data.column import Array, Column, Flags, Indices, from_strings
 from twostack.data.kinds import NUMBERS
 from twostack.errors import InvalidValueError
 
@@ -196,6 +196,10 @@ class PandasRolling(Eager[Any, Any]):
     def _time_index(self, times: Any) -> Any:
         assert self._schedule.on is not None
         return pd.Index(times, name=self._schedule.on[1].name)
+
+    def table_of_floats(self, names: Sequence[str], block: Array, is_nullable: bool) -> Any:
+        columns = pd.Index(names, name=self._data.columns.name)
+        return None if is_nullable else pd.DataFrame(block.T, self._index(), columns, copy=False)
 
     def _as_table(self, columns: Named) -> Any:
         made, index = self._schedule, self._index()

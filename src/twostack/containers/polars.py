@@ -16,7 +16,7 @@ from twostack.containers.call import Call
 from twostack.containers.eager import Eager, Named
 from twostack.containers.methods import Rolling
 from twostack.containers.source import Source, not_a_column
-from twostack.data.column import Column, Flags, Indices, from_objects, from_strings, zone_name, zone_of
+from twostack.data.column import Array, Column, Flags, Indices, from_objects, from_strings, zone_name, zone_of
 from twostack.errors import InvalidTypeError, InvalidValueError
 
 _INTEGERS = {pl.Int8, pl.Int16, pl.Int32, pl.Int64, pl.UInt8, pl.UInt16, pl.UInt32, pl.UInt64}
@@ -230,6 +230,12 @@ class PolarsRolling(Eager[Any, pl.DataFrame]):
 
     def _aligned(self, given: Any, argument: str) -> Any:
         return _evaluated(self._data, given, argument) if self.is_table else given
+
+    def table_of_floats(self, names: Sequence[str], block: Array, is_nullable: bool) -> pl.DataFrame | None:
+        if (rows := block.shape[1]) >= _SHORT:
+            return None
+        flat = pl.Series(block.ravel(), nan_to_null=True)
+        return self._as_table([(name, flat.slice(k * rows, rows)) for k, name in enumerate(names)])
 
     def _as_table(self, columns: Named) -> pl.DataFrame:
         series: list[pl.Series] = [column.alias(str(name)) for name, column in columns]

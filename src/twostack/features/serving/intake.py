@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from twostack.aggregates.picks import Last
+from twostack.containers.libraries import engine
 from twostack.containers.source import Source, is_lazy, source_of
 from twostack.data.column import Column
 from twostack.errors import InvalidTypeError, InvalidValueError
@@ -29,8 +30,8 @@ class Intake:
 
     def __init__(self, timing: Timing, data: Any, held: Collection[Any] | None, to_peek: bool = False) -> None:
         """The set has `held` rows of those keys; None if it has had no rows."""
-        if is_lazy(data):
-            raise InvalidTypeError("a live set takes rows that are in memory: collect() the LazyFrame first")
+        if is_lazy(data) or engine(data):
+            raise InvalidTypeError("a live set takes rows that are in memory: collect or compute them first")
         self.is_panel, lowered = is_panel(data), timing.lowered
         if self.is_panel and held is None and (len(lowered.by) != 1 or _has_groups(data, *lowered.by)):
             timing = replace(timing, lowered=(lowered := replace(lowered, by=(KEY,))))
@@ -90,7 +91,13 @@ class Intake:
                 others = {name: (Held(x), False) for name, x in found.items() if type(x) is Column}
                 found |= {name: array.reshape(table.shape) for name, array in Table.written(table, others).items()}
             return found
-        nullable, columns = self._nullable, results.columns((table.rows,))
+        nullable, floats = self._nullable, results.words.view(float)
+        if (
+            not results.flagged
+            and (made := table.container.table_of_floats([*outputs], floats, bool(nullable))) is not None
+        ):
+            return made
+        columns = results.columns((table.rows,))
         for node in self.timing.lowered.nodes if nullable else ():
             nullable.update([node] * (not nullable.isdisjoint(node.inputs)))
         sources = {
