@@ -263,3 +263,9 @@ def test_a_table_of_floats_is_the_one_that_batch_gives():
     assert features.live(table[:1]).extend(table[1:]).equals(features.batch(table)[1:])
     with pytest.raises(ts.InvalidTypeError, match="in memory"):
         features.live(table.lazy())
+
+
+def test_a_span_of_floats_may_be_beyond_any_integer():
+    rows = {"t": np.arange(1.0, 9.0) * 1e30, "x": 2.0 ** np.arange(8)}
+    features = ts.Features({"a": ts.col("x").rolling(ts.Span(2.5e30)).sum()}, on="t")
+    assert_same(features.live().extend(rows), features.batch(rows), "all")

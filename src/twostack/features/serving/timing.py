@@ -182,7 +182,8 @@ class Timing:
             assert isinstance(size, Duration)
             length, shift = size.nanoseconds, 0 if is_integer(shift) else parse_duration(shift, "shift").nanoseconds
         half = length / 2 if axis != DATES and length % 2 else length // 2
-        return Extent(at.BY_TIME, min(length, REACH), shift + options.center * half, *closed, options.interval)
+        length = length if axis != DATES and self.rounding else min(length, REACH)
+        return Extent(at.BY_TIME, length, shift + options.center * half, *closed, options.interval)
 
     def on(self, axis: str, rounding: float) -> "Timing":
         """For times of that sort too."""
