@@ -112,7 +112,16 @@ def _prefetch(typing: Any, address: Any) -> Any:
     return types.void(types.int64), emit
 
 
-require, call, move, prefetch = map(intrinsic, (_require, _call, _move, _prefetch))
+def _claim(typing: Any, address: Any, count: Any) -> Any:
+    """Add to a word that threads share, and return what it was."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return builder.atomic_rmw("add", builder.inttoptr(values[0], _WORD.as_pointer()), values[1], "monotonic")
+
+    return types.int64(types.int64, types.int64), emit
+
+
+require, call, move, prefetch, claim = map(intrinsic, (_require, _call, _move, _prefetch, _claim))
 
 
 def _external(name: str, arguments: int, returns: Any = types.int64) -> Any:

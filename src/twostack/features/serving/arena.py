@@ -1,4 +1,4 @@
-"""Memory that compiled code takes a piece at a time, and that is given back all at once."""
+"""Memory for compiled code. It takes an arena's a piece at a time, and that is given back all at once."""
 
 from typing import Any
 
@@ -9,6 +9,12 @@ from twostack.features.serving.compiled import layout as at
 from twostack.live.compiled.events import address
 
 _FIRST = 1 << 13  # words
+
+
+def aligned(words: int) -> Array:
+    """Unfilled ones, which share no line of the processor's cache with anything else."""
+    room = np.empty(words + 2 * at.LINE_WORDS, np.int64)
+    return room[-address(room) // 8 % at.LINE_WORDS :][:words]
 
 
 class Arena:

@@ -1,7 +1,6 @@
 """The memory and the threads of `abreast`. They outlast a store, so that a sweep gives no pages back to take again."""
 
 from collections.abc import Callable
-from itertools import pairwise
 
 import numpy as np
 
@@ -9,7 +8,7 @@ from twostack.batch.threads import share, threads_for
 from twostack.compiler.llvm.machine import LANES
 from twostack.compiler.numba.words import from_python
 from twostack.data.column import Array
-from twostack.features.serving.arena import Arena
+from twostack.features.serving.arena import Arena, aligned
 from twostack.features.serving.compiled import abreast
 from twostack.features.serving.compiled import layout as at
 from twostack.live.compiled.events import address
@@ -24,9 +23,8 @@ class _Worker:
     """What one thread writes: the words of its lanes, which end with its hand."""
 
     def __init__(self, hand_width: int) -> None:
-        size = abreast.HAND + LANES * hand_width
-        room = np.zeros(size + 2 * at.LINE_WORDS, np.int64)  # it shares no line of the cache with another's
-        self.array = room[-address(room) // 8 % at.LINE_WORDS :][:size]
+        self.array = aligned(abreast.HAND + LANES * hand_width)
+        self.array[:] = 0
         self.address, self.words = address(self.array), self.array.data
         self.arena = Arena(self.words)
 
@@ -38,6 +36,8 @@ class Bundles:
         self._schedule, self._run = from_python(abreast.schedule), from_python(abreast.run)
         self._addresses = np.zeros(0, np.int64)
         self._workers: list[_Worker] = []
+        self._unclaimed = aligned(1)
+        self._unclaimed_address = address(self._unclaimed)
         self._hand: Array | None = None
         self._era = 0
         """It goes up when another store takes over, whose hand that is. A bundle of an earlier era is stale."""
@@ -62,14 +62,18 @@ class Bundles:
         bundles, words_to_do = -(-keys // LANES), len(turns) * sum(self._words[steps])
         threads = threads_for(words_to_do, WORDS_PER_THREAD, self._threads)
         workers, start = self._ready(hand, threads), address(turns)
-        for worker, (low, high) in zip(workers, pairwise(range(0, bundles * (threads + 1), bundles)), strict=True):
+        # Each starts on a part of its own. The caller takes the very last, as to wait for a thread is to be woken late.
+        part, portion = bundles * 3 // (4 * threads) if threads > 1 else bundles, bundles // (16 * threads) + 1
+        self._unclaimed[0] = part * threads
+        for k, worker in enumerate(workers):
             words = worker.words
-            words[abreast.TURN], words[abreast.LOW], words[abreast.HIGH] = 0, low // threads, high // threads
-
+            words[abreast.TURN], words[abreast.LOW], words[abreast.HIGH] = 0, k * part, (k + 1) * part
+            words[abreast.LAST] = bundles - 3 * portion * (k > 0)
+        arguments = start, len(turns), self._unclaimed_address, portion
         reasons: dict[_Worker, int] = {}
 
         def work(worker: _Worker) -> None:
-            while (reason := self._run(header, worker.address, start, len(turns))) == abreast.NEEDS_ROOM:
+            while (reason := self._run(header, worker.address, *arguments)) == abreast.NEEDS_ROOM:
                 worker.arena.grow()
             reasons[worker] = reason
 

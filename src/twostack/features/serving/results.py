@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from twostack.data.column import Array, Column, Indices
+from twostack.features.serving.arena import aligned
 from twostack.features.serving.compiled.layout import LINE_WORDS, NAN
 
 if TYPE_CHECKING:
@@ -17,8 +18,9 @@ if TYPE_CHECKING:
 class Results:
     def __init__(self, assembly: Assembly, rows: int) -> None:
         self.cells, self.flagged = assembly.output_cells, assembly.flagged
-        # A stride that is a power of two would put a row's results in one set of the processor's cache.
-        self.words = np.empty((len(assembly.outputs), rows | LINE_WORDS), np.int64)[:, :rows]
+        # An odd number of lines, or a row's results could all fall in one set of the processor's cache.
+        count, stride = len(assembly.outputs), (-(-rows // LINE_WORDS) | 1) * LINE_WORDS
+        self.words = aligned(count * stride).reshape(count, stride)[:, :rows]
         self._boxed: dict[int, list[Any]] = {k: [None] for k in self.flagged if self.cells[k].is_boxed}
 
     def unbox(self, start: int, stop: int, vocabulary: Vocabulary) -> None:

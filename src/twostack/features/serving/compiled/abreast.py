@@ -12,7 +12,7 @@ from typing import Any
 from twostack.compiler.kernel import jitable
 from twostack.compiler.llvm.cells import ENTERING, EQUAL, LEAVING, LESS, NEWEST, SORTING_WORDS
 from twostack.compiler.llvm.machine import LANES
-from twostack.compiler.numba.words import call, move, words
+from twostack.compiler.numba.words import call, claim, move, words
 from twostack.features.serving.compiled import layout as at
 from twostack.features.serving.compiled import order
 from twostack.features.serving.compiled.driver import lag, write_results
@@ -37,8 +37,8 @@ MOST_SORTED = 128
 BUNDLE, TURN_WORDS = LANES, LANES + 1
 # The words of the lanes, which each thread has its own of. They begin as the header does, with its free memory. Then:
 # where each bundle's address is, how many words one has, and the era; the next turn; the bundles LOW:HIGH, which are
-# this thread's; and how far it is from the bundle in hand to the next turn's.
-BUNDLES, _BUNDLE_WORDS, _ERA, TURN, LOW, HIGH, _TO_COMING = range(at.WANTED + 1, at.WANTED + 8)
+# this thread's; the bundle from which it claims no more; and how far it is from the bundle in hand to the next turn's.
+BUNDLES, _BUNDLE_WORDS, _ERA, TURN, LOW, HIGH, LAST, _TO_COMING = range(at.WANTED + 1, at.WANTED + 9)
 # Then each row's track, place and SKIPPED, the entries that a fold reads, the words of `sorting_loop`, and the hand.
 _TRACK, _PLACE, _SKIPPED, _ENTRIES, _SORTING = range(16, 16 + 5 * LANES, LANES)
 HAND = _SORTING + SORTING_WORDS
@@ -286,8 +286,8 @@ def _write(h: Any, hand: int, turn: Any) -> None:
             write_results(h, turn[lane], hand + 8 * lane, LANES, 1)
 
 
-def run(header: int, own: int, turns: int, count: int) -> int:
-    """Do the turns that fall to the lanes at `own`, whose rows are in their tracks. Returns why it stopped."""
+@jitable
+def _do_turns(header: int, own: int, turns: int, count: int) -> int:
     h, lanes = words(header), words(own)
     bundles = words(lanes[BUNDLES])
     for number in range(lanes[TURN], count):
@@ -307,3 +307,17 @@ def run(header: int, own: int, turns: int, count: int) -> int:
         if h[at.STRIDE] != at.NO_RESULTS:
             _write(h, own + 8 * HAND, turn)
     return at.DONE
+
+
+def run(header: int, own: int, turns: int, count: int, unclaimed: int, share: int) -> int:
+    """Do the turns that fall to the lanes at `own`, whose rows are in their tracks. Returns why it stopped.
+
+    After its own bundles, it takes a `share` at a time from the first that is `unclaimed`, a word that threads share.
+    """
+    lanes = words(own)
+    while True:
+        reason = _do_turns(header, own, turns, count)
+        if reason or words(unclaimed)[0] >= lanes[LAST]:
+            return reason
+        lanes[TURN], lanes[LOW] = 0, claim(unclaimed, share)
+        lanes[HIGH] = lanes[LOW] + share
