@@ -186,6 +186,9 @@ def _emit_folds(module: ir.Module, programs: Sequence[Program], width: int) -> N
                 fold.store(back(end), list(map(fold.lanes.constant, _typed(fold.program))), mask)
     with f.count(0, first - start) as k:
         row = rows(place := first - k - 1)
+        if wide:  # a step is too long for the processor to see the next ones' states coming
+            for word in range(0, width * offsets[-1], 8):
+                Memory(f, front(place - 2), None, WORD).prefetch(f.word(word))
         for fold in folds:
             fold.store(front(place), fold.combine(fold.unit(row), fold.load(front(place + 1))), mask)
     with f.count(stop, end) as place:
