@@ -67,23 +67,34 @@ def kunquant(days, quantiles, threads):
 
 
 def bars():
-    """A turn is two of the longest window, so that it has its share of the days on which the stacks flip."""
+    """A turn is two of the longest window, so that it has its share of the days on which the stacks flip.
+
+    Each side has two runs. Our first may be on pages that a virtual machine is slow to provide, so it is shown too.
+    """
     panel = make_bars(100 + DAYS, SYMBOLS)
     days = [{name: array[day : day + 1] for name, array in panel.items()} for day in range(100, 100 + DAYS)]
     symbols = [f"S{k}" for k in range(SYMBOLS)]
     long = pl.DataFrame({"day": np.arange(100 + DAYS).repeat(SYMBOLS), "symbol": symbols * (100 + DAYS)})
     long = long.with_columns(**{name: array.ravel() for name, array in panel.items()})
-    print_header("Alpha158, a day of 504 symbols", "Arrays, ms", "KunQuant, ms", "Ratio", "A Polars table, ms")
+    print_header(
+        "Alpha158, a day of 504 symbols",
+        "Arrays, ms",
+        "KunQuant, ms",
+        "Ratio",
+        "The first set, ms",
+        "A Polars table, ms",
+    )
     for quantiles in True, False:
         chosen = {name: x for name, x in FACTORS.items() if quantiles or not name.startswith("QTL")}
-        live = ts.Features(chosen).live({name: array[:100] for name, array in panel.items()})
-        ours, peer = each(live.extend, days, 3), ["", ""]
+        history = {name: array[:100] for name, array in panel.items()}
+        first, again = (each(ts.Features(chosen).live(history).extend, days, 3) for _ in range(2))
+        ours, peer = min(first, again), ["", ""]
         if find_spec("KunQuant"):
             theirs = min(kunquant(days, quantiles, threads) for threads in (1, 2))
             peer = [theirs * 1e3, theirs / ours]
         live = ts.Features(chosen, on="day", by="symbol").live(long[: 100 * SYMBOLS])
         tables = each(live.extend, list(long[100 * SYMBOLS :].iter_slices(SYMBOLS)), 3)
-        print_row("All" if quantiles else "Without quantiles", ours * 1e3, *peer, tables * 1e3)
+        print_row("All" if quantiles else "Without quantiles", ours * 1e3, *peer, first * 1e3, tables * 1e3)
 
 
 if __name__ == "__main__":
