@@ -227,7 +227,7 @@ def test_a_dropped_row_leaves_no_trace():
     for t in 101, 102:
         live.update({"t": 0, "n": 0.5, "tag": f"late {t}"})
         assert live.update({"t": t, "n": 0, "tag": "a"}) == {"sum": 2**53 + 1, "tags": 1}
-    assert live.dropped == 2 and live._store.vocabulary == [None, "a"]
+    assert live.dropped == 2 and live._service.store.vocabulary == [None, "a"]
 
 
 @pytest.mark.parametrize(

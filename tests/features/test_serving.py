@@ -4,13 +4,13 @@ import numpy as np
 import pytest
 from features.graphs import as_set, bits, random_features, random_rows
 
-from twostack.features.serving import live, store
+from twostack.features.serving import extending, store
 
 
 @pytest.fixture(autouse=True)
 def _sweep_often(monkeypatch):
     monkeypatch.setattr(store, "SPARE_ROWS", 4)
-    monkeypatch.setattr(live, "BLOCK_ROWS", 8)
+    monkeypatch.setattr(extending, "BLOCK_ROWS", 8)
 
 
 def part(table, rows):

@@ -8,7 +8,7 @@ from features.graphs import NEWEST_WINS
 from features.test_serving import as_table, assert_same, part, row_of
 
 import twostack as ts
-from twostack.features.serving import live, store, thinning
+from twostack.features.serving import extending, store, thinning
 
 x = ts.col("x")
 COARSE = '"40s", resolution="7s"'
@@ -32,7 +32,7 @@ FEATURES = {
 @pytest.fixture(autouse=True)
 def _sweep_often(monkeypatch):
     monkeypatch.setattr(store, "SPARE_ROWS", 8)
-    monkeypatch.setattr(live, "BLOCK_ROWS", 32)
+    monkeypatch.setattr(extending, "BLOCK_ROWS", 32)
     monkeypatch.setattr(thinning, "FEW_ROWS", 2)
 
 
@@ -85,7 +85,7 @@ def test_a_late_row_gets_what_batch_gives_over_the_rows_so_far():
     ['approx_quantile(x, "1h", q=0.9, resolution="20min", accuracy=0.1)', 'approx_nunique(x, "1h", precision=6)'],
 )
 def test_a_sketch_holds_few_rows_which_serve_no_other_feature(formula, monkeypatch):
-    monkeypatch.setattr(live, "BLOCK_ROWS", 5000)
+    monkeypatch.setattr(extending, "BLOCK_ROWS", 5000)
     rows = {"t": np.arange(40_000) * 100, "x": np.random.default_rng(0).lognormal(size=40_000)}
     features = ts.Features({"a": formula}, on="t", time_unit="ms")
     data = features.live(part(rows, slice(39_000)), lateness=0).snapshot()
@@ -135,6 +135,6 @@ def test_rows_that_were_given_up_serve_an_earlier_time_only_if_another_window_ke
 def test_a_swept_store_is_freed_at_once():
     served = ts.Features({"a": "max(tag, 3)"}).live()
     served.update({"tag": "a"})
-    first = weakref.ref(served._store)
+    first = weakref.ref(served._service.store)
     served.extend({"tag": ["b"] * 30})
     assert first() is None

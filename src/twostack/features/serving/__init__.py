@@ -4,7 +4,10 @@ The raw rows, each stored once, are the truth. Beside each lie the values that w
 *track* for each key, which lists its rows in order of time. A row is placed in its tracks and then goes through the
 set's *steps*. A late one also sends the rows after it through them again, if windows read windows.
 
-live        `LiveFeatures`: each call, all or nothing
+live        `LiveFeatures`
+service     what it holds between calls, which are all or nothing
+updating    the calls on one row
+extending   the calls on a table or a panel
 timing      the set's clock, and what live refuses
 intake      the columns of a table or a panel, and the results as one
 single      the same for one row
