@@ -10,6 +10,7 @@ from collections import defaultdict
 from importlib.util import find_spec
 from random import Random
 from types import SimpleNamespace
+from zoneinfo import ZoneInfo
 
 import numpy as np
 import pandas as pd
@@ -179,7 +180,7 @@ def draw_call(seed):
     needs_dates = case.sized_by in ("days", "month") or case.where in ("D", "W-MON")
     case.axis = "hours" if needs_dates else random.choice(["hours", "hours", "seconds", "depth"])
     if case.axis == "hours" and case.sized_by != "month" and not is_chunked:
-        case.zone = random.choice([None, "Europe/Berlin"])
+        case.zone = random.choice([None, ZoneInfo("Europe/Berlin")])  # by name, pandas 2 has no summer time after 2037
     case.unit = random.choice(["ms", "us", "ns"])
     if case.sized_by == "days":
         case.length = 24 * random.choice([1, 2, 7])

@@ -62,7 +62,7 @@ def test_a_nan_spoils_a_queue_wherever_it_is(name, place):
 
 
 @pytest.mark.parametrize(
-    "bad", [np.array([1, 2]), pd.NA, np.timedelta64(1), "1", -(10**400), math.nan], ids=lambda x: type(x).__name__
+    "bad", [np.array([1, 2]), pd.NA, np.timedelta64(1, "s"), "1", -(10**400), math.nan], ids=lambda x: type(x).__name__
 )
 @pytest.mark.parametrize(
     "name", [name for name, cls in ts.aggregates.BUILTINS.items() if fields(cls) and name != "concat"]
