@@ -68,8 +68,13 @@ def padded(rows, start, stop):
     return np.where(places < stop[:, None], np.append(rows, -1).take(places, mode="clip"), -1)
 
 
+def in_utc(hours):
+    """Through NumPy, as pandas 2 reads unset memory for a NaN."""
+    return pd.DatetimeIndex((hours * 3600.0).astype("M8[s]"), tz="UTC")
+
+
 def to_clock(hours, zone):
-    return pd.to_datetime(hours * 3600, unit="s", utc=True).tz_convert(zone).tz_localize(None)
+    return in_utc(hours).tz_convert(zone).tz_localize(None)
 
 
 def from_clock(clock, zone):
@@ -220,7 +225,7 @@ def labels(case, times, keys):
     """The `on` and `by` columns."""
     table = pd.DataFrame({"on": times / 10, "by": np.char.add("k", keys.astype(str)) if case.text_keys else keys})
     if case.axis == "hours":
-        table["on"] = pd.to_datetime(times * 3600, unit="s", utc=True).as_unit(case.unit).tz_convert(case.zone)
+        table["on"] = in_utc(times).as_unit(case.unit).tz_convert(case.zone)
     return table[["on"] * case.has_on + ["by"] * case.has_by]
 
 
