@@ -133,8 +133,9 @@ def test_rows_that_were_given_up_serve_an_earlier_time_only_if_another_window_ke
 
 
 def test_a_swept_store_is_freed_at_once():
-    served = ts.Features({"a": "max(tag, 3)"}).live()
-    served.update({"tag": "a"})
-    first = weakref.ref(served._service.store)
-    served.extend({"tag": ["b"] * 30})
+    for _ in range(2):  # the first may compile, and Numba then holds its callers' frames until a collection
+        served = ts.Features({"a": "max(tag, 3)"}).live()
+        served.update({"tag": "a"})
+        first = weakref.ref(served._service.store)
+        served.extend({"tag": ["b"] * 30})
     assert first() is None
