@@ -17,6 +17,7 @@ from twostack.batch.arrange import Arrangement
 from twostack.cluster.job import LazyJob, reach
 from twostack.cluster.parcel import Parcel
 from twostack.containers.call import Call
+from twostack.containers.schedule import refuse_ragged_at
 from twostack.containers.source import Source, column_names, column_of, level_names, source_of
 from twostack.errors import InvalidValueError
 from twostack.features.tables import as_rows
@@ -128,7 +129,5 @@ def label_columns(at: Any, names: Sequence[Hashable]) -> Mapping[Hashable, Sourc
         found = {name: source_of(each, "at") for name, each in zip(names, at, strict=True)}
     else:
         raise InvalidValueError(f"at needs each time's key too: pass a table of {list(names)}, or (times, keys)")
-    shapes = [each.shape for each in found.values()]
-    if len(set(shapes)) != 1 or len(shapes[0]) != 1:
-        raise InvalidValueError(f"at must be flat columns of one length, not of shapes {shapes}")
+    refuse_ragged_at(found.values())
     return found

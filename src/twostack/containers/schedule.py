@@ -1,6 +1,6 @@
 """`size`, `on`, `by`, `at` and `step`, turned into plans once for all the aggregates of a call."""
 
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache
 from typing import Any, NamedTuple, Protocol
@@ -214,9 +214,14 @@ def _at(container: Container, at: Any, made: Schedule) -> tuple[Source, list[Sou
     else:
         wanted = ", ".join(repr(name) for name, _ in made.labels)
         raise InvalidValueError(f"with by=, at needs each time's key too: pass a table of {wanted}, or (times, keys)")
-    if len(columns[0].shape) != 1 or any(column.shape != columns[0].shape for column in columns):
-        raise InvalidValueError(f"at must be flat columns of one length, not of shapes {[c.shape for c in columns]}")
+    refuse_ragged_at(columns)
     return columns[0], columns[1:]
+
+
+def refuse_ragged_at(columns: Iterable[Source]) -> None:
+    shapes = [column.shape for column in columns]
+    if len(set(shapes)) != 1 or len(shapes[0]) != 1:
+        raise InvalidValueError(f"at must be flat columns of one length, not of shapes {shapes}")
 
 
 def _matched(

@@ -14,7 +14,7 @@ from twostack.batch.threads import share, threads_for
 from twostack.compiler import policy
 from twostack.compiler.tracing.nodes import Code, Graph
 from twostack.containers.source import Source
-from twostack.data.column import Array, Column, objects
+from twostack.data.column import NOT_A_TIME, Array, Column, objects
 from twostack.data.kinds import NUMBERS
 from twostack.data.ticks import to_ticks
 from twostack.errors import IntegerOverflowError, InvalidTypeError
@@ -24,7 +24,6 @@ from twostack.features.operators import TIMES, Operation
 from twostack.features.text import coded, compared
 from twostack.features.values import Held, Room, from_scalars, no_room, taken
 
-_NOT_A_TIME = np.iinfo(np.int64).min
 _ROWS_PER_THREAD = 200_000
 
 
@@ -148,7 +147,7 @@ def _as_kind(results: Column, kind: type, zone: tzinfo | None) -> Column:
     """Nanoseconds become times."""
     if kind not in TIMES:
         return results
-    ticks = results.values if results.missing is None else np.where(results.missing, _NOT_A_TIME, results.values)
+    ticks = results.values if results.missing is None else np.where(results.missing, NOT_A_TIME, results.values)
     if kind is datetime:
         return Column(ticks.view("M8[ns]"), None, zone)
     return Column(ticks.view("m8[ns]"))

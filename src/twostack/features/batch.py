@@ -95,9 +95,7 @@ class Batch:
         """The values that are held for all the rows, in the input's order."""
         self._nullable: set[Node] = set()
         share(self._read, lowered.inputs, threads_for(table.rows * len(lowered.inputs), _READ_PER_THREAD, threads))
-        for node in lowered.nodes:
-            if not self._nullable.isdisjoint(node.inputs):
-                self._nullable.add(node)
+        self._nullable = lowered.reading(self._nullable)
         table.check_times()
         policy.count(max(table.rows, (table.at or table).rows) * max(len(lowered.nodes) // _NODES_PER_ROW, 1))
         kinds: dict[Node, type] = {node: kind_of(self._whole[node]) for node in lowered.inputs}

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable, Iterator, Mapping
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, replace
 from datetime import timedelta
@@ -114,6 +114,14 @@ class Lowered:
     @cached_property
     def inputs(self) -> list[Input]:
         return [node for node in self.nodes if isinstance(node, Input)]
+
+    def reading(self, sources: Iterable[Node]) -> set[Node]:
+        """Those nodes, and all that read them at any remove."""
+        found = set(sources)
+        for node in self.nodes if found else ():
+            if not found.isdisjoint(node.inputs):
+                found.add(node)
+        return found
 
     @cached_property
     def timed(self) -> list[Window]:

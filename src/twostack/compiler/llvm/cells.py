@@ -77,7 +77,7 @@ Operations = Sequence[tuple[Code, Sequence[int], int]]
 
 
 def operators_loop(operations: Operations, width: int) -> Loop:
-    """`step(hand, parameters)` does each code, from some cells into another. It returns a bit for each lane's fault."""
+    """`step(hand)` does each code, from some cells into another. It returns a bit for each lane's fault."""
     return _operators_loop(repr(operations), tuple(operations), width)
 
 
@@ -88,9 +88,8 @@ def _operators_loop(text: str, operations: Operations, width: int) -> Loop:
 
 
 def _emit_operators(module: ir.Module, operations: Operations, width: int) -> None:
-    f = Function(module, "step", 2)
-    with f.at_start():
-        lanes = Lanes(f, width, Memory(f, f.arguments[1], None, DOUBLE))
+    f = Function(module, "step", 1)
+    lanes = Lanes(f, width)
     hand, faults = _Words(lanes, f.arguments[0]), list[Value]()
     for code, cells, target in operations:
         kinds = {node.detail: node.kind for node in code.nodes if node.op == "input"}
@@ -245,7 +244,7 @@ def sorting_loop() -> Loop:
 
 def _emit_sorting(module: ir.Module) -> None:
     f = Function(module, "step", 3)
-    lanes, builder = Lanes(f, LANES, Memory(f, f.arguments[2], None, DOUBLE)), f.builder
+    lanes, builder = Lanes(f, LANES), f.builder
     keys, words = (_Words(lanes, address) for address in f.arguments[::2])
     leaving, entering, newest = (words.load(word // LANES, WORD) for word in (LEAVING, ENTERING, NEWEST))
     carried = f.variable(keys.load(0, WORD), entering, lanes.constant(0), lanes.constant(0))

@@ -1,10 +1,13 @@
 """Between an aggregate's own states and the fields of a program that was traced `whole`."""
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Sequence
 from typing import Any
+
+import numpy as np
 
 from twostack.compiler.tracing.paths import FAULT
 from twostack.compiler.tracing.program import Program, Shape
+from twostack.data.column import Array
 
 Place = tuple[int, ...]
 
@@ -34,7 +37,7 @@ def to_fields(program: Program, state: Any) -> list[Any] | None:
     return [fields.get(name, kind()) for name, kind in zip(names, program.fields, strict=True)]
 
 
-def from_fields(program: Program, fields: list[Any]) -> Any:
+def from_fields(program: Program, fields: Sequence[Any]) -> Any:
     """The state; None if it has faulted."""
     layout, names = program.slots
     values = dict(zip(names, fields, strict=True))
@@ -50,3 +53,19 @@ def from_fields(program: Program, fields: list[Any]) -> Any:
 
     number = next((k for k in range(1, len(layout.shapes)) if slot(k)), 0)
     return None if slot(FAULT) else build(layout.shapes[number], ())
+
+
+def to_words(program: Program, states: Sequence[Any]) -> Array:
+    """The fields of some states as compiled code holds them: a row for each, in which true is all ones."""
+    words = np.empty((len(states), len(program.fields)), np.int64)
+    for k, (kind, fields) in enumerate(zip(program.fields, zip(*states, strict=True), strict=False)):
+        target = words.view(float) if kind is float else words
+        target[:, k] = np.negative(fields, dtype=int) if kind is bool else fields
+    return words
+
+
+def from_words(program: Program, words: Array) -> list[Any]:
+    """The reverse, as far as Python's own states."""
+    columns = [words[:, k].view(float if kind is float else np.int64) for k, kind in enumerate(program.fields)]
+    fields = [column.astype(kind).tolist() for column, kind in zip(columns, program.fields, strict=True)]
+    return [from_fields(program, each) for each in zip(*fields, strict=True)]

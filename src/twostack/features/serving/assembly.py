@@ -13,12 +13,12 @@ from twostack.compiler.llvm.machine import LANES
 from twostack.compiler.numba.words import address_of
 from twostack.compiler.tracing.fusion import fused
 from twostack.compiler.tracing.program import Program
+from twostack.compiler.tracing.states import to_words
 from twostack.features.nodes import Constant, Window
 from twostack.features.serving.bundles import Bundles
 from twostack.features.serving.compiled import abreast, folds, order, settling
 from twostack.features.serving.compiled import layout as at
 from twostack.features.serving.plan import Plan, Step
-from twostack.features.serving.states import as_words, bits
 from twostack.live.compiled import readings, statistics
 from twostack.live.compiled.events import address
 
@@ -101,13 +101,13 @@ class Assembly:
         cells = self.plan.cells
         varying = [tuple([cells[x].word for x in node.inputs if not isinstance(x, Constant)]) for node in step.nodes]
         operations = list(zip(self._codes(step), varying, [cells[node].word for node in step.nodes], strict=True))
-        words[at.TABLE], words[at.FUNCTION] = self._array(_parameters(0)), self._code(operators_loop(operations, 1))
+        words[at.FUNCTION] = self._code(operators_loop(operations, 1))
         if self._takes_lanes:
             words[at.WIDE_FUNCTION] = self._code(operators_loop(operations, LANES))
 
     def _write_folds(self, step: Step, words: Any) -> None:
         programs, table = self._fused(step.nodes)
-        empty = [word for program in programs for word in as_words(program.fields, program.empty)]
+        empty = [word for program in programs for word in to_words(program, [program.empty])[0].tolist()]
         words[at.TABLE], words[at.FIELDS], words[at.EMPTY] = self._array(table), len(empty), self._array(empty)
         if step.kind == at.SETTLING:
             self.programs[step], fades = programs[0], isinstance(step.nodes[0].aggregate, EwmSumNow)
@@ -129,7 +129,7 @@ class Assembly:
             programs.append(program := fused(own) if len(own) > 1 else own[0])  # an equal one may lack its slots
             columns = [plan.cells[x].word for x in inputs * 2][: len(program.kinds) - len(program.tags)]
             tags = [at.TIME if tag == TIME else at.NUMBER for tag in program.tags]
-            table += [*_parameters(least), *columns, *tags, *[plan.cells[x].word for x in same]]
+            table += [_bits(least), _bits(1.0), *columns, *tags, *[plan.cells[x].word for x in same]]
         return tuple(programs), table
 
     def _write_sorted(self, step: Step, words: Any) -> None:
@@ -149,7 +149,7 @@ class Assembly:
         plan, node = self.plan, step.nodes[0]
         extent = plan.extents[node]
         if extent.measure == at.BY_TIME and plan.timing.rules.on_floats:
-            extent = extent._replace(length=bits(extent.length), shift=bits(extent.shift))
+            extent = extent._replace(length=_bits(extent.length), shift=_bits(extent.shift))
         words[at.MEASURE :], words[at.CACHE] = list(map(int, extent)), at.CACHES
         words[at.SETTLED if node in plan.stateful else at.EXTRA] = plan.note_of(node)
         targets = [cell.word + k for cell in map(plan.cells.__getitem__, step.nodes) for k in range(cell.width)]
@@ -164,5 +164,5 @@ class Assembly:
             self._bundle_words[-1] = abreast.cache_words(step.kind, int(words[at.FIELDS]), extent.length)
 
 
-def _parameters(least: float) -> list[int]:
-    return [bits(least), bits(1.0)]
+def _bits(x: float) -> int:
+    return int(np.float64(x).view(np.int64))

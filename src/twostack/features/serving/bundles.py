@@ -15,8 +15,6 @@ from twostack.live.compiled.events import address
 
 WORDS_PER_THREAD = 50_000
 """Of bundles, over all the turns. Fewer would not repay waking it."""
-Singly = Callable[[Array | None], None]
-"""It takes a turn's rows through the steps, if lanes cannot. Given None, it finds the store more memory."""
 
 
 class _Worker:
@@ -57,8 +55,17 @@ class Bundles:
             self._hand = None
         return turns[turns[:count, abreast.BUNDLE].argsort(kind="stable")] if count > bundles else turns[:count]
 
-    def run(self, header: int, hand: Array, turns: Array, keys: int, steps: slice, singly: Singly) -> None:
-        """Do the steps that the header says, which are these."""
+    def run(
+        self,
+        header: int,
+        hand: Array,
+        turns: Array,
+        keys: int,
+        steps: slice,
+        singly: Callable[[Array], None],
+        find_memory: Callable[[], None],
+    ) -> None:
+        """Do the steps that the header says, which are these. `singly` takes the rows of a turn that lanes cannot."""
         bundles, words_to_do = -(-keys // LANES), len(turns) * sum(self._words[steps])
         threads = threads_for(words_to_do, WORDS_PER_THREAD, self._threads)
         workers, start = self._ready(hand, threads), address(turns)
@@ -80,9 +87,12 @@ class Bundles:
         share(work, workers, threads)
         for worker in workers:
             while reason := reasons[worker]:
-                turn = turns[worker.words[abreast.TURN], :LANES]
-                singly(turn[turn != 0] if reason == at.NEEDS_PYTHON else None)
-                worker.words[abreast.TURN] += reason == at.NEEDS_PYTHON
+                if reason == at.NEEDS_PYTHON:
+                    turn = turns[worker.words[abreast.TURN], :LANES]
+                    singly(turn[turn != 0])
+                    worker.words[abreast.TURN] += 1
+                else:
+                    find_memory()
                 work(worker)
 
     def _ready(self, hand: Array, count: int) -> list[_Worker]:

@@ -45,7 +45,7 @@ class Intake:
         self.values: dict[Hashable, Source] = {}
         self._given: dict[Hashable, Source] = {}
         self._nullable = set[Node]()
-        for node in timing.outer_inputs if to_peek else timing.inputs:
+        for node in timing.outer_inputs if to_peek else lowered.inputs:
             with lowered.blaming(node):
                 source = self._table.column(node.name, "data")
                 if node.name in lowered.told_apart:
@@ -91,15 +91,11 @@ class Intake:
                 others = {name: (Held(x), False) for name, x in found.items() if type(x) is Column}
                 found |= {name: array.reshape(table.shape) for name, array in Table.written(table, others).items()}
             return found
-        nullable, floats = self._nullable, results.words.view(float)
-        if (
-            not results.flagged
-            and (made := table.container.table_of_floats([*outputs], floats, bool(nullable))) is not None
-        ):
-            return made
-        columns = results.columns((table.rows,))
-        for node in self.timing.lowered.nodes if nullable else ():
-            nullable.update([node] * (not nullable.isdisjoint(node.inputs)))
+        if not results.flagged:
+            made = table.container.table_of_floats([*outputs], results.words.view(float), bool(self._nullable))
+            if made is not None:
+                return made
+        columns, nullable = results.columns((table.rows,)), self.timing.lowered.reading(self._nullable)
         sources = {
             name: self._as_given(name, x, cell.kind is str) if isinstance(x, Column) else Held(Column(x))
             for name, x, cell in zip(outputs, columns, results.cells, strict=True)

@@ -47,7 +47,7 @@ class Step:
 class Plan:
     def __init__(self, lowered: Lowered, forms: Mapping[Hashable, Form], timing: Timing) -> None:
         self.lowered, self.forms, self.timing = lowered, forms, timing
-        self.inputs = {node.name: node for node in lowered.nodes if isinstance(node, Input)}
+        self.inputs = {node.name: node for node in lowered.inputs}
         if lowered.tiebreak is not None:
             self.inputs.setdefault(lowered.tiebreak, Input(lowered.tiebreak))
         try:

@@ -190,7 +190,7 @@ def rows_for(saved: Saved, timing: Timing) -> Rows:
     """The rows with the columns that a set reads, as far as the snapshot has them in any role."""
     lowered, rows = timing.lowered, with_times(saved.rows, saved.axis[2], timing)
     timing.words(timing.positions(rows.times[:1]))  # longer windows need more room before their times
-    names = [*[node.name for node in timing.inputs], lowered.tiebreak]
+    names = [*[node.name for node in lowered.inputs], lowered.tiebreak]
     values = {name: normal(Held(from_objects(x.column.to_list()))) for name, x in rows.keys.items() if name in names}
     values |= {name: source for name, source in rows.values.items() if name in names}
     keys = rows.values | rows.keys

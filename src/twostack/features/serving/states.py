@@ -3,28 +3,18 @@
 from __future__ import annotations
 
 import ctypes
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
 from twostack.compiler.tracing.program import Program
-from twostack.compiler.tracing.states import from_fields, to_fields
+from twostack.compiler.tracing.states import from_words, to_fields, to_words
 from twostack.data.column import Array, Indices
 from twostack.features.serving.compiled.settling import IN_PYTHON
 from twostack.live.compiled.events import address
 
 words_at: Any = (ctypes.c_int64 * 2**40).from_address
-
-
-def bits(x: float) -> int:
-    return int(np.float64(x).view(np.int64))
-
-
-def as_words(kinds: Sequence[type], values: Sequence[Any]) -> list[int]:
-    """The fields of a state, in which a true bool has all its bits set."""
-    pairs = zip(kinds, values, strict=True)
-    return [bits(x) if kind is float else -int(x) if kind is bool else int(x) for kind, x in pairs]
 
 
 class States:
@@ -44,19 +34,15 @@ class States:
         start, count = self.spans[slot].tolist() if 0 <= slot < len(self.spans) else (0, 0)
         if count <= 0 or not self.program:
             return self._in_python.get(slot, {})
-        kinds = self.program.fields
-        words = np.frombuffer(words_at(start), np.int64, count * (1 + len(kinds))).reshape(count, -1).T
-        columns = [x.view(float) if kind is float else x.astype(kind) for kind, x in zip(kinds, words[1:], strict=True)]
-        rows = zip(words[0].tolist(), *[column.tolist() for column in columns], strict=True)
-        return {interval: from_fields(self.program, fields) for interval, *fields in rows}
+        words = np.frombuffer(words_at(start), np.int64, count * (1 + len(self.program.fields))).reshape(count, -1)
+        return dict(zip(words[:, 0].tolist(), from_words(self.program, words[:, 1:]), strict=True))
 
     def put(self, slot: int, states: Mapping[int, Any]) -> None:
         program = self.program
         fields: Any = [program and to_fields(program, state) for state in states.values()]
         if program and None not in fields:
-            rows = [[number, *as_words(program.fields, own)] for number, own in zip(states, fields, strict=True)]
-            self._tables.append(np.array(rows, np.int64))
-            self.spans[slot] = address(self._tables[-1]), len(rows)
+            self._tables.append(np.column_stack([np.array([*states], np.int64), to_words(program, fields)]))
+            self.spans[slot] = address(self._tables[-1]), len(states)
         else:
             self.spans[slot], self._in_python[slot] = (0, IN_PYTHON), states
 

@@ -152,7 +152,7 @@ class Store:
                 self._aim(low, high, at.NO_RESULTS)
             if bundles and turns is not None:
                 self._point_to_hashes()
-                bundles.run(self.header, self._hand, turns, keys, slice(low, high), self._singly)
+                bundles.run(self.header, self._hand, turns, keys, slice(low, high), self._singly, self._find_memory)
             else:
                 self.run(first, self.size, at.GO_ON if phase else mode)
         self._aim(0, len(plan.steps))
@@ -161,10 +161,8 @@ class Store:
         if self.assembly.hashes_text:
             self._h[at.HASHES] = self.vocabulary.hashes()
 
-    def _singly(self, addresses: Array | None) -> None:
-        if addresses is None:
-            self._find_memory()
-        for row in () if addresses is None else self._indices(addresses).tolist():
+    def _singly(self, addresses: Array) -> None:
+        for row in self._indices(addresses).tolist():
             self.run(row, row + 1, at.GO_ON)
 
     def run(self, first: int, stop: int, mode: int) -> None:

@@ -87,10 +87,6 @@ class Timing:
         return [node for node in self.lowered.nodes if isinstance(node, Window) and not node.frame.is_across]
 
     @cached_property
-    def inputs(self) -> list[Input]:
-        return [node for node in self.lowered.nodes if isinstance(node, Input)]
-
-    @cached_property
     def outer_inputs(self) -> list[Input]:
         """Those that are read outside every window, which is all that a peek needs."""
         return [Input(node.name) for node in self.lowered.at.theirs if isinstance(node, Input)]

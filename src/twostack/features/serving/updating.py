@@ -31,7 +31,7 @@ def take(service: Service, row: Mapping[Any, Any], mode: int) -> dict[str, Any]:
     lowered, timing = service.timing.lowered, service.timing
     if not hasattr(row, "keys"):
         raise InvalidTypeError(f"a row must be a dict from the names of columns to values, not {row!r}")
-    values = [name for name in (*[node.name for node in timing.inputs], lowered.tiebreak) if name is not None]
+    values = [name for name in (*[node.name for node in lowered.inputs], lowered.tiebreak) if name is not None]
     outer = [node.name for node in timing.outer_inputs]
     for name in (lowered.on, *timing.key_columns, *(outer if mode == at.PEEK else values)):
         if name is not None and name not in row:

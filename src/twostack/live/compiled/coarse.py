@@ -9,7 +9,7 @@ from twostack.batch.fold import FaultError
 from twostack.compiler.numba.words import address_of, from_python
 from twostack.compiler.tracing.paths import FAULT
 from twostack.compiler.tracing.program import Program
-from twostack.compiler.tracing.states import from_fields, to_fields
+from twostack.compiler.tracing.states import from_words, to_fields, to_words
 from twostack.data.column import Array, Indices, objects
 from twostack.live.clock import Clock
 from twostack.live.coarse import tallies
@@ -23,23 +23,6 @@ from twostack.live.rules import Position
 
 FEW_ROWS = 4096
 """Settling sketches after fewer would cost more than it saves."""
-
-
-def _as_words(program: Program, states: list[Any]) -> Array:
-    """The fields of some states as the stack holds them, in which true is all ones."""
-    words = np.empty((len(states), len(program.fields)))
-    for k, (kind, fields) in enumerate(zip(program.fields, zip(*states, strict=True), strict=False)):
-        (words if kind is float else words.view(np.int64))[:, k] = (
-            np.negative(fields, dtype=int) if kind is bool else fields
-        )
-    return words
-
-
-def _as_fields(program: Program, words: Array) -> Any:
-    columns = [words[:, k] if kind is float else words[:, k].view(np.int64) for k, kind in enumerate(program.fields)]
-    return zip(
-        *[column.astype(kind).tolist() for column, kind in zip(columns, program.fields, strict=True)], strict=True
-    )
 
 
 class CoarseArena(Arena):
@@ -71,8 +54,8 @@ class CoarseArena(Arena):
         if states.dtype == object:
             if None in (fields := [to_fields(program, state) for state in states]):
                 raise FaultError
-            states = _as_words(program, fields)
-        planes[-1][rows, :width], planes[-1][-1, :width] = states, _as_words(program, [program.empty])
+            states = to_words(program, fields).view(float)
+        planes[-1][rows, :width], planes[-1][-1, :width] = states, to_words(program, [program.empty]).view(float)
         if history.tallies is not None:
             counts = np.vstack([np.full(history.tallies.shape[1], b"", object), history.tallies[is_settled]])
             planes[-2][rows], header[at.TALLIES] = -1 - np.arange(len(rows)), address(counts)
@@ -93,11 +76,8 @@ class CoarseArena(Arena):
 
     def _in_python(self, history: History) -> History:
         assert history.states is not None
-        states, found = (
-            np.empty(len(history.positions), object),
-            _as_fields(self._program, history.states[history.is_settled]),
-        )
-        states[history.is_settled] = objects([from_fields(self._program, fields) for fields in found])
+        states, is_settled = np.empty(len(history.positions), object), history.is_settled
+        states[is_settled] = objects(from_words(self._program, history.states[is_settled]))
         return replace(history, states=states)
 
     def history(self, horizon: Position | None, keys: list[Any] | None = None) -> History:

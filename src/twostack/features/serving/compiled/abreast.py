@@ -257,7 +257,7 @@ def _do(header: int, own: int, number: int, turn: Any, bundle: int, present: int
     h, lanes = words(header), words(own)
     s = words(step_address(h, number))
     if s[at.KIND] == at.OPERATORS:
-        return at.NEEDS_PYTHON if call(s[at.WIDE_FUNCTION], (own + 8 * HAND, s[at.TABLE])) & present else at.DONE
+        return at.NEEDS_PYTHON if call(s[at.WIDE_FUNCTION], (own + 8 * HAND,)) & present else at.DONE
     if s[at.KIND] == at.KEEP:
         _keep(h, lanes, turn)
     elif s[at.KIND] == at.LAG:

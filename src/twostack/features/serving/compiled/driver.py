@@ -56,7 +56,7 @@ def _do(header: int, step: int, address: int) -> int:
     h, s = words(header), words(step)
     row = words(h[at.IN_HAND])
     if s[at.KIND] == at.OPERATORS:
-        return at.NEEDS_PYTHON if not s[at.FUNCTION] or call(s[at.FUNCTION], (h[at.IN_HAND], s[at.TABLE])) else at.DONE
+        return at.NEEDS_PYTHON if not s[at.FUNCTION] or call(s[at.FUNCTION], (h[at.IN_HAND],)) else at.DONE
     if s[at.KIND] == at.KEEP:
         move(address, h[at.IN_HAND], 8 * h[at.WIDTH])
     if s[at.KIND] < at.LAG:

@@ -5,8 +5,8 @@ from typing import Any
 from twostack.compiler.kernel import jitable
 from twostack.compiler.numba.words import as_float, prefetch, require, words
 from twostack.data import edges
-from twostack.data.ticks import MOST_SLACK, slack
 from twostack.features.serving.compiled import layout as at
+from twostack.live.coarse.intervals import Grid, nudged
 from twostack.live.compiled.driver import to_float, to_position
 
 
@@ -97,10 +97,7 @@ def interval_of(h: Any, s: Any, time: int, offset: int) -> Any:
     """As `Intervals.of`. A window with no resolution has the one interval 0."""
     if not s[at.RESOLUTION]:
         return 0
-    if h[at.ROUNDING]:
-        most = int(MOST_SLACK * min(s[at.RESOLUTION], s[at.LENGTH]))
-        offset += min(int(slack(as_float(h[at.ROUNDING]), time, float(offset))), most)
-    return (time + offset) // s[at.RESOLUTION]
+    return nudged(Grid(s[at.RESOLUTION], s[at.LENGTH], 0, as_float(h[at.ROUNDING])), time, offset) // s[at.RESOLUTION]
 
 
 @jitable
